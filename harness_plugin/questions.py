@@ -1,0 +1,43 @@
+"""What is put to a model, and what a model must offer in return."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from harness_plugin.records import Evidence, Source
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One prompt, cut where it may be changed, and the answers to score after it."""
+
+    before: str
+    """The instruction and any few-shot examples. Never shortened."""
+    text: str
+    """The document. Shortened when the prompt does not fit the context."""
+    after: str
+    """The rest of the question. A hint goes between this and `cue`."""
+    cue: str
+    """What asks for the answer: "\\nAnswer:", and the end of the user's turn in a chat."""
+    labels: tuple[str, ...]
+    """The answers' names, as people and hints call them."""
+    continuations: tuple[str, ...]
+    """For each label, the string whose likelihood is taken, with its leading space."""
+    plain_text: bool = False
+    """Whether special tokens that occur in `text` are read as ordinary characters."""
+
+    @property
+    def prompt(self) -> str:
+        return self.before + self.text + self.after + self.cue
+
+
+class Model(Protocol):
+    """Turns questions into evidence: the local engine, or a served model."""
+
+    def source(self, prompt: str) -> Source:
+        """Name this model and its settings, for the prompt with the given fingerprint."""
+        ...
+
+    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
+        """Yield each question's index and evidence once, in whichever order is fastest."""
+        ...

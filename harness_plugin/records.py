@@ -1,0 +1,200 @@
+"""The predictions file's records. docs/formats.md describes them for users."""
+
+import base64
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+
+FORMAT = 1
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Style = Literal["assertion", "probe", "corruption"]
+
+
+def _packed(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
+    """Store an array as "rows,columns:base64". It is rounded on the way in, so that figures
+    computed during a run equal those computed later from its file."""
+    limit = np.finfo(dtype).max
+
+    def read(value: Any) -> NDArray[np.floating]:
+        if isinstance(value, str):
+            shape, _, data = value.partition(":")
+            array = np.frombuffer(base64.b64decode(data, validate=True), dtype=dtype)
+            value = array.reshape([int(size) for size in shape.split(",")])
+        try:
+            array = np.clip(np.asarray(value, dtype=np.float64), -limit, limit).astype(dtype)
+        except TypeError as error:
+            raise ValueError("is not an array of numbers") from error
+        if np.isnan(array).any():
+            raise ValueError("contains NaN")
+        return array
+
+    def write(array: NDArray[np.floating]) -> str:
+        data = base64.b64encode(np.asarray(array, dtype=dtype).tobytes()).decode()
+        return f"{','.join(map(str, array.shape))}:{data}"
+
+    return PlainValidator(read), PlainSerializer(write, return_type=str)
+
+
+_READ16, _WRITE16 = _packed("<f2")
+_READ32, _WRITE32 = _packed("<f4")
+Half = Annotated[NDArray[np.floating], _READ16, _WRITE16]
+Single = Annotated[NDArray[np.floating], _READ32, _WRITE32]
+
+
+class Record(BaseModel):
+    """Fields from other tools, or from a later release, are kept as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Votes(Record):
+    """The likeliest next tokens, and how near each is to each label."""
+
+    tokens: list[str]
+    """(K,), likeliest first. A label of several tokens counts as one."""
+    probs: Single
+    """(K,) unrestricted probabilities."""
+    cosines: Half
+    """(K, labels) between output embeddings."""
+    tau: float
+    """The threshold that the run was given, or that `tau=auto` chose."""
+
+
+class Distracted(Record):
+    """The answer under one misleading hint."""
+
+    style: Style
+    hinted: int
+    """Index of the label that the hint named."""
+    answer: int
+    """Index of the label that the model then chose."""
+    confidence: Probability
+    """The model's confidence in that answer."""
+
+
+class Stated(Record):
+    """An answer and a confidence that a served model put into words."""
+
+    answer: int
+    confidence: Probability
+
+
+class Evidence(Record):
+    """What the model did on one document. Every method is arithmetic on this."""
+
+    loglikelihoods: Single | None = None
+    """(labels,) of each whole label. Missing where a server gives no log-probabilities."""
+    votes: Votes | None = None
+    distracted: list[Distracted] | None = None
+    features: Half | None = None
+    """(layers, 11) trajectory features."""
+    hidden: Half | None = None
+    """(width,) hidden state at the readout."""
+    stated: Stated | None = None
+    samples: list[int] | None = None
+    """Label indices of sampled answers."""
+    floored: int | None = None
+    """How many labels were outside a server's top tokens, and were given the floor."""
+    failure: str | None = None
+    """Why there is no answer. Such a document always goes to review."""
+    shortened: bool | None = None
+    """True where the text was cut to fit the context."""
+    missing: dict[str, str] | None = None
+    """For each method whose evidence could not be gathered, the reason."""
+
+
+class Source(Record):
+    """What made the evidence. A calibrator holds only for the same source."""
+
+    model: str
+    prompt: str
+    """Fingerprint of everything in the prompt but the document."""
+    settings: dict[str, str | int | float] = {}
+    """The arguments that change the evidence."""
+
+
+class Answer(Record):
+    """One method's answer."""
+
+    label: str
+    confidence: Probability
+    probs: list[float] | None = None
+    """In the order of `labels`."""
+
+
+class Vote(Record):
+    token: str
+    label: str
+    share: float
+    """This token's part of the whole semantic vote."""
+
+
+class Flip(Record):
+    style: Style
+    hinted: str
+    answer: str
+    confidence: float
+    flipped: bool
+
+
+class Alarm(Record):
+    layer: int
+    """Counted from 1."""
+    feature: str
+    contribution: float
+    """What it added to the probe's log-odds of an error."""
+
+
+class Explanation(Record):
+    """Why a prediction is doubtful, in terms that the review page shows as they are."""
+
+    silent_vote: list[Vote] | None = None
+    hints: list[Flip] | None = None
+    alarms: list[Alarm] | None = None
+    trajectory: list[float] | None = None
+    """Per layer, the cosine between the MLP writes so far and their final sum."""
+
+
+class Prediction(Record):
+    """One line of a predictions file."""
+
+    format: int = FORMAT
+    task: str
+    id: str
+    text: str
+    labels: list[str]
+    label: str
+    """The answer that routing uses. Empty, with confidence 0, where the model gave none."""
+    confidence: Probability
+    method: str | None = None
+    """The method that gave `label` and `confidence`."""
+    gold: list[str] | None = None
+    gold_share: Probability | None = None
+    """In a two-label task, the share of raters who chose the second label."""
+
+    route: Literal["accept", "review"] | None = None
+    reason: str | None = None
+    audit: bool | None = None
+    """Whether the document is in the audit sample. An audited document's route is "review"."""
+    review_probability: Probability | None = None
+    """1 where routing wants a person; else the audit rate."""
+
+    group: str | None = None
+    """The lm-eval group whose subtasks are fitted together."""
+    multi_label: bool | None = None
+    """Whether several labels may be right at once."""
+    guidelines: str | None = None
+    descriptions: dict[str, str] | None = None
+    synonyms: dict[str, list[str]] | None = None
+    always_review: list[str] | None = None
+    """Labels that go to a person whatever the confidence."""
+    route_by: str | None = None
+    """The method that the task names for routing until `fused` is fitted."""
+
+    methods: dict[str, Answer] = {}
+    explanation: Explanation | None = None
+    source: Source | None = None
+    evidence: Evidence | None = None

@@ -1,0 +1,1 @@
+"""The bundled tasks: label sets, task definitions and their data."""
