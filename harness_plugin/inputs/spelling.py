@@ -1,0 +1,27 @@
+"""The same words, however they were typed."""
+
+import re
+import unicodedata
+
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that come from saving a text, not from writing it."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if text.isascii():
+        return text
+    # Half an emoji, as a length limit leaves it, is no character, and tokenizers refuse it.
+    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
+
+
+def fold(name: str) -> str:
+    """One spelling for "Comment Text", "comment_text" and "commentText"."""
+    name = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])", "", name.strip().rstrip(".:").strip())
+
+
+def quoted(text: str) -> str:
+    """A user's text, short and safe to print in a message."""
+    return repr(text if len(text) <= 40 else text[:40] + "…")
