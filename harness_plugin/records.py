@@ -123,6 +123,8 @@ class Answer(Record):
     confidence: Probability
     probs: list[float] | None = None
     """In the order of `labels`."""
+    fell_back: bool | None = None
+    """True where no token voted for any label, so that `semantic` gave the softmax's answer."""
 
 
 class Vote(Record):
