@@ -1,0 +1,108 @@
+"""What every method is: fitted parameters, and a function from evidence to answers."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw, fields_of
+from harness_plugin.methods.pool import Pool
+
+FOLDS = 5
+T = TypeVar("T")
+
+
+class LeftOut(Exception):
+    """A method does not apply. The message says why, as a clause."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One method's answers for a batch."""
+
+    choice: Ints
+    """(documents,) columns."""
+    confidence: Floats
+    probs: Floats | None = None
+    """(documents, width)."""
+    fell_back: Bools | None = None
+
+    @classmethod
+    def likeliest(cls, probs: Floats, fell_back: Bools | None = None) -> Self:
+        return cls(probs.argmax(axis=1), probs.max(axis=1), probs, fell_back)
+
+
+@dataclass
+class Training:
+    """Labelled documents to fit on."""
+
+    batch: Batch
+    weights: Floats
+    """(documents,) of any scale."""
+    pool: Pool
+    calidist_scale: Literal["robust", "minmax"] = "robust"
+    _results: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        # They then add up to the effective sample size, which penalties and priors weigh against.
+        self.weights = self.weights * self.weights.sum() / (self.weights**2).sum()
+
+    def where(self, keep: Bools) -> "Training":
+        if keep.all():
+            return self
+        return Training(self.batch.where(keep), self.weights[keep], self.pool, self.calidist_scale)
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Each document's fold for tuning. Copies of a text stay together."""
+        draws = [draw("tuning", p.text) for p in self.batch.predictions]
+        return np.unique(draws, return_inverse=True)[1] % FOLDS
+
+    def once(self, work: Callable[["Training"], T]) -> T:
+        """Do `work` only for the first method that asks for it."""
+        if work not in self._results:
+            self._results[work] = work(self)
+        return self._results[work]
+
+
+class Parameters(BaseModel):
+    """A part of a calibrator file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Method(Parameters):
+    """A subclass's fields are its fitted parameters, as a calibrator stores them."""
+
+    needs: ClassVar[tuple[str, ...]] = ("loglikelihoods",)
+    """Fields of the evidence."""
+    lacking: ClassVar[str] = "the model gave no log-probabilities"
+    """The reason to give where they are absent."""
+    needs_gold: ClassVar[bool] = False
+
+    @classmethod
+    def applies(cls, fields: Collection[str]) -> bool:
+        """Whether evidence with these fields is enough to fit on."""
+        return all(name in fields for name in cls.needs)
+
+    @classmethod
+    def without_gold(cls, pool: Pool) -> Self:
+        return cls()
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        return cls.without_gold(training.pool)
+
+    def reads(self, fields: Collection[str]) -> bool:
+        """Whether evidence with these fields is enough to answer from."""
+        return self.applies(fields)
+
+    def answer(self, batch: Batch) -> Answers:
+        raise NotImplementedError
+
+
+def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
+    return np.array([enough(fields_of(evidence)) for evidence in batch.evidence])

@@ -1,0 +1,117 @@
+"""Predictions as arrays: one row per document, one column per label."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from harness_plugin.records import Evidence, Prediction, Stated
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+_NO_EVIDENCE = Evidence()
+
+
+class Batch:
+    """Where the documents share their labels, column j is `classes[j]`. Where labels differ by
+    question, `classes` is None and column j is a question's j-th label. Either way a row may
+    lack some columns."""
+
+    def __init__(self, predictions: Sequence[Prediction], classes: Sequence[str] | None) -> None:
+        self.predictions = predictions
+        self.classes = classes
+        self.evidence = [p.evidence or _NO_EVIDENCE for p in predictions]
+        self.width = len(classes) if classes else max(len(p.labels) for p in predictions)
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def where(self, keep: Bools) -> "Batch":
+        if keep.all():
+            return self
+        return Batch([self.predictions[row] for row in np.flatnonzero(keep)], self.classes)
+
+    @cached_property
+    def columns(self) -> list[Ints]:
+        """For each document, the column of each of its labels."""
+        if self.classes is None:
+            return [np.arange(len(p.labels)) for p in self.predictions]
+        column = {label: index for index, label in enumerate(self.classes)}
+        distinct = {tuple(p.labels) for p in self.predictions}
+        known = {labels: np.array([column[label] for label in labels]) for labels in distinct}
+        return [known[tuple(p.labels)] for p in self.predictions]
+
+    def spread(self, rows: Iterable[ArrayLike], fill: float = 0) -> Floats:
+        """(documents, width) from each document's values in the order of its own labels."""
+        table = np.full((len(self), self.width), fill, dtype=np.float64)
+        for line, columns, values in zip(table, self.columns, rows, strict=True):
+            line[columns] = values
+        return table
+
+    def column_of(self, indices: Iterable[int]) -> Ints:
+        """The column of one label index per document."""
+        return np.array([columns[i] for columns, i in zip(self.columns, indices, strict=True)])
+
+    def label_at(self, row: int, column: int) -> str:
+        return (self.classes or self.predictions[row].labels)[column]
+
+    def stack(self, field: str) -> Floats:
+        """One array of the evidence, for all documents."""
+        return np.array([getattr(evidence, field) for evidence in self.evidence], np.float32)
+
+    @cached_property
+    def offered(self) -> Bools:
+        return self.spread(1 for _ in self.predictions) > 0
+
+    @cached_property
+    def gold(self) -> Bools:
+        rows = ([label in (p.gold or ()) for label in p.labels] for p in self.predictions)
+        return self.spread(rows) > 0
+
+    def right(self, choice: Ints) -> Bools:
+        return self.gold[np.arange(len(self)), choice]
+
+    @cached_property
+    def log_probs(self) -> Floats:
+        """The restricted softmax's logarithm; −inf where a label is not offered."""
+        rows = (np.asarray(evidence.loglikelihoods) for evidence in self.evidence)
+        return log_softmax(self.spread(rows, fill=-np.inf))
+
+
+def fields_of(evidence: Evidence) -> set[str]:
+    """The fields that a method can read. A failed document has none."""
+    if evidence.failure:
+        return set()
+    fields = {
+        name
+        for name, value in vars(evidence).items()
+        if (value.size if isinstance(value, np.ndarray) else value)
+    }
+    if evidence.samples and max(evidence.samples) < 0:
+        fields.remove("samples")
+    return fields
+
+
+def first_answer(evidence: Evidence) -> Stated | None:
+    """The model's own answer before any hint: the softmax's, or else the one that it stated."""
+    if evidence.loglikelihoods is None:
+        return evidence.stated
+    probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
+    return Stated(answer=int(probs.argmax()), confidence=float(probs.max()))
+
+
+def log_softmax(scores: Floats) -> Floats:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def draw(key: str, *parts: str) -> float:
+    """A number in [0, 1) that looks random and depends on nothing but the arguments."""
+    message = "\0".join(parts).encode("utf-8", "surrogatepass")
+    digest = hashlib.blake2b(message, key=key.encode(), digest_size=6).digest()
+    return int.from_bytes(digest) / 2**48

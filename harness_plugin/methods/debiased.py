@@ -1,0 +1,30 @@
+"""The softmax divided by the mean label distribution. It needs no gold labels."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from harness_plugin.methods.base import Answers, LeftOut, Method
+from harness_plugin.methods.batch import Batch, log_softmax
+from harness_plugin.methods.pool import Pool
+
+MIN_DOCUMENTS = 20
+
+
+class Debiased(Method):
+    means: list[PositiveFloat]
+    """In the order of the labels."""
+
+    @classmethod
+    def without_gold(cls, pool: Pool) -> Self:
+        if pool.labels.classes is None:
+            raise LeftOut("the labels differ by question, so they have no mean distribution")
+        documents = pool.present["loglikelihoods"]
+        needed = max(MIN_DOCUMENTS, len(pool.labels.classes))
+        if documents < needed:
+            raise LeftOut(f"a mean distribution needs {needed} documents, not {documents}")
+        return cls(means=[max(mean, 1e-18) for mean in pool.label_means()])
+
+    def answer(self, batch: Batch) -> Answers:
+        return Answers.likeliest(np.exp(log_softmax(batch.log_probs - np.log(self.means))))

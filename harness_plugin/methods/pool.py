@@ -1,0 +1,153 @@
+"""What is known, without gold labels, about the documents that are fitted together."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness_plugin.errors import SecondlookError
+from harness_plugin.methods.batch import fields_of, log_softmax
+from harness_plugin.records import Prediction, Source
+
+# Sums are kept as integers, which add up the same in any order.
+_UNIT = 2.0**62
+
+
+@dataclass
+class LabelLists:
+    """Finds whether documents share their labels, though some may offer fewer than others."""
+
+    _widest: tuple[str, ...] = ()
+    _union: set[str] = field(default_factory=set)
+    _repeated: bool = False
+    ragged: bool = False
+    """Whether any two lists differ."""
+
+    def add(self, labels: Iterable[str]) -> None:
+        listed = tuple(labels)
+        if listed == self._widest:
+            return
+        self.ragged = bool(self._widest)
+        self._repeated |= len(set(listed)) < len(listed)
+        self._widest = min(self._widest, listed, key=lambda x: (-len(x), x))
+        if len(self._union) < 10_000:  # By then the labels are known to differ by question.
+            self._union.update(listed)
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The shared labels, or None where they differ by question."""
+        return None if self._repeated or len(self._union) > len(self._widest) else self._widest
+
+
+@dataclass
+class Pool:
+    """One task, or those subtasks of a group that share their labels. Its size is flat."""
+
+    name: str
+    group: str | None
+    route_by: str | None
+    sources: dict[str, Source | None]
+    """By task."""
+    labels: LabelLists = field(default_factory=LabelLists)
+    documents: int = 0
+    present: Counter[str] = field(default_factory=Counter)
+    """For each field of the evidence, the number of documents that have it."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """The evidence's own reasons, by method."""
+    _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    _mass: Counter[str] = field(default_factory=Counter)
+    _even_mass: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def source(self) -> Source | None:
+        """The model and settings. The prompt is that of any one task."""
+        return next((source for source in self.sources.values() if source), None)
+
+    def label_means(self) -> list[float]:
+        """The mean softmax distribution, allowing for labels that only some documents offer."""
+        means = [self._mass[x] / max(self._even_mass[x], 1) for x in self.labels.classes or ()]
+        return [mean / sum(means) for mean in means]
+
+    def add(self, prediction: Prediction, weight: float = 1) -> None:
+        self._check_source(prediction)
+        self.documents += 1
+        self.labels.add(prediction.labels)
+        evidence = prediction.evidence
+        if evidence is None:
+            return
+        for method, reason in (evidence.missing or {}).items():
+            self.missing[method] = min(reason, self.missing.get(method, reason))
+        if evidence.failure:
+            return
+        self.present.update(fields_of(evidence))
+        for name, array in (("features", evidence.features), ("hidden", evidence.hidden)):
+            if array is not None and self._shapes.setdefault(name, array.shape) != array.shape:
+                raise SecondlookError(
+                    f"In {self.name}, evidence.{name} of {prediction.id!r} has another shape than "
+                    "in the other predictions. Use predictions of one model only."
+                )
+        if evidence.loglikelihoods is not None and self.labels.classes:
+            probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
+            even = int(weight * _UNIT / len(probs))
+            for label, mass in zip(
+                prediction.labels, (probs * weight * _UNIT).tolist(), strict=True
+            ):
+                self._mass[label] += int(mass)
+                self._even_mass[label] += even
+
+    def absorb(self, other: "Pool") -> None:
+        """Take in another subtask of the same group."""
+        self.name = self.group or self.name
+        self.sources |= other.sources
+        self.labels.ragged |= other.labels.ragged
+        self.documents += other.documents
+        self.present += other.present
+        self.missing = other.missing | self.missing
+        self._mass += other._mass
+        self._even_mass += other._even_mass
+
+    def _check_source(self, prediction: Prediction) -> None:
+        known, source = self.sources[prediction.task], prediction.source
+        if known is None:
+            self.sources[prediction.task] = source
+        elif source is not None and (change := difference(known, source)):
+            raise SecondlookError(
+                f"The predictions of {prediction.task} come from two different runs: {change} "
+                f"(at id {prediction.id!r}). Use one run's predictions at a time."
+            )
+
+
+def difference(first: Source, second: Source) -> str | None:
+    """How two sources differ, as a clause, or None if they do not."""
+    if first.model != second.model:
+        return f"the model {first.model!r}, not {second.model!r}"
+    for name in sorted(first.settings | second.settings):
+        one, other = (x.settings.get(name, "unset") for x in (first, second))
+        if one != other:
+            return f"{name}={one}, not {name}={other}"
+    if first.prompt != second.prompt:
+        return (
+            "another prompt (the instruction, template, label descriptions, few-shot examples "
+            "or chat template differ)"
+        )
+    return None
+
+
+def survey(weighted: Iterable[tuple[Prediction, float]]) -> list[Pool]:
+    """Sort predictions into pools, in one pass. A weight is how many documents one stands for."""
+    tasks: dict[str, Pool] = {}
+    for prediction, weight in weighted:
+        task = prediction.task
+        if task not in tasks:
+            tasks[task] = Pool(task, prediction.group, prediction.route_by, {task: None})
+        tasks[task].add(prediction, weight)
+    pools: dict[object, Pool] = {}
+    for task, pool in sorted(tasks.items()):
+        made_by = pool.source and (pool.source.model, *sorted(pool.source.settings.items()))
+        key = (pool.group, pool.labels.classes, made_by) if pool.group else task
+        if key in pools:
+            pools[key].absorb(pool)
+        else:
+            pools[key] = pool
+    return list(pools.values())

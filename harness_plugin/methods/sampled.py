@@ -1,0 +1,28 @@
+"""What the sampling baselines share: the most frequent of n sampled answers."""
+
+import numpy as np
+
+from harness_plugin.methods.base import Answers, Method
+from harness_plugin.methods.batch import Batch, Floats
+
+
+class Sampled(Method):
+    needs = ("samples",)
+    lacking = "no sampled answer named a label"
+
+    @staticmethod
+    def confidence(shares: Floats) -> Floats:
+        """From (documents, width) shares of the samples to (documents,). Replies that named no
+        label count in n, so a row may add up to less than 1."""
+        raise NotImplementedError
+
+    def answer(self, batch: Batch) -> Answers:
+        samples = [evidence.samples or [] for evidence in batch.evidence]
+        named = [[index for index in drawn if index >= 0] for drawn in samples]
+        shares = batch.spread(
+            np.bincount(indices, minlength=len(p.labels)) / len(drawn)
+            for indices, drawn, p in zip(named, samples, batch.predictions, strict=True)
+        )
+        # A tie goes to the answer that was sampled first, so that no label is favoured.
+        choice = batch.column_of(max(indices, key=indices.count) for indices in named)
+        return Answers(choice, self.confidence(shares))
