@@ -1,10 +1,23 @@
 """The same words, however they were typed."""
 
+import math
 import re
 import unicodedata
+from typing import Any
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def as_text(value: Any) -> str:
+    """A typed cell as its user sees it: 7.0 is "7", and a missing value is empty."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def tidy(text: str) -> str:
@@ -13,7 +26,8 @@ def tidy(text: str) -> str:
     if text.isascii():
         return text
     # Half an emoji, as a length limit leaves it, is no character, and tokenizers refuse it.
-    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
+    text = _SURROGATE.sub("\ufffd", text)
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def fold(name: str) -> str:

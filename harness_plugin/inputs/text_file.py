@@ -77,16 +77,16 @@ class TextFile:
             raise SecondlookError(f"{path} is a binary file, not text. Save it as UTF-8 text.")
         return cls(path, declared or _utf8_or_western(path))
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, longest: int = MAX_LINE) -> Iterator[str]:
         """Each line, ending in "\\n" whichever line ends the file has."""
         number = 0
         try:
             with self.path.open(encoding=self.encoding, errors="surrogateescape") as file:
-                while line := file.readline(MAX_LINE + 1):
+                while line := file.readline(longest + 1):
                     number += 1
-                    if len(line) > MAX_LINE:
+                    if len(line) > longest:
                         raise SecondlookError(
-                            f"{self.path}, line {number}: longer than {MAX_LINE:,} characters. "
+                            f"{self.path}, line {number}: longer than {longest:,} characters. "
                             "Shorten or remove it."
                         )
                     if not line.isascii() and _UNDECODED.search(line):
@@ -95,6 +95,15 @@ class TextFile:
                     yield line.lstrip("\ufeff")
         except UnicodeError:
             raise self._undecodable(f"line {number + 1} or later") from None
+
+    def unfenced_lines(self, longest: int = MAX_LINE) -> Iterator[str]:
+        """`lines`, with blanks for the code fence around a file that was copied from a chat."""
+        lines = self.lines(longest)
+        first = next(lines, "")
+        fenced = re.fullmatch(r"```\w*\s*", first)
+        yield "\n" if fenced else first
+        for line in lines:
+            yield "\n" if fenced and line.strip() == "```" else line
 
     def _undecodable(self, place: str) -> SecondlookError:
         return SecondlookError(
