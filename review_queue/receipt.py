@@ -1,0 +1,40 @@
+"""What an enqueue did."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enqueued:
+    """`queued`, `accepted`, `known` and `purged` add up to `lines`."""
+
+    lines: int = 0
+    queued: int = 0
+    """Items that now wait for a person, and did not before."""
+    accepted: int = 0
+    """Items that now carry the model's label, and did not before."""
+    closed: int = 0
+    """Those of `accepted` that had been waiting for a person."""
+    known: int = 0
+    """Lines that left their item where it was."""
+    purged: int = 0
+    """Lines left out because their item was purged."""
+    waiting: int = 0
+    """Open items in the whole queue afterwards."""
+    serve: str = "secondlook serve"
+    """The command that opens this queue."""
+
+    def __str__(self) -> str:
+        others = {
+            "accepted": self.accepted - self.closed,
+            "closed as no longer needing a person": self.closed,
+            "already stored": self.known,
+            "left out as purged": self.purged,
+        }
+        rest = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
+        noun = "prediction" if self.lines == 1 else "predictions"
+        sentence = f"Queued {self.queued:,} of {self.lines:,} {noun} for review"
+        if rest:
+            sentence += f" ({rest})"
+        if self.waiting:
+            sentence += f"; run `{self.serve}` to review the {self.waiting:,} now waiting"
+        return f"{sentence}."
