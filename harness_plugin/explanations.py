@@ -5,13 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from harness_plugin.methods.base import Method
-from harness_plugin.methods.batch import first_answer
+from harness_plugin.methods.batch import Batch, fields_of, first_answer
+from harness_plugin.methods.fused import Fused
 from harness_plugin.methods.semantic import Semantic
+from harness_plugin.methods.trajectory import Trajectory
 from harness_plugin.methods.trajectory_features import FEATURES
-from harness_plugin.records import Evidence, Explanation, Flip, Prediction, Vote, Votes
+from harness_plugin.records import Alarm, Evidence, Explanation, Flip, Prediction, Vote, Votes
 
 VOTES_SHOWN = 5
+ALARMS_SHOWN = 3
 _SMALLEST_SHARE = 0.01
+_SMALLEST_ALARM = 0.02
 
 
 def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanation | None:
@@ -26,8 +30,26 @@ def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanatio
     if evidence.features is not None:
         cosines = evidence.features[:, FEATURES.index("direction to final")]
         parts["trajectory"] = cosines.astype(np.float64).round(3).tolist()
+        if probe := _probe(methods, evidence):
+            parts["alarms"] = _alarms(probe, prediction)
     found = {name: part for name, part in parts.items() if part}
     return Explanation.model_validate(found) if found else None
+
+
+def _probe(methods: Mapping[str, Method], evidence: Evidence) -> Trajectory | None:
+    fused = methods.get("fused")
+    probe = fused.probe if isinstance(fused, Fused) else methods.get("trajectory")
+    return probe if isinstance(probe, Trajectory) and probe.reads(fields_of(evidence)) else None
+
+
+def _alarms(probe: Trajectory, prediction: Prediction) -> list[Alarm]:
+    added = probe.contributions(Batch([prediction], None))[0].astype(np.float64)
+    largest = np.unravel_index(np.argsort(-added, axis=None)[:ALARMS_SHOWN], added.shape)
+    return [
+        Alarm(layer=layer + 1, feature=FEATURES[index], contribution=round(added[layer, index], 3))
+        for layer, index in zip(*largest, strict=True)
+        if added[layer, index] >= _SMALLEST_ALARM
+    ]
 
 
 def _silent_vote(semantic: Semantic, votes: Votes, labels: list[str]) -> list[Vote]:

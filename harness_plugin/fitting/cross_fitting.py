@@ -8,8 +8,9 @@ import numpy as np
 
 from harness_plugin.methods.base import FOLDS, LeftOut, Method, Training, rows_with
 from harness_plugin.methods.batch import Batch, Floats, draw, fields_of, first_answer
-from harness_plugin.methods.pool import Pool
+from harness_plugin.methods.pool import Pool, survey
 from harness_plugin.methods.table import TABLE
+from harness_plugin.methods.trajectory import Trajectory
 from harness_plugin.records import Prediction
 
 MIN_LABELLED = 50
@@ -95,6 +96,22 @@ def fit_methods(training: Training, names: Iterable[str]) -> Fitted:
         except LeftOut as reason:
             fitted.left_out[name] = str(reason)
     return fitted
+
+
+def probe_coefficients(predictions: Iterable[Prediction]) -> Floats | None:
+    """(layers, 11) for a report: the log-odds of an error per standard deviation of each feature,
+    at the mean MSP, from a probe fitted on all the labels. None where there are too few."""
+    labelled = [p for p in predictions if can_teach(p)]
+    if not (pools := survey((p, 1) for p in labelled)):
+        return None
+    pool = max(pools, key=lambda pool: pool.documents)
+    labelled = [p for p in labelled if p.task in pool.sources]
+    try:
+        training = training_set(pool, labelled, np.ones(len(labelled)), "robust")
+    except LeftOut:
+        return None
+    probe = fit_methods(training, ["trajectory"]).methods.get("trajectory")
+    return probe.effects() if isinstance(probe, Trajectory) else None
 
 
 def cross_fit(training: Training, names: Collection[str]) -> list[Fitted]:

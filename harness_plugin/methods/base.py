@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from harness_plugin.errors import SecondlookError
 from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw, fields_of
 from harness_plugin.methods.pool import Pool
 
@@ -102,6 +103,14 @@ class Method(Parameters):
 
     def answer(self, batch: Batch) -> Answers:
         raise NotImplementedError
+
+
+def check_shape(what: str, given: int, fitted: int) -> None:
+    if given != fitted:
+        raise SecondlookError(
+            f"The calibrator was fitted on {what} of {fitted} numbers, and these have {given}: "
+            "the model is another one under the same name. Fit a new one with `secondlook fit`."
+        )
 
 
 def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:

@@ -86,10 +86,13 @@ def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
     answers = [answers_of(p).get(method) for p in batch.predictions]
-    chosen = batch.spread(
-        [answer is not None and label == answer.label for label in p.labels]
-        for p, answer in zip(batch.predictions, answers, strict=True)
-    ) > 0
+    chosen = (
+        batch.spread(
+            [answer is not None and label == answer.label for label in p.labels]
+            for p, answer in zip(batch.predictions, answers, strict=True)
+        )
+        > 0
+    )
     right = (chosen & batch.gold).any(axis=1)
     yield "acc", partial(formulas.mean, right)
     yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER

@@ -1,0 +1,106 @@
+"""CaliDist (arXiv 2606.05799): trust an answer less when misleading hints unsettle it.
+
+With (y₀, c₀) the first answer and its confidence, and (y_j, c_j) those under hint j:
+
+    μ = mean_j([y_j ≠ y₀] · c_j)        δ = |c₀ − mean_j c_j|
+    λ = (1 − μ) / (δ + 1e-10), scaled to run from 0 to 10 over the fitting set
+    confidence = c₀ / (1 + exp(−β (λ − α)))
+"""
+
+from collections.abc import Collection
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.special import expit
+
+from harness_plugin.methods.base import Answers, Method, Training
+from harness_plugin.methods.batch import Batch, Floats, Ints, first_answer
+from harness_plugin.records import Evidence
+
+_GRID = 100
+
+
+def instability(evidence: Evidence) -> tuple[float, float] | None:
+    """(μ, δ), or None where there were no hints."""
+    first, hinted = first_answer(evidence), evidence.distracted
+    if first is None or not hinted:
+        return None
+    mu = sum(x.confidence for x in hinted if x.answer != first.answer) / len(hinted)
+    delta = abs(first.confidence - sum(x.confidence for x in hinted) / len(hinted))
+    return mu, delta
+
+
+def raw_stability(batch: Batch) -> Floats:
+    """λ before it is scaled."""
+    mu, delta = np.array([instability(evidence) for evidence in batch.evidence]).T
+    return (1 - mu) / (delta + 1e-10)
+
+
+class CaliDist(Method):
+    lacking = "no distractors were asked"
+    needs_gold = True
+
+    scale: Literal["robust", "minmax"]
+    knots: list[float] = Field(min_length=1)
+    levels: list[float]
+    """λ is `levels` at `knots`, and linear in between. The paper's min-max has two knots; with
+    quantiles as knots λ is a rank, which one δ near zero cannot flatten."""
+    alpha: float
+    beta: float
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.knots) != len(self.levels):
+            raise ValueError("knots and levels differ in number")
+        return self
+
+    @classmethod
+    def applies(cls, fields: Collection[str]) -> bool:
+        return "distracted" in fields and ("loglikelihoods" in fields or "stated" in fields)
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        """Find the α and β with the lowest Brier score, on a grid."""
+        batch, robust = training.batch, training.calidist_scale == "robust"
+        choice, c0 = _first_answers(batch)
+        right, raw = batch.right(choice), raw_stability(batch)
+        shares = np.linspace(0, 1, 21 if robust else 2)
+        knots, tied = np.unique(np.quantile(raw, shares), return_inverse=True)
+        levels = 10 * np.bincount(tied, shares) / np.bincount(tied)
+        stability = np.interp(raw, knots, levels)
+
+        if robust:
+            # α is free: β·(5 − α), the log-odds at the median, takes every value that matters.
+            betas = np.geomspace(0.01, 5, _GRID // 2)[:, None]
+            alphas = 5 - np.linspace(-6, 10, _GRID * 2) / betas
+        else:
+            betas = np.linspace(0.1, 5, _GRID)[:, None]
+            alphas = np.tile(np.linspace(-5, 5, _GRID), (_GRID, 1))
+        brier = np.array(
+            [
+                (c0 * expit(beta * (stability - row[:, None])) - right) ** 2 @ training.weights
+                for beta, row in zip(betas, alphas, strict=True)
+            ]
+        )
+        row, column = np.unravel_index(brier.argmin(), brier.shape)
+        return cls(
+            scale=training.calidist_scale,
+            knots=knots.tolist(),
+            levels=levels.tolist(),
+            alpha=alphas[row, column],
+            beta=betas[row, 0],
+        )
+
+    def stability(self, batch: Batch) -> Floats:
+        """λ."""
+        return np.interp(raw_stability(batch), self.knots, self.levels)
+
+    def answer(self, batch: Batch) -> Answers:
+        choice, c0 = _first_answers(batch)
+        return Answers(choice, c0 * expit(self.beta * (self.stability(batch) - self.alpha)))
+
+
+def _first_answers(batch: Batch) -> tuple[Ints, Floats]:
+    first = [answer for evidence in batch.evidence if (answer := first_answer(evidence))]
+    return batch.column_of(x.answer for x in first), np.array([x.confidence for x in first])

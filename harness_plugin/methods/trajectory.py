@@ -1,0 +1,126 @@
+"""The trajectory probe (Eusebi et al., arXiv 2605.22864).
+
+A class-balanced elastic-net logistic regression predicts that the softmax's answer is wrong, from
+the features of every layer, the MSP, and each feature × MSP. Balanced training ranks well but is
+not calibrated, so a second regression, on held-out scores, maps the score to a probability.
+"""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+from scipy.special import expit
+
+from harness_plugin.methods import logistic
+from harness_plugin.methods.base import FOLDS, Answers, Method, Training, check_shape
+from harness_plugin.methods.batch import Batch, Floats
+from harness_plugin.methods.trajectory_features import FEATURES
+from harness_plugin.records import Single
+
+# In standard deviations of the gradient of a feature that is pure noise.
+_PENALTIES = np.array([8, 3, 1.5, 0.6])
+_CLIP = 4
+
+
+class Trajectory(Method):
+    needs = ("loglikelihoods", "features")
+    lacking = "the evidence has no trajectory features"
+    needs_gold = True
+
+    centre: Single
+    spread: Single
+    """(layers × 11 + 1,) to standardise the features, and last the MSP's log-odds."""
+    coefficients: Single
+    """For the features, each feature × MSP, the MSP and a constant, in this order."""
+    slope: float
+    intercept: float
+    """The log-odds of an error are slope · score + intercept."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        size = self.centre.size
+        shapes = (self.centre.shape, self.spread.shape, self.coefficients.shape)
+        if shapes != ((size,), (size,), (2 * size,)) or (self.spread <= 0).any():
+            raise ValueError("its arrays do not fit together")
+        return self
+
+    @classmethod
+    def fit(cls, training: Training) -> "Trajectory":
+        return training.once(fit_probe)[0]
+
+    def score(self, batch: Batch) -> Floats:
+        return self._design(batch) @ self.coefficients.astype(np.float64)
+
+    def answer(self, batch: Batch) -> Answers:
+        error = self.slope * self.score(batch) + self.intercept
+        return Answers(batch.log_probs.argmax(axis=1), expit(-error))
+
+    def contributions(self, batch: Batch) -> Floats:
+        """(documents, layers, 11): what each feature adds to the log-odds of an error."""
+        terms = (self._design(batch) * self.coefficients)[:, :-2] * self.slope
+        return terms.reshape(len(batch), 2, -1, len(FEATURES)).sum(axis=1)
+
+    def effects(self) -> Floats:
+        """(layers, 11): log-odds of an error per standard deviation, at the mean MSP."""
+        return self.slope * self.coefficients[: self.centre.size - 1].reshape(-1, len(FEATURES))
+
+    def _design(self, batch: Batch) -> Floats:
+        inputs = _inputs(batch)
+        check_shape("trajectory features", inputs.shape[1] - 1, self.centre.size - 1)
+        return _design(inputs, self.centre, self.spread)
+
+
+def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
+    """The probe, and each document's score from a probe that did not see it."""
+    batch, weights = training.batch, training.weights
+    wrong = ~batch.right(batch.log_probs.argmax(axis=1))
+    inputs = _inputs(batch)
+    centre = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
+    # Features are stored in half precision: less spread than this is rounding.
+    spread = np.maximum(inputs.std(axis=0), 2e-3 * np.abs(centre) + 1e-5)
+    x = _design(inputs, centre, spread)
+
+    # Column f leaves out fold f, and the last column none.
+    seen = weights[:, None] * (training.folds[:, None] != np.arange(FOLDS + 1))
+    balanced = _balance(seen, wrong)
+    noise = np.sqrt((balanced[:, -1] ** 2).sum()) / 2
+    l1 = np.tile(np.repeat(_PENALTIES * noise, FOLDS + 1), (x.shape[1], 1))
+    l1[-2:] = 0  # With every feature penalised away, the probe is still as good as the MSP.
+    fits = logistic.elastic_nets(
+        x, wrong, np.tile(balanced, len(_PENALTIES)), l1, l2=4 * l1 + noise**2
+    )
+    scores = (x @ fits).reshape(len(x), len(_PENALTIES), FOLDS + 1)
+    held_out = scores[np.arange(len(x)), :, training.folds].astype(np.float64)
+    best = int((balanced[:, -1] @ logistic.log_loss(held_out, wrong[:, None])).argmin())
+
+    score, ones = held_out[:, best], np.ones(len(x))
+    slope, intercept = logistic.ridge(
+        np.column_stack([score, ones]), wrong, weights, np.array([1, 0.05]), np.array([1.0, 0])
+    )
+    if slope < 0:  # Held-out scores of a probe that knows nothing lean the wrong way.
+        slope, (intercept,) = 0, logistic.ridge(ones[:, None], wrong, weights, np.array([0.05]))
+    probe = Trajectory(
+        centre=centre,
+        spread=spread,
+        coefficients=fits[:, best * (FOLDS + 1) + FOLDS],
+        slope=slope,
+        intercept=intercept,
+    )
+    return probe, score
+
+
+def _balance(weights: Floats, wrong: Floats) -> Floats:
+    """Scale each column so that right and wrong answers both weigh ½."""
+    totals = np.where(wrong[:, None], wrong @ weights, ~wrong @ weights)
+    return weights / np.maximum(2 * totals, 1e-9)
+
+
+def _inputs(batch: Batch) -> Floats:
+    msp = logistic.logit(np.exp(batch.log_probs.max(axis=1))).astype(np.float32)
+    return np.column_stack([batch.stack("features").reshape(len(batch), -1), msp])
+
+
+def _design(inputs: Floats, centre: Floats, spread: Floats) -> Floats:
+    standard = ((inputs - centre) / spread).clip(-_CLIP, _CLIP)
+    features, msp = standard[:, :-1], standard[:, -1:]
+    return np.hstack([features, features * msp, msp, np.ones_like(msp)])
