@@ -1,0 +1,1 @@
+"""Evidence from a model behind an OpenAI-compatible chat server."""

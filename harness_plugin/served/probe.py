@@ -1,0 +1,209 @@
+"""Finds out what a server supports by trying it, since many ignore a field they do not know."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness_plugin.errors import SecondlookError
+from harness_plugin.served.options import ServerOptions
+from harness_plugin.served.replies import Choice, Reply, encodable
+from harness_plugin.served.server import Flawed, Server, TooLong, Unanswered
+from harness_plugin.served.spoken import response_format
+from harness_plugin.settings import suggest
+
+THINKING_TOKENS = 4096
+# Open-ended, so that a real distribution has several likely first tokens.
+_PROMPT = "Name three animals."
+_PROBE_TOKENS = 3
+_LIMITS = [
+    ("max_tokens", 1),
+    ("max_completion_tokens", 1),
+    ("max_tokens", 16),
+    ("max_completion_tokens", 16),
+    ("max_completion_tokens", THINKING_TOKENS),
+]
+# In this order: some models take a temperature only once reasoning is off.
+_WISHES = {
+    "reasoning_effort": "none",
+    "chat_template_kwargs": {"enable_thinking": False},
+    "temperature": 0,
+    "seed": 0,
+}
+# vLLM needs these to continue an assistant's turn; llama.cpp does so with or without them.
+_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+
+
+@dataclass(slots=True)
+class Support:
+    """What one server takes, and how to write a request for it."""
+
+    options: ServerOptions
+    model: str
+    """The name to ask for."""
+    identity: list[Any] = field(default_factory=list)
+    """The name that it answers under, then whatever else tells its weights from others."""
+    limit_field: str = "max_tokens"
+    least_tokens: int = 1
+    accepted: dict[str, Any] = field(default_factory=dict)
+    thinks: bool = False
+    """Whether the model reasons although it was asked not to."""
+    top_logprobs: int = 0
+    """0 without usable log-probabilities."""
+    continues: dict[str, Any] | None = None
+    """The fields that make it continue a reply that we begin; None if it does not."""
+    schema: bool = False
+    choices_per_request: int = 1
+
+    def body(self, prompt: str, tokens: int, begun: str = "", **fields: Any) -> dict[str, Any]:
+        turns = {"system": self.options.system, "user": prompt, "assistant": begun}
+        return {
+            "model": self.model,
+            "messages": [
+                {"role": role, "content": encodable(text or "")}
+                for role, text in turns.items()
+                if text or role == "user"
+            ],
+            self.limit_field: max(tokens, self.least_tokens),
+            **self.accepted,
+            **self.options.extra_body,
+            **((self.continues or {}) if begun else {}),
+            **fields,
+        }
+
+    def logprob_fields(self) -> dict[str, Any]:
+        return {"logprobs": True, "top_logprobs": self.top_logprobs} if self.top_logprobs else {}
+
+
+def probe(
+    server: Server, options: ServerOptions, *, logprobs: bool, sampling: bool, stated: bool
+) -> Support:
+    """Try only what the run will use. `stated` is implied where there are no log-probabilities.
+
+    Nothing here is cached, so that a server that has changed is seen to have.
+    """
+    listed = {entry["id"]: entry for entry in server.models()}
+    support = Support(options, options.model or next(iter(listed), "default"))
+    reply = _reach(server, support, list(listed))
+    # llama.cpp answers to any name, so only the reply tells which model it has loaded.
+    name = reply.model or support.model
+    entry = listed.get(name, {})
+    meta = entry["meta"] if isinstance(entry.get("meta"), dict) else {}
+    support.identity = [name, entry.get("root"), meta.get("size")]
+
+    for wishes in (_WISHES, *({key: value} for key, value in _WISHES.items())):
+        if wishes.keys() - support.accepted.keys() and (got := _try(server, support, wishes)):
+            support.accepted |= wishes
+            reply = got
+    support.thinks = reply.choices[0].thought
+    if logprobs and not support.thinks:
+        _probe_logprobs(server, support)
+    if stated or (logprobs and not support.top_logprobs):
+        schema = {"response_format": response_format(("cat", "dog"))}
+        support.schema = _try(server, support, schema) is not None
+    if sampling:
+        _probe_choices(server, support)
+    return support
+
+
+def check_alive(server: Server, support: Support) -> None:
+    """Tell one bad document from a server that is gone, which would send all to review."""
+    body = support.body(_PROMPT, _PROBE_TOKENS, **support.logprob_fields())
+    try:
+        server.complete(body, "probe", _lacks_logprobs if support.top_logprobs else None)
+    except Unanswered as fault:
+        raise SecondlookError(
+            f"{support.options.base_url} has stopped answering: {fault}. Check the server."
+        ) from None
+
+
+def _reach(server: Server, support: Support, names: list[str]) -> Reply:
+    address = support.options.base_url
+    if support.options.model is None and len(names) > 1:
+        raise SecondlookError(
+            f"{address} has several models, so name one with model=NAME: {', '.join(names[:20])}."
+        )
+    faults = []
+    for support.limit_field, support.least_tokens in _LIMITS:
+        try:
+            return server.complete(support.body(_PROMPT, _PROBE_TOKENS), "probe")
+        except TooLong:
+            faults.append(Unanswered("even a short prompt is too long for its context"))
+        except Unanswered as fault:
+            faults.append(fault)
+            if fault.status not in (400, 422):
+                break
+    advice = "Check that it is running, and that base_url is right; most end in /v1."
+    if names and support.model not in names:
+        advice = f"It lists no model {support.model!r}. {suggest(support.model, names[:200])}"
+    elif faults[0].status in (400, 422):
+        advice = "Check the arguments model, system and extra_body."
+    raise SecondlookError(f"Cannot use {address}: {str(faults[0]).rstrip('.')}. {advice}")
+
+
+def _probe_logprobs(server: Server, support: Support) -> None:
+    wanted = support.options.top_logprobs
+    for count in (wanted, *(fewer for fewer in (20, 10, 5) if fewer < wanted)):
+        body = support.body(_PROMPT, _PROBE_TOKENS, logprobs=True, top_logprobs=count)
+        try:
+            first = server.complete(body, "probe", _lacks_logprobs).choices[0]
+        except Unanswered as fault:
+            _raise_outage(fault, support)
+            if isinstance(fault, Flawed):
+                return
+            continue
+        support.top_logprobs = count
+        if support.options.follow_ups:
+            support.continues = _probe_continuing(server, support, first)
+        return
+
+
+def _probe_continuing(server: Server, support: Support, first: Choice) -> dict[str, Any] | None:
+    """Begin the reply with its own first token. A server that continues it, and does not start
+    a new turn, gives the distribution that it gave for the second token."""
+    if len(first.positions) < 2 or not first.positions[0].token.strip():
+        return None
+    start, second = first.positions[:2]
+    for fields in (_CONTINUE, {}):
+        asked = {**fields, **support.logprob_fields(), "begun": start.token}
+        if reply := _try(server, support, asked, tokens=1):
+            positions = reply.choices[0].positions
+            return fields if positions and _overlap(positions[0].top, second.top) > 0.8 else None
+    return None
+
+
+def _overlap(ours: list[tuple[str, float]], theirs: list[tuple[str, float]]) -> float:
+    one, other = dict(ours), dict(theirs)
+    shared = sum(min(probability, other.get(token, 0)) for token, probability in one.items())
+    return shared / max(sum(one.values()), sum(other.values()))
+
+
+def _probe_choices(server: Server, support: Support) -> None:
+    """Several samples in one request pay for the prompt once. llama.cpp allows one per slot."""
+    wanted = min(support.options.samples, 128)
+    warm = {"temperature": 1} if "temperature" in support.accepted else {}
+    for count in (wanted, *(fewer for fewer in (8, 4, 2) if fewer < wanted)):
+        if reply := _try(server, support, {"n": count, **warm}, tokens=1):
+            support.choices_per_request = min(count, len(reply.choices))
+            return
+
+
+def _try(
+    server: Server, support: Support, fields: Mapping[str, Any], tokens: int = _PROBE_TOKENS
+) -> Reply | None:
+    try:
+        return server.complete(support.body(_PROMPT, tokens, **fields), "probe")
+    except Unanswered as fault:
+        _raise_outage(fault, support)
+        return None
+
+
+def _raise_outage(fault: Unanswered, support: Support) -> None:
+    """An outage or a rate limit says nothing about what the server supports."""
+    if not isinstance(fault, Flawed) and fault.status in (None, 408, 429, 502, 503, 504):
+        raise SecondlookError(
+            f"Cannot use {support.options.base_url}: {fault}. Check the server."
+        ) from None
+
+
+def _lacks_logprobs(reply: Reply) -> str | None:
+    return None if reply.choices[0].has_logprobs else "log-probabilities were missing"
