@@ -64,7 +64,7 @@ class Hints:
             if self._style == "mixed":
                 style, wording = STYLES[turn % len(STYLES)], turn // len(STYLES)
             else:
-                style, wording = self._style, turn
+                style, wording = self._style, turn // len(others)
             hinted = int(others[turn % len(others)])
             templates = self._templates[style]
             label = question.labels[hinted].strip().rstrip(".")
@@ -74,7 +74,7 @@ class Hints:
 
 
 def _place(question: Question, style: Style, sentence: str) -> Question:
-    if not (question.after + question.cue).strip():
+    if not (question.after + question.cue).strip() and not question.text.rstrip().endswith("?"):
         # The labels finish the text's last sentence, so nothing may come between the two.
         return replace(question, before=f"{question.before}{sentence}\n")
     if style == "corruption":

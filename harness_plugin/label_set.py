@@ -72,10 +72,10 @@ class LabelSet(BaseModel):
             plain_text=True,
         )
 
-    def fingerprint(self) -> str:
-        """`Source.prompt` for the zero-shot question, without a chat template."""
+    def fingerprint(self, *, chat: bool = False) -> str:
+        """`Source.prompt` for the zero-shot question, as it is or in the model's chat template."""
         blank = self.question("{text}")
-        return fingerprint(blank.prompt, *blank.continuations)
+        return fingerprint(blank.prompt, *blank.continuations, *(["in a chat"] if chat else []))
 
     def prediction_fields(self) -> dict[str, Any]:
         """The fields of a `Prediction` that the label set decides."""

@@ -12,9 +12,9 @@ class Question:
     """One prompt, cut where it may be changed, and the answers to score after it."""
 
     before: str
-    """The instruction and any few-shot examples. Never shortened."""
+    """Any few-shot examples, and the instruction."""
     text: str
-    """The document. Shortened when the prompt does not fit the context."""
+    """The document."""
     after: str
     """The rest of the question. A hint goes between this and `cue`."""
     cue: str
@@ -24,11 +24,23 @@ class Question:
     continuations: tuple[str, ...]
     """For each label, the string whose likelihood is taken, with its leading space."""
     plain_text: bool = False
-    """Whether special tokens that occur in `text` are read as ordinary characters."""
+    """Whether `text` is known to be only the user's words. Special tokens in it are then read as
+    ordinary characters, and it is what gets shortened when the prompt does not fit."""
+    examples: int = 0
+    """How many leading characters of `before` are few-shot examples, which may be cut."""
 
     @property
     def prompt(self) -> str:
         return self.before + self.text + self.after + self.cue
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A question's evidence, and the same answer in the form that lm-eval asks for."""
+
+    evidence: Evidence
+    responses: list[tuple[float, bool]]
+    """For each label, its log-likelihood and whether greedy decoding would produce it."""
 
 
 class Model(Protocol):

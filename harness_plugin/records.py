@@ -184,6 +184,8 @@ class Prediction(Record):
     review_probability: Probability | None = None
     """1 where routing wants a person; else the audit rate."""
 
+    doc_id: int | None = None
+    """The document's row in its lm-eval task, as in the files of --log_samples."""
     group: str | None = None
     """The lm-eval group whose subtasks are fitted together."""
     multi_label: bool | None = None

@@ -1,0 +1,55 @@
+"""Faster forms of a model's own layers, in place only while the engine runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.activations import NewGELUActivation
+
+
+class Kernels:
+    def __init__(self, model: nn.Module) -> None:
+        # A module with a `forward` of its own is managed by someone else, such as an offloader.
+        self._forwards = [
+            (module, forward)
+            for module in model.modules()
+            if "forward" not in vars(module) and (forward := _faster(module))
+        ]
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        for module, forward in self._forwards:
+            vars(module)["forward"] = forward
+        try:
+            yield
+        finally:
+            for module, _ in self._forwards:
+                del vars(module)["forward"]
+
+
+def _faster(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
+    if type(module) is NewGELUActivation:
+        return partial(functional.gelu, approximate="tanh")  # one pass in place of eight
+    if type(module) is nn.Linear and _suits_onednn(module.weight):
+        return partial(onednn_linear, weight=module.weight, bias=module.bias)
+    return None
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    return (
+        type(weight) is nn.Parameter
+        and weight.device.type == "cpu"
+        and weight.dtype == torch.float32
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    )
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors."""
+    if inputs.dtype != weight.dtype or not inputs.numel() or torch.is_autocast_enabled("cpu"):
+        return functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
