@@ -1,0 +1,81 @@
+"""An lm-eval task made from a label set, so that its prompt is the one that `score` uses."""
+
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+from lm_eval.api.task import ConfigurableTask
+
+from harness_plugin import tasks
+from harness_plugin.label_set import LabelSet
+from harness_plugin.label_set_file import read_label_set
+
+
+class LabelSetTask(ConfigurableTask):
+    """A bundled task, or with `label_set` and `custom_dataset` in its YAML, someone's own.
+
+    A document has `id`, `text` and `gold`, a list of label names of which any one is right.
+    """
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        config = {key: value for key, value in config.items() if key != "class"}
+        metadata = config.get("metadata") or {}
+        self.label_set: LabelSet
+        if path := config.pop("label_set", None):
+            folder = Path(metadata.get("config_source", "")).parent
+            self.label_set = read_label_set(folder / path)
+        else:
+            self._bundled = metadata.get("bundled", config["task"])
+            self.label_set = tasks.label_set(self._bundled)
+            config.setdefault("fewshot_split", "validation")
+        if "split" in metadata:
+            config["test_split"] = metadata["split"]
+        question = self.label_set.question("{{text}}")
+        defaults = {
+            "test_split": "test",
+            "output_type": "multiple_choice",
+            "doc_to_text": question.prompt,  # for the record; the method below makes the prompts
+            "doc_to_choice": list(question.labels),
+            "doc_to_target": "gold",
+            "metric_list": [{"metric": "acc", "aggregation": "mean", "higher_is_better": True}],
+        }
+        super().__init__(config=defaults | config)
+
+    def download(self, dataset_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> None:
+        if self.config.custom_dataset or self.config.dataset_path:
+            super().download(dataset_kwargs, **kwargs)
+        else:
+            self.dataset = _Splits(self._bundled)
+
+    def fewshot_docs(self) -> Any:
+        # lm-eval asks once before it knows the number of examples; most runs need none.
+        return super().fewshot_docs() if self.config.num_fewshot else []
+
+    def build_all_requests(self, **options: Any) -> None:
+        if self.config.num_fewshot:
+            self.sampler.replace_df(self.fewshot_docs())
+        # lm-eval's request cache knows neither the split nor the label set.
+        super().build_all_requests(**options | {"cache_requests": False})
+
+    def doc_to_text(self, doc: dict[str, Any], doc_to_text: Any = None) -> str:
+        return self.label_set.question(doc["text"]).prompt
+
+    def doc_to_target(self, doc: dict[str, Any], doc_to_target: Any = None) -> int:
+        """The first right label, which is what a few-shot example shows."""
+        return self.label_set.names.index(doc["gold"][0])
+
+    def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, float]:
+        best = int(np.argmax([loglikelihood for loglikelihood, _ in results]))
+        return {"acc": float(self.label_set.names[best] in doc["gold"])}
+
+
+class _Splits(dict[str, datasets.Dataset]):
+    """Reads a split when it is first asked for."""
+
+    def __init__(self, task: str) -> None:
+        self._task = task
+
+    def __missing__(self, split: str) -> datasets.Dataset:
+        self[split] = datasets.Dataset.from_list(tasks.documents(self._task, split))
+        return self[split]

@@ -1,0 +1,5 @@
+task: civil_comments
+class: !function harness_plugin.harness.task.LabelSetTask
+metadata:
+  version: 1.0
+  bundled: civil_comments
