@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install test lint bench
+.PHONY: install demo test lint bench
 
 install: $(INSTALLED)
 
@@ -11,6 +11,9 @@ $(INSTALLED): pyproject.toml constraints.txt cli.py harness_plugin/harness/autol
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
+
+demo: install
+	@$(BIN)/python examples/demo.py $(DEMO)
 
 test: install
 	$(BIN)/pytest

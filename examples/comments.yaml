@@ -1,4 +1,4 @@
-# A label set for the comments in comments.csv. Copy it to start your own.
+# A label set for the model-labelled comments in comments.csv. Copy it to start your own.
 format: 1
 name: sample_comments
 instruction: What kind of comment is this?

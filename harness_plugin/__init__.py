@@ -1,8 +1,45 @@
 """Calibrated confidence for LLM classifiers. Importing this package loads no model library."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from harness_plugin.errors import SecondlookError
 
-__all__ = ["SecondlookError", "register"]
+if TYPE_CHECKING:
+    from harness_plugin.label_set import Label, LabelSet
+    from harness_plugin.label_set_file import read_label_set
+    from harness_plugin.predictions_file import read_predictions, write_predictions
+    from harness_plugin.records import Prediction
+    from harness_plugin.scoring.classifier import Classifier
+
+__all__ = [
+    "Classifier",
+    "Label",
+    "LabelSet",
+    "Prediction",
+    "SecondlookError",
+    "read_label_set",
+    "read_predictions",
+    "register",
+    "write_predictions",
+]
+
+_MODULES = {
+    "Classifier": "scoring.classifier",
+    "Label": "label_set",
+    "LabelSet": "label_set",
+    "Prediction": "records",
+    "read_label_set": "label_set_file",
+    "read_predictions": "predictions_file",
+    "write_predictions": "predictions_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that every command starts quickly."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def register() -> None:

@@ -2,4 +2,9 @@
 
 import click
 
-COMMANDS: list[click.Command] = []
+from harness_plugin.commands.apply import apply
+from harness_plugin.commands.fit import fit
+from harness_plugin.commands.report import report
+from harness_plugin.commands.score import score
+
+COMMANDS: list[click.Command] = [score, fit, apply, report]

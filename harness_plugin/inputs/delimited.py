@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _SEPARATORS = "\t,;|"  # tabs win a tie: comments are full of commas, and seldom have tabs
 _NO_SEPARATOR = "\udc00"  # `TextFile.lines` never yields a surrogate
+_GUARD = re.compile(r"\A'(?='*[=+\-@\t\n])")
+"""The apostrophe with which `secondlook export` keeps a text from being run as a formula."""
 _EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?\s*', re.IGNORECASE)
 
 
@@ -43,6 +45,7 @@ def read_delimited(file: TextFile, layout: Layout) -> Table:
     def checked() -> Iterator[Row]:
         width = len(columns.names)
         named = max(index + 1 for index, name in enumerate(columns.names) if name)
+        exported = "decided_by" in columns.names
         short = Tally("line")
         for row in chain(head[start:], rows):
             if len(row.cells) > width and filled(row.cells[width:]):
@@ -52,7 +55,7 @@ def read_delimited(file: TextFile, layout: Layout) -> Table:
                 )
             if len(row.cells) < named:
                 short.add(row.number)
-            yield row
+            yield Row(row.number, [_GUARD.sub("", x) for x in row.cells]) if exported else row
         if short.count:
             notes.append(
                 f"Fewer cells than column names on {short}. If a line break split a text there, "

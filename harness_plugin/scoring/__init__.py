@@ -1,0 +1,1 @@
+"""Scoring users' own texts, without lm-eval: `secondlook score` and the Python API."""
