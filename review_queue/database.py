@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -81,6 +81,14 @@ class Database:
         finally:
             if self.file:
                 self._writer.release()
+
+    def run_outside_transaction(self, statement: str, *parameters: str) -> None:
+        """For SQLite's maintenance statements, which refuse to run inside one."""
+        with closing(self.engine.raw_connection()) as connection:
+            try:
+                connection.cursor().execute(statement, parameters)
+            except sqlite3.Error as error:
+                raise DBAPIError(statement, None, error) from None
 
     def prepare(self) -> None:
         """Create the tables if there are none, and refuse those of another release."""

@@ -11,8 +11,9 @@ class BadLine(QueueError):
     """A line of a predictions file that cannot be stored."""
 
     def __init__(self, number: int, cause: str) -> None:
-        super().__init__(f"Line {number}: {cause} Nothing was stored.")
         self.number = number
+        self.cause = f"{cause} Nothing was stored."
+        super().__init__(f"Line {number}: {self.cause}")
 
 
 class Conflict(BadLine):

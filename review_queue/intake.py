@@ -87,7 +87,10 @@ class _Intake:
             elif self._brings_news(entry, item):
                 item_id = item.id
                 if item.state in ("open", "accepted") and not item.votes and not item.round:
-                    routed.append({"item": item_id} | self._route(entry, run_id, item))
+                    lease = {"held_by": item.held_by, "held_until": item.held_until}
+                    if not entry.needs_person:
+                        lease = dict.fromkeys(lease)
+                    routed.append({"item": item_id} | lease | self._route(entry, run_id, item))
                 else:
                     noted.append({"item": item_id, "line_digest": entry.line_digest})
             else:
@@ -124,6 +127,7 @@ class _Intake:
             select(
                 *(Item.id, Item.task_id, Item.key, Item.text_digest, Item.line_digest, Item.label),
                 *(Item.state, Item.votes, Item.round, Item.changed_at, Item.purged_at),
+                *(Item.held_by, Item.held_until),
             )
             .where(Item.key.in_([entry.key for entry in batch]))
             # Hidden from the planner, which would else walk the whole task for each batch.

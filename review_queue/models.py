@@ -19,6 +19,7 @@ from review_queue.columns import AnyText, Id, Json, Moment, now
 
 ROLES = ("moderator", "lead")
 STATES = ("open", "disputed", "decided", "accepted", "dropped")
+DECIDED_BY = {"accepted": "model", "decided": "person"}
 Action = Literal["label", "skip", "escalate"]
 
 
@@ -71,6 +72,10 @@ class User(Base):
     disabled: Mapped[bool] = mapped_column(default=False)
     hide_text: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def status(self) -> str:
+        return "disabled" if self.disabled else "active" if self.password_hash else "invited"
 
 
 class Token(Base):
@@ -200,7 +205,7 @@ class Item(Base):
 
     @property
     def decided_by(self) -> str | None:
-        return {"accepted": "model", "decided": "person"}.get(self.state)
+        return DECIDED_BY.get(self.state)
 
 
 # Written out, since a planner cannot match a bound parameter to a partial index.

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from review_queue.wording import counted
+
 
 @dataclass(frozen=True, kw_only=True)
 class Enqueued:
@@ -31,8 +33,7 @@ class Enqueued:
             "left out as purged": self.purged,
         }
         rest = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
-        noun = "prediction" if self.lines == 1 else "predictions"
-        sentence = f"Queued {self.queued:,} of {self.lines:,} {noun} for review"
+        sentence = f"Queued {self.queued:,} of {counted(self.lines, 'prediction')} for review"
         if rest:
             sentence += f" ({rest})"
         if self.waiting:

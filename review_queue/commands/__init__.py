@@ -1,0 +1,12 @@
+"""The queue's commands. Each imports what it needs only when it runs."""
+
+import click
+
+from review_queue.commands.data import enqueue, export, purge
+from review_queue.commands.db import database
+from review_queue.commands.serve import serve
+from review_queue.commands.stats import stats
+from review_queue.commands.task import task
+from review_queue.commands.user import user
+
+COMMANDS: list[click.Command] = [enqueue, serve, stats, export, purge, user, task, database]

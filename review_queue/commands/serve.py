@@ -1,0 +1,66 @@
+"""serve."""
+
+import click
+
+from review_queue import limits
+from review_queue.commands.shared import db_option
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes any free port.",
+)
+@click.option(
+    "--public-url",
+    metavar="URL",
+    help="Where people reach the site through a proxy, such as https://example.org/queue.",
+)
+@click.option(
+    "--trusted-proxy",
+    metavar="ADDRESS",
+    help="Take visitors' addresses from this proxy's X-Forwarded-For header.",
+)
+@click.option(
+    "--lease",
+    metavar="MINUTES",
+    type=click.IntRange(1, 24 * 60),
+    default=limits.LEASE.seconds // 60,
+    show_default=True,
+    help="How long an item stays with a moderator who has walked away.",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 64),
+    default=4,
+    show_default=True,
+    help="Requests handled at once.",
+)
+@db_option
+def serve(
+    host: str,
+    port: int,
+    public_url: str | None,
+    trusted_proxy: str | None,
+    lease: int,
+    threads: int,
+    db: str | None,
+) -> None:
+    """Open the review site. The first start prints a link that creates the first lead."""
+    from datetime import timedelta
+
+    from review_queue.web import server
+
+    server.run(
+        db,
+        host=host,
+        port=port,
+        public_url=public_url,
+        trusted_proxy=trusted_proxy,
+        lease=timedelta(minutes=lease),
+        threads=threads,
+    )

@@ -1,0 +1,124 @@
+"""task list, task show and task set."""
+
+import codecs
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from review_queue import limits
+from review_queue.commands.shared import db_option, echo_table, reading, writing
+from review_queue.errors import QueueError
+from review_queue.wording import visible
+
+if TYPE_CHECKING:
+    from review_queue.models import Task
+
+
+@click.group()
+def task() -> None:
+    """See or change how a task is reviewed."""
+
+
+@task.command("list")
+@db_option
+def list_tasks(db: str | None) -> None:
+    """List the tasks and their settings."""
+    from review_queue import tasks
+
+    with reading(db) as session:
+        _echo(*tasks.every(session))
+
+
+@task.command()
+@click.argument("name")
+@db_option
+def show(name: str, db: str | None) -> None:
+    """Show a task's settings and guidelines."""
+    from review_queue import tasks
+
+    with reading(db) as session:
+        found = tasks.named(session, name)
+        _echo(found)
+        if guidelines := tasks.guidelines(session, found.id):
+            click.echo(f"\nGuidelines, version {guidelines.version}:\n{visible(guidelines.text)}")
+
+
+@task.command("set")
+@click.argument("name")
+@click.option(
+    "--decisions",
+    type=click.IntRange(1, limits.DECISIONS),
+    help="How many people decide each item, independently.",
+)
+@click.option("--guidelines", type=click.File("rb"), help="A text file with new guidelines.")
+@click.option(
+    "--guess",
+    type=click.Choice(["hidden", "shown"]),
+    help="Whether moderators see the model's guess before they decide.",
+)
+@click.option(
+    "--labels",
+    type=click.Choice(["one", "several", "auto"]),
+    help="How many labels a decision may give; auto follows the predictions.",
+)
+@db_option
+def change(
+    name: str,
+    decisions: int | None,
+    guidelines: BinaryIO | None,
+    guess: str | None,
+    labels: str | None,
+    db: str | None,
+) -> None:
+    """Change a task's settings or guidelines."""
+    from review_queue import tasks
+
+    if not (decisions or guidelines or guess or labels):
+        raise click.UsageError("Give --decisions, --guidelines, --guess or --labels.")
+    text = _read_text(guidelines) if guidelines else None
+    with writing(db) as session:
+        found = tasks.named(session, name)
+        if text is not None:
+            tasks.set_guidelines(session, found, text, author="the command line")
+        if decisions:
+            tasks.set_decisions_needed(session, found, decisions)
+        if guess:
+            found.show_guess = guess == "shown"
+        if labels:
+            found.multi_label = tasks.LABEL_MODES[labels]
+    _echo(found)
+
+
+def _echo(*found: "Task") -> None:
+    from review_queue.tasks import LABEL_MODES
+
+    modes = {value: word for word, value in LABEL_MODES.items()}
+    echo_table(
+        ("task", "decisions", "guess", "labels"),
+        *(
+            (
+                x.name,
+                x.decisions_needed,
+                "shown" if x.show_guess else "hidden",
+                modes[x.multi_label],
+            )
+            for x in found
+        ),
+    )
+
+
+def _read_text(file: BinaryIO) -> str:
+    data = file.read(limits.FORM_BYTES + 1)
+    if len(data) > limits.FORM_BYTES:
+        raise QueueError(
+            f"{file.name} is too long: guidelines may have "
+            f"{limits.GUIDELINES_CHARACTERS:,} characters."
+        )
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise QueueError(f"{file.name} is not UTF-8 text. Save it as plain text in UTF-8.")
+    return text
