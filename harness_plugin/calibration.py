@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from os import PathLike
 
@@ -16,7 +17,7 @@ from harness_plugin.methods.base import LeftOut, Method
 from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.pool import Pool, survey
 from harness_plugin.methods.table import TABLE
-from harness_plugin.predictions_file import read_predictions, write_predictions
+from harness_plugin.predictions_file import read_predictions, rereadable, write_predictions
 from harness_plugin.records import Prediction
 from harness_plugin.routing import Cutoff, Ranking, route, routing_method
 from harness_plugin.settings import Settings
@@ -63,14 +64,22 @@ def calibrate_file(
 ) -> dict[str, dict[str, str]]:
     """`calibrate` from file to file, which may be the same one. It reads the file several times,
     and keeps in memory only the labelled lines that it cross-fits on."""
-    plans = _plans(lambda: read_predictions(raw_path), settings, calibrator)
-    cutoffs = _cutoffs(_answered(read_predictions(raw_path), plans), plans, settings)
-    finished = (
-        _finish(p, plans[p.task], cutoffs[p.task], settings)
-        for p in _answered(read_predictions(raw_path), plans)
-    )
+    finished, left_out = calibrate_stream(raw_path, settings, calibrator)
     write_predictions(out_path, finished)
-    return {task: dict(plan.left_out) for task, plan in plans.items()}
+    return left_out
+
+
+def calibrate_stream(
+    path: str | PathLike[str], settings: Settings, calibrator: Calibrator | None
+) -> tuple[Iterator[Prediction], dict[str, dict[str, str]]]:
+    """The file's finished predictions, and the methods left out. Any refusal comes at once."""
+    read = partial(read_predictions, rereadable(path))
+    plans = _plans(read, settings, calibrator)
+    cutoffs = _cutoffs(_answered(read(), plans), plans, settings)
+    finished = (
+        _finish(p, plans[p.task], cutoffs[p.task], settings) for p in _answered(read(), plans)
+    )
+    return finished, {task: dict(plan.left_out) for task, plan in plans.items()}
 
 
 def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, _Plan]:
@@ -83,7 +92,7 @@ def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> d
                 labelled[prediction.task].append(prediction)
             yield prediction, 1
 
-    plans = {}
+    plans: dict[str, _Plan] = {}
     for pool in survey(noted()):
         if calibrator is None:
             gold = [p for task in pool.sources for p in labelled[task]]
@@ -92,7 +101,7 @@ def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> d
         for task, source in pool.sources.items():
             fit = calibrator.check(
                 task,
-                pool.labels.classes,
+                pool.labels.classes or sorted(pool.labels.union),
                 source,
                 group=pool.group,
                 carry_calidist=settings.carry_calidist,
@@ -134,6 +143,8 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> _Plan:
         names.append(fit.route_by)  # The threshold holds for this method only.
     ready = cross_fitting.prepare(pool, names)
     methods, left_out = ready.methods, ready.left_out
+    if fit.labels and tuple(fit.labels) != pool.labels.classes:
+        methods.pop("debiased", None)  # The run's own means are for other columns.
     for name in names:
         stored = fit.methods.get(name)
         if stored is not None and stored.reads(pool.present):

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, ValidationError, field_validator
+from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from harness_plugin.atomic import replacing
 from harness_plugin.errors import SecondlookError
@@ -66,6 +66,15 @@ class Fit(Parameters):
             except ValidationError as error:
                 raise ValueError(f"in {name}, {describe(error)}") from None
         return read
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.route_by is not None and self.route_by not in self.methods:
+            raise ValueError(f"it routes by {self.route_by}, which it does not have")
+        for name, method in self.methods.items():
+            if any(len(values) != len(self.labels or ()) for values in method.per_label()):
+                raise ValueError(f"{name} was fitted for another number of labels")
+        return self
 
     def covers(self, task: str, source: Source | None, group: str | None) -> bool:
         """Whether it is meant for this task: by name, by group, or as the same question."""
@@ -166,7 +175,7 @@ class Calibrator(Parameters):
         if None in objections:
             return meant[objections.index(None)]
         if carry_calidist:
-            return self._carried(task, labels, source)
+            return self._carried(task, source)
         if objections:
             raise SecondlookError(
                 f"The calibrator does not hold for {task}: it was fitted for {objections[0]}. "
@@ -178,7 +187,7 @@ class Calibrator(Parameters):
             "Fit one for this task, or carry only CaliDist's α and β over with carry_calidist."
         )
 
-    def _carried(self, task: str, labels: Sequence[str] | None, source: Source | None) -> Fit:
+    def _carried(self, task: str, source: Source | None) -> Fit:
         donors = [fit for fit in self.fits if "calidist" in fit.methods]
         if not donors:
             raise SecondlookError(f"The calibrator has no CaliDist parameters to carry to {task}.")
@@ -190,7 +199,7 @@ class Calibrator(Parameters):
         why = "only CaliDist is carried over from another task"
         return Fit(
             sources={task: source},
-            labels=None if labels is None else list(labels),
+            labels=None,
             labelled=donor.labelled,
             route_by=None,
             left_out={name: why for name in TABLE if name != "calidist"},

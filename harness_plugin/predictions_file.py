@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from harness_plugin.atomic import replacing
 from harness_plugin.errors import SecondlookError
+from harness_plugin.methods.batch import Floats
 from harness_plugin.methods.trajectory_features import FEATURES
 from harness_plugin.records import FORMAT, Evidence, Prediction
 from harness_plugin.settings import suggest
@@ -44,7 +45,16 @@ def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
             f"{path}, line {max(number, 1)}: this is not UTF-8 text. {_SHAPE} Save it as UTF-8."
         ) from None
     except ValueError as error:
-        raise SecondlookError(f"{path}, line {number}: {error}") from None
+        table = Path(path).suffix.lower() in (".csv", ".tsv") and number == 1
+        hint = " Export to a .jsonl file instead: a table has no evidence." if table else ""
+        raise SecondlookError(f"{path}, line {number}: {error}{hint}") from None
+
+
+def rereadable(path: str | PathLike[str]) -> Path:
+    """Refuse a pipe, which would look empty on a second reading."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise SecondlookError(f"{path} is read more than once, so it must be an ordinary file.")
+    return Path(path)
 
 
 def write_predictions(path: str | PathLike[str], predictions: Iterable[Prediction]) -> int:
@@ -120,18 +130,18 @@ def _check_labels(prediction: Prediction) -> None:
 
 
 def _check_evidence(evidence: Evidence, labels: int) -> None:
-    votes = evidence.votes
-    shapes = {
-        "loglikelihoods": (evidence.loglikelihoods, (labels,)),
-        "votes.probs": (votes and votes.probs, (len(votes.tokens) if votes else 0,)),
-        "votes.cosines": (votes and votes.cosines, (len(votes.tokens) if votes else 0, labels)),
-    }
+    shapes: dict[str, tuple[Floats, tuple[int, ...]]] = {}
+    if evidence.loglikelihoods is not None:
+        shapes["loglikelihoods"] = (evidence.loglikelihoods, (labels,))
+    if votes := evidence.votes:
+        shapes["votes.probs"] = (votes.probs, (len(votes.tokens),))
+        shapes["votes.cosines"] = (votes.cosines, (len(votes.tokens), labels))
     if evidence.features is not None:
         shapes["features"] = (evidence.features, (*evidence.features.shape[:1], len(FEATURES)))
     if evidence.hidden is not None:
         shapes["hidden"] = (evidence.hidden, (evidence.hidden.size,))
     for name, (array, expected) in shapes.items():
-        if array is not None and (array.shape != expected or not array.ndim):
+        if array.shape != expected:
             raise ValueError(
                 f"evidence.{name} has the shape {array.shape}, not {expected}. If 'labels' was "
                 "edited, score the text again."

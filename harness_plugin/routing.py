@@ -38,9 +38,9 @@ def forced_review(prediction: Prediction, method: str | None) -> str | None:
         return NO_ANSWER
     if prediction.label in (prediction.always_review or ()):
         return ALWAYS_REVIEW
-    if method is not None and prediction.method != method:
-        return NOT_COMPARABLE
-    return None
+    # Where no method routes, the lines are another classifier's and have no evidence.
+    answered_by = prediction.method if prediction.evidence else None
+    return None if answered_by == method else NOT_COMPARABLE
 
 
 class Ranking:

@@ -101,6 +101,10 @@ class Method(Parameters):
         """Whether evidence with these fields is enough to answer from."""
         return self.applies(fields)
 
+    def per_label(self) -> list[list[float]]:
+        """The parameters that must have one entry for each label."""
+        return []
+
     def answer(self, batch: Batch) -> Answers:
         raise NotImplementedError
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Batch:
     def where(self, keep: Bools) -> "Batch":
         if keep.all():
             return self
-        return Batch([self.predictions[row] for row in np.flatnonzero(keep)], self.classes)
+        return Batch(list(compress(self.predictions, keep)), self.classes)
 
     @cached_property
     def columns(self) -> list[Ints]:

@@ -14,7 +14,8 @@ import numpy as np
 from pydantic import model_validator
 
 from harness_plugin.methods.base import FOLDS, Parameters, Training, check_shape
-from harness_plugin.methods.batch import Batch, Bools, Floats, log_softmax
+from harness_plugin.methods.batch import Batch, Floats, log_softmax
+from harness_plugin.methods.multinomial import Multinomial, Solution
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.records import Single
 
@@ -77,102 +78,38 @@ class Correction(Parameters):
 
 
 @dataclass(frozen=True)
-class _Problem:
-    """A multinomial regression with two kinds of input."""
-
-    signals: Floats
-    """(signals, documents, width): one weight each, for all labels."""
-    inputs: Floats
-    """(documents, inputs): one weight for each label."""
-    signal_penalty: Floats
-    input_penalty: Floats
-    absent: Floats
-    """(documents, width): −inf where a label is not offered, else 0."""
-    target: Floats
-
-    def log_probs(self, weights: Floats, matrix: Floats) -> Floats:
-        scores = np.tensordot(weights, self.signals, 1) + self.inputs @ matrix
-        return log_softmax(scores + self.absent)
-
-    def rows(self, keep: Bools) -> "_Problem":
-        return replace(
-            self,
-            signals=np.ascontiguousarray(self.signals[:, keep]),
-            inputs=self.inputs[keep],
-            absent=self.absent[keep],
-            target=self.target[keep],
-        )
-
-    def solve(self, document_weights: Floats, start: "_Solution | None") -> "_Solution":
-        from scipy.optimize import minimize
-
-        count, width = len(self.signals), self.target.shape[1]
-        weight = document_weights.astype(np.float32)[:, None]
-        penalty = np.concatenate([self.signal_penalty, np.repeat(self.input_penalty, width)])
-        # Dividing by the root of the expected curvature makes L-BFGS need far fewer steps.
-        share = (weight * self.target).sum(axis=0) / weight.sum()
-        by_input = np.outer((weight * self.inputs**2).sum(axis=0), share * (1 - share))
-        by_signal = (weight * self.signals**2).sum(axis=(1, 2)) / width / 2
-        unit = 1 / np.sqrt(np.concatenate([by_signal, by_input.ravel()]) + penalty)
-
-        def unpack(scaled: Floats) -> _Solution:
-            values = (scaled * unit).astype(np.float32)
-            return values[:count], values[count:].reshape(-1, width)
-
-        def objective(scaled: Floats) -> tuple[float, Floats]:
-            log_probs = self.log_probs(*unpack(scaled))
-            error = weight * (np.exp(log_probs) - self.target)
-            gradient = np.concatenate(
-                [np.tensordot(self.signals, error, 2), (self.inputs.T @ error).ravel()]
-            )
-            values = scaled * unit
-            loss = document_weights @ _cross_entropy(log_probs, self.target)
-            return loss + penalty @ values**2 / 2, (gradient + penalty * values) * unit
-
-        first = np.zeros(len(unit))
-        if start is not None:
-            first[: len(start[0])] = start[0]
-            first[count : count + start[1].size] = start[1].ravel()
-        options = {"maxiter": 60, "maxcor": 6, "ftol": 1e-5, "gtol": 0.02}
-        return unpack(
-            minimize(objective, first / unit, jac=True, method="L-BFGS-B", options=options).x
-        )
-
-
-_Solution = tuple[Floats, Floats]
-
-
-def _cross_entropy(log_probs: Floats, target: Floats) -> Floats:
-    return -(target * np.maximum(log_probs, -1e4)).sum(axis=1)
+class _Tried:
+    loss: float
+    problem: Multinomial
+    finish: Callable[[Solution], Correction]
+    solution: Solution
+    held_out: Floats
 
 
 def fit_correction(training: Training, votes: bool, hidden: bool) -> tuple[Correction, Floats]:
     """The correction, and each document's probabilities from one that did not see it."""
-    best: tuple[float, _Problem, Callable[[_Solution], Correction], _Solution, Floats] | None = None
-    starts: list[_Solution | None] = [None] * FOLDS
-    previous = np.inf
+    tried: list[_Tried] = []
+    solutions: dict[int, Solution] = {}
     for problem, finish in _candidates(training, votes, hidden):
-        held_out = np.empty(problem.target.shape)
+        held_out = np.empty(problem.target.shape, np.float32)
         for fold in range(FOLDS):
-            unseen = training.folds == fold
-            solution = problem.rows(~unseen).solve(training.weights[~unseen], starts[fold])
-            held_out[unseen] = problem.rows(unseen).log_probs(*solution)
-            starts[fold] = solution
-        loss = float(training.weights @ _cross_entropy(held_out, problem.target))
-        # A larger model must gain a little more than chance would give it.
-        if best is None or loss < best[0] - 1:
-            best = loss, problem, finish, solution, held_out
-        if problem.inputs.shape[1] > 1 and loss > previous:
-            break  # A weaker penalty would only overfit more.
-        previous = loss
-    assert best is not None
-    _, problem, finish, solution, held_out = best
-    return finish(problem.solve(training.weights, solution)), np.exp(held_out)
+            seen = training.folds != fold
+            solutions[fold] = problem.rows(seen).solve(training.weights[seen], solutions.get(fold))
+            held_out[~seen] = problem.rows(~seen).log_probs(solutions[fold])
+        loss = float(training.weights @ problem.cross_entropy(held_out))
+        if problem.inputs.shape[1] > 1 and loss > tried[-1].loss:
+            break  # A weaker penalty on the head would only overfit more.
+        tried.append(_Tried(loss, problem, finish, solutions[0], held_out))
+    # A freer model must gain a little more than chance would give it.
+    least = min(x.loss for x in tried)
+    best = next(x for x in tried if x.loss <= least + 1)
+    solution = best.problem.solve(training.weights, best.solution)
+    return best.finish(solution), np.exp(best.held_out, dtype=np.float64)
 
 
 def _candidates(
     training: Training, votes: bool, hidden: bool
-) -> Iterator[tuple[_Problem, Callable[[_Solution], Correction]]]:
+) -> Iterator[tuple[Multinomial, Callable[[Solution], Correction]]]:
     """From the simplest model to the freest, each with what turns its solution into parameters."""
     batch, shared = training.batch, training.batch.classes is not None
     names: list[Signal] = ["loglikelihood"]
@@ -188,9 +125,10 @@ def _candidates(
     signals = np.array(tables, np.float32)
     signals -= signals.sum(axis=2, keepdims=True) / batch.offered.sum(axis=1, keepdims=True)
     signals *= batch.offered
-    projection, origin = np.zeros((0, 0)), np.zeros(0)
+    projection: Floats
+    origin: Floats
 
-    def finish(solution: _Solution) -> Correction:
+    def finish(solution: Solution) -> Correction:
         weights, matrix = solution
         by_name = dict(zip(names, weights.tolist(), strict=False))
         if means is None or not len(matrix):
@@ -201,7 +139,7 @@ def _candidates(
         head = (projection @ matrix[1:]).astype(np.float32)
         return Correction(weights=by_name, bias=(bias - origin @ head).tolist(), head=head)
 
-    problem = _Problem(
+    problem = Multinomial(
         signals=signals[:1],
         inputs=np.zeros((len(batch), 0), np.float32),
         signal_penalty=np.array([_SIGNAL_PENALTY]),

@@ -26,5 +26,8 @@ class Debiased(Method):
             raise LeftOut(f"a mean distribution needs {needed} documents, not {documents}")
         return cls(means=[max(mean, 1e-18) for mean in pool.label_means()])
 
+    def per_label(self) -> list[list[float]]:
+        return [self.means]
+
     def answer(self, batch: Batch) -> Answers:
         return Answers.likeliest(np.exp(log_softmax(batch.log_probs - np.log(self.means))))

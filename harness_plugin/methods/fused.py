@@ -74,6 +74,9 @@ class Fused(Method):
             by_label=weights[len(signals) :].tolist() or None,
         )
 
+    def per_label(self) -> list[list[float]]:
+        return [values for values in (self.correction.bias, self.by_label) if values]
+
     def answer(self, batch: Batch) -> Answers:
         probs = self.correction.probs(batch)
         choice = probs.argmax(axis=1)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class LabelLists:
     """Finds whether documents share their labels, though some may offer fewer than others."""
 
     _widest: tuple[str, ...] = ()
-    _union: set[str] = field(default_factory=set)
+    union: set[str] = field(default_factory=set)
     _repeated: bool = False
     ragged: bool = False
     """Whether any two lists differ."""
@@ -31,13 +31,13 @@ class LabelLists:
         self.ragged = bool(self._widest)
         self._repeated |= len(set(listed)) < len(listed)
         self._widest = min(self._widest, listed, key=lambda x: (-len(x), x))
-        if len(self._union) < 10_000:  # By then the labels are known to differ by question.
-            self._union.update(listed)
+        if len(self.union) < 10_000:  # By then the labels are known to differ by question.
+            self.union.update(listed)
 
     @property
     def classes(self) -> tuple[str, ...] | None:
         """The shared labels, or None where they differ by question."""
-        return None if self._repeated or len(self._union) > len(self._widest) else self._widest
+        return None if self._repeated or len(self.union) > len(self._widest) else self._widest
 
 
 @dataclass
@@ -70,7 +70,8 @@ class Pool:
         return [mean / sum(means) for mean in means]
 
     def add(self, prediction: Prediction, weight: float = 1) -> None:
-        self._check_source(prediction)
+        check_source(self.sources[prediction.task], prediction)
+        self.sources[prediction.task] = self.sources[prediction.task] or prediction.source
         self.documents += 1
         self.labels.add(prediction.labels)
         evidence = prediction.evidence
@@ -87,14 +88,8 @@ class Pool:
                     f"In {self.name}, evidence.{name} of {prediction.id!r} has another shape than "
                     "in the other predictions. Use predictions of one model only."
                 )
-        if evidence.loglikelihoods is not None and self.labels.classes:
-            probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
-            even = int(weight * _UNIT / len(probs))
-            for label, mass in zip(
-                prediction.labels, (probs * weight * _UNIT).tolist(), strict=True
-            ):
-                self._mass[label] += int(mass)
-                self._even_mass[label] += even
+        if self.labels.classes:
+            self._add_mass(prediction, weight)
 
     def absorb(self, other: "Pool") -> None:
         """Take in another subtask of the same group."""
@@ -107,15 +102,30 @@ class Pool:
         self._mass += other._mass
         self._even_mass += other._even_mass
 
-    def _check_source(self, prediction: Prediction) -> None:
-        known, source = self.sources[prediction.task], prediction.source
-        if known is None:
-            self.sources[prediction.task] = source
-        elif source is not None and (change := difference(known, source)):
-            raise SecondlookError(
-                f"The predictions of {prediction.task} come from two different runs: {change} "
-                f"(at id {prediction.id!r}). Use one run's predictions at a time."
-            )
+    def without(self, weighted: Iterable[tuple[Prediction, float]]) -> "Pool":
+        """A copy whose mean label distribution has not seen these documents."""
+        rest = replace(self, _mass=self._mass.copy(), _even_mass=self._even_mass.copy())
+        for prediction, weight in weighted:
+            rest._add_mass(prediction, -weight)
+        return rest
+
+    def _add_mass(self, prediction: Prediction, weight: float) -> None:
+        evidence = prediction.evidence
+        if not evidence or evidence.failure or evidence.loglikelihoods is None:
+            return
+        probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
+        even = int(weight * _UNIT / len(probs))
+        for label, mass in zip(prediction.labels, (probs * weight * _UNIT).tolist(), strict=True):
+            self._mass[label] += int(mass)
+            self._even_mass[label] += even
+
+
+def check_source(known: Source | None, prediction: Prediction) -> None:
+    if known and prediction.source and (change := difference(known, prediction.source)):
+        raise SecondlookError(
+            f"The predictions of {prediction.task} were not all made alike: some have {change} "
+            f"(see id {prediction.id!r}). Use those of one model, prompt and settings at a time."
+        )
 
 
 def difference(first: Source, second: Source) -> str | None:

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from harness_plugin.methods import logistic
 from harness_plugin.methods.base import FOLDS, Answers, Method, Training, check_shape
-from harness_plugin.methods.batch import Batch, Floats
+from harness_plugin.methods.batch import Batch, Bools, Floats
 from harness_plugin.methods.trajectory_features import FEATURES
 from harness_plugin.records import Single
 
@@ -109,7 +109,7 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
     return probe, score
 
 
-def _balance(weights: Floats, wrong: Floats) -> Floats:
+def _balance(weights: Floats, wrong: Bools) -> Floats:
     """Scale each column so that right and wrong answers both weigh ½."""
     totals = np.where(wrong[:, None], wrong @ weights, ~wrong @ weights)
     return weights / np.maximum(2 * totals, 1e-9)

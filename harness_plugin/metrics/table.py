@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from harness_plugin.methods.batch import Batch, Floats, first_answer
+from harness_plugin.methods.batch import Batch, Bools, Floats, first_answer
 from harness_plugin.methods.pool import LabelLists
 from harness_plugin.methods.table import TABLE
 from harness_plugin.metrics import formulas
@@ -93,7 +93,7 @@ def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
         )
         > 0
     )
-    right = (chosen & batch.gold).any(axis=1)
+    right = (chosen & batch.gold).sum(axis=1) > 0
     yield "acc", partial(formulas.mean, right)
     yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER
 
@@ -106,7 +106,7 @@ def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
         yield metric, _over(answered, statistic)
 
 
-def _of_answers(batch: Batch, answers: list[Answer], right: Floats, extra: bool) -> Entries:
+def _of_answers(batch: Batch, answers: list[Answer], right: Bools, extra: bool) -> Entries:
     confidence = np.array([answer.confidence for answer in answers])
     yield "ece", partial(formulas.ece, confidence, right)
     yield "brier", partial(formulas.brier, confidence, right)
@@ -164,7 +164,7 @@ def _second(prediction: Prediction, answer: Answer) -> float:
     return answer.confidence if answer.label == prediction.labels[-1] else 1 - answer.confidence
 
 
-def _over(rows: Floats, statistic: Statistic | str) -> Statistic | str:
+def _over(rows: Bools, statistic: Statistic | str) -> Statistic | str:
     if isinstance(statistic, str) or rows.all():
         return statistic
     return lambda weights: statistic(weights[..., rows])

@@ -1,0 +1,164 @@
+"""What `secondlook fit` does for one pool: fit, measure on held-out labels, find a threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from harness_plugin.answering import fill
+from harness_plugin.calibrator import Fit, Guarantee
+from harness_plugin.fitting import cross_fitting, guarantee
+from harness_plugin.fitting.cross_fitting import Fitted
+from harness_plugin.fitting.gathering import Label
+from harness_plugin.fitting.sampling import capped
+from harness_plugin.methods.base import LeftOut, Method, Training
+from harness_plugin.methods.batch import Batch, draw
+from harness_plugin.methods.pool import Pool
+from harness_plugin.methods.table import TABLE
+from harness_plugin.metrics import Figures, figures
+from harness_plugin.routing import forced_review, routing_method
+
+
+@dataclass(frozen=True)
+class Goal:
+    max_error: float | None = None
+    confidence: float = 0.95
+    calidist_scale: Literal["robust", "minmax"] = "robust"
+
+
+@dataclass(frozen=True)
+class Learned:
+    fit: Fit
+    before: Figures
+    """Of the method that routes without labels."""
+    after: Figures | None
+    """Of the one that routes now, each label scored by a fit that did not see it. None where
+    there were too few labels to learn from."""
+    accepted: float | None = None
+    """The share that the threshold accepts, audits aside."""
+    more_labels: int | None = None
+    """Where no threshold was found, about how many more uniform labels could give one."""
+
+
+@dataclass
+class _Attempt:
+    pool: Pool
+    fitted: Fitted
+    training: Training | None
+    route_by: str | None
+
+
+def learn(pool: Pool, labels: Sequence[Label], goal: Goal) -> Learned:
+    """The labels' predictions are overwritten with held-out answers."""
+    unfitted = cross_fitting.prepare(pool, TABLE).methods
+    _answer(labels, pool, unfitted, routing_method(unfitted, pool.route_by))
+    before = _figures(labels)
+    if goal.max_error is None:
+        return _without_threshold(pool, labels, goal, before)
+
+    share = _share_reserved(labels)
+    is_reserved = [
+        x.uniform and draw("reserved", x.prediction.task, x.prediction.id) < share for x in labels
+    ]
+    reserved = [x for x, held in zip(labels, is_reserved, strict=True) if held]
+    rest = [x for x, held in zip(labels, is_reserved, strict=True) if not held]
+    attempt = _fit(pool.without((x.prediction, x.surveyed) for x in reserved), rest, goal)
+    _answer_held_out(attempt, rest)
+    _answer(reserved, pool, attempt.fitted.methods, attempt.route_by)
+
+    weights = [x.weight / (1 - share) if x.uniform else x.weight for x in rest]
+    planning = _outcomes(rest, weights, attempt.route_by)
+    test = _outcomes(reserved, [1] * len(reserved), attempt.route_by)
+    if found := guarantee.find_threshold(planning, test, goal.max_error, goal.confidence):
+        after = _after(attempt, labels)
+        return Learned(_stored(attempt, found), before, after, found.accepted / found.tested)
+
+    needed = guarantee.labels_needed(planning, test, goal.max_error, goal.confidence)
+    more = None if needed is None else round((needed - len(reserved)) / share)
+    # With no promise to keep, the reserved labels are better spent on the fit.
+    return replace(_without_threshold(pool, labels, goal, before), more_labels=more)
+
+
+def _without_threshold(pool: Pool, labels: Sequence[Label], goal: Goal, before: Figures) -> Learned:
+    attempt = _fit(pool, labels, goal)
+    _answer_held_out(attempt, labels)
+    return Learned(_stored(attempt), before, _after(attempt, labels))
+
+
+def _share_reserved(labels: Sequence[Label]) -> float:
+    """Of the uniform labels. It depends on their number only, never on what they say."""
+    uniform = sum(label.uniform for label in labels)
+    return 0.5 if uniform > len(labels) / 2 else 0.75
+
+
+def _fit(pool: Pool, labels: Sequence[Label], goal: Goal) -> _Attempt:
+    fitted = cross_fitting.prepare(pool, TABLE)
+    names = [name for name in TABLE if name not in fitted.left_out]
+    usable = [label for label in labels if cross_fitting.can_teach(label.prediction)]
+    weights = capped(np.array([label.weight for label in usable], np.float64))
+    training = None
+    try:
+        predictions = [label.prediction for label in usable]
+        training = cross_fitting.training_set(pool, predictions, weights, goal.calidist_scale)
+        learned = cross_fitting.fit_methods(training, names)
+    except LeftOut as reason:
+        learned = Fitted(left_out={x: str(reason) for x in names if x not in fitted.methods})
+    fitted = Fitted(fitted.methods | learned.methods, learned.left_out | fitted.left_out)
+    fitted.methods = {name: fitted.methods[name] for name in TABLE if name in fitted.methods}
+    fitted.left_out = {x: why for x, why in fitted.left_out.items() if x not in fitted.methods}
+    return _Attempt(pool, fitted, training, routing_method(fitted.methods, pool.route_by))
+
+
+def _answer_held_out(attempt: _Attempt, labels: Sequence[Label]) -> None:
+    pool, route_by = attempt.pool, attempt.route_by
+    if attempt.training is None or route_by is None:
+        _answer(labels, pool, attempt.fitted.methods, route_by)
+        return
+    for fold, fitted in enumerate(cross_fitting.cross_fit(attempt.training, [route_by])):
+        unseen = [x for x in labels if cross_fitting.fold_of(x.prediction) == fold]
+        _answer(unseen, pool, fitted.methods, route_by)
+
+
+def _answer(
+    labels: Sequence[Label], pool: Pool, methods: dict[str, Method], route_by: str | None
+) -> None:
+    if labels:
+        batch = Batch([label.prediction for label in labels], pool.labels.classes)
+        fill(batch, {name: x for name, x in methods.items() if name == route_by}, route_by)
+
+
+def _figures(labels: Sequence[Label]) -> Figures:
+    return figures([x.prediction for x in labels], weights=[x.weight for x in labels])
+
+
+def _after(attempt: _Attempt, labels: Sequence[Label]) -> Figures | None:
+    return _figures(labels) if attempt.training else None
+
+
+def _outcomes(
+    labels: Sequence[Label], weights: Sequence[float], route_by: str | None
+) -> guarantee.Outcomes:
+    predictions = [label.prediction for label in labels]
+    return guarantee.Outcomes(
+        confidence=np.array(
+            [-1 if forced_review(p, route_by) else p.confidence for p in predictions]
+        ),
+        wrong=np.array([p.label not in (p.gold or ()) for p in predictions], bool),
+        weights=np.array(weights, np.float64),
+    )
+
+
+def _stored(attempt: _Attempt, found: Guarantee | None = None) -> Fit:
+    pool, classes = attempt.pool, attempt.pool.labels.classes
+    return Fit(
+        sources=pool.sources,
+        group=pool.group,
+        labels=list(classes) if classes else None,
+        ragged=pool.labels.ragged,
+        labelled=len(attempt.training.batch) if attempt.training else 0,
+        route_by=attempt.route_by,
+        guarantee=found,
+        left_out=attempt.fitted.left_out,
+        methods=attempt.fitted.methods,
+    )
