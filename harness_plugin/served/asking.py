@@ -16,13 +16,14 @@ from harness_plugin.served.likelihoods import Likelihoods, read_likelihoods
 from harness_plugin.served.plan import Plan
 from harness_plugin.served.probe import THINKING_TOKENS, Support, check_alive
 from harness_plugin.served.replies import Choice, Position, Reply
-from harness_plugin.served.server import Server, TooLong, Unanswered, excerpt
+from harness_plugin.served.server import Flawed, Server, TooLong, Unanswered, excerpt
 from harness_plugin.served.spelling import Spelling
 from harness_plugin.served.voting import Voting
 from harness_plugin.settings import SAMPLING_METHODS
 
 UNREADABLE = -1
 """In `Evidence.samples`, a reply that named no label."""
+NO_LABEL = "the top tokens gave the labels too little probability"
 _LABEL_TOKENS = 8
 _LEAD_IN_TOKENS = 8
 _JSON_TOKENS = 48
@@ -47,7 +48,9 @@ class Asker:
                 continue
             evidence.shortened = current is not question or None
             return evidence
-        return Evidence(failure="the prompt does not fit the context, even without its text")
+        return Evidence(
+            failure="the prompt and max_tokens do not fit the context, even without the text"
+        )
 
     def _gather(self, original: Question) -> Evidence:
         question = prompts.pose(original, self.support.options.choices)
@@ -70,6 +73,12 @@ class Asker:
             return Evidence(failure=str(fault))
 
         # From here on the document has an answer, and a fault costs only one method.
+        # Samples come first, while the server's prompt cache still holds the same prompt.
+        if self.plan.samples and not evidence.samples:
+            try:
+                evidence.samples = self._samples(question)
+            except Unanswered as fault:
+                missing |= dict.fromkeys(SAMPLING_METHODS, fault.cause)
         if self.plan.stated and not evidence.stated:
             try:
                 evidence.stated = self._stated(question, "verbalized")
@@ -80,11 +89,6 @@ class Asker:
                 evidence.distracted = self._distracted(question, evidence)
             except Unanswered as fault:
                 missing["calidist"] = fault.cause
-        if self.plan.samples and not evidence.samples:
-            try:
-                evidence.samples = self._samples(question)
-            except Unanswered as fault:
-                missing |= dict.fromkeys(SAMPLING_METHODS, fault.cause)
         evidence.missing = missing or None
         return evidence
 
@@ -108,8 +112,12 @@ class Asker:
             raise Unanswered("the model thought before it answered", "set logprobs=off")
         spelling = Spelling(question.continuations, exact=exact)
         found = read_likelihoods(spelling, first.positions, follow, self.plan.follow_ups)
-        if found is None:
-            raise Unanswered("no label was among the top tokens", _began(first))
+        mass = found.probs.sum() if found else 0
+        # Labels are among a refusal's top tokens too, and rescaled they would look confident.
+        if mass < 0.5 and spoken.is_excuse(first.text):
+            raise Unanswered("the model refused", _began(first))
+        if found is None or mass < self.support.options.min_label_mass:
+            raise Unanswered(NO_LABEL, _began(first))
         return found
 
     def _stated(self, question: Question, purpose: str) -> Stated:
@@ -160,7 +168,12 @@ class Asker:
                 fields["seed"] = seed + len(samples)
             if (count := min(left, self.support.choices_per_request)) > 1:
                 fields["n"] = count
-            drawn = self._complete(question.prompt, tokens, "sampling", turn=len(samples), **fields)
+            try:
+                drawn = self._complete(
+                    question.prompt, tokens, "sampling", "", len(samples), **fields
+                )
+            except Flawed:
+                drawn = [Choice(text="")] * count
             for choice in drawn[:left]:
                 answer = None if choice.refused else spoken.read_answer(choice.text, spelling)
                 samples.append(UNREADABLE if answer is None else answer)
@@ -175,7 +188,7 @@ class Asker:
         """`turn` keeps apart, in the cache, requests that are alike and should differ by chance."""
         tokens = self.support.options.max_tokens or tokens + THINKING_TOKENS * self.support.thinks
         body = self.support.body(prompt, tokens, begun, **fields)
-        check = None if purpose == "sampling" else partial(_flaw, logprobs="logprobs" in fields)
+        check = partial(_flaw, begun=begun, logprobs="logprobs" in fields)
         try:
             return self.server.complete(body, purpose, check, [self.support.identity, turn]).choices
         except Unanswered:
@@ -192,12 +205,14 @@ def _ranking(question: Question, evidence: Evidence) -> list[int]:
     return sorted(labels, key=lambda label: label != own)
 
 
-def _flaw(reply: Reply, *, logprobs: bool) -> str | None:
+def _flaw(reply: Reply, *, begun: str, logprobs: bool) -> str | None:
     """A refusal, or thinking that ran out of tokens, is the model's last word; these are not."""
     choice = reply.choices[0]
     if choice.refused or choice.thought or (logprobs and choice.has_logprobs):
         return None
-    if not choice.text.strip():
+    if begun and choice.text in ("", begun):
+        return None  # the model had nothing to add, and some servers list no end token
+    if not any(choice.text.strip() for choice in reply.choices):
         return "the reply was empty"
     return "log-probabilities were missing" if logprobs else None
 

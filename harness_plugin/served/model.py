@@ -16,12 +16,13 @@ import numpy as np
 from harness_plugin.errors import SecondlookError
 from harness_plugin.hints import Hints
 from harness_plugin.label_set import fingerprint
-from harness_plugin.questions import Question
+from harness_plugin.questions import Question, Scored
 from harness_plugin.records import Evidence, Source
-from harness_plugin.served.asking import Asker
+from harness_plugin.served.asking import NO_LABEL, Asker
 from harness_plugin.served.options import ServerOptions
 from harness_plugin.served.plan import make_plan
-from harness_plugin.served.prompts import pose
+from harness_plugin.served.prompts import is_lettered, pose
+from harness_plugin.served.responses import responses
 from harness_plugin.served.server import Server, Stopped
 from harness_plugin.served.usage import Usage
 from harness_plugin.served.voting import Voting
@@ -74,6 +75,7 @@ class ServedModel:
         if self._plan.logprobs:
             identity["top_logprobs"] = self._support.top_logprobs
             identity["spelling"] = options.spelling
+            identity["min_label_mass"] = options.min_label_mass
             identity["follow_ups"] = self._plan.follow_ups
         if self._asker.voting:
             identity["embeddings"] = str(options.embeddings)
@@ -114,14 +116,20 @@ class ServedModel:
                     self._count(evidence)
                     yield index, evidence.model_copy()
 
+    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        """Like `answer`, with what lm-eval needs beside the evidence."""
+        for index, evidence in self.answer(questions):
+            question = questions[index]
+            lettered = is_lettered(question, pose(question, self._options.choices))
+            yield index, Scored(evidence, responses(evidence, len(question.labels), lettered))
+
     def _ask_all(self, waiting: Iterator[Question]) -> Iterator[tuple[Question, Evidence]]:
         """One thread asks all of a document's requests in turn, which suits a server's prompt
         cache. After an error, requests on their way may finish, and are kept."""
-        width, stopping = self._options.num_concurrent, self._server.stopping
+        width, stopping = self._options.num_concurrent, threading.Event()
         running: dict[Future[Evidence], Question] = {}
         errors: list[BaseException] = []
-        stopping.clear()
-        with ThreadPoolExecutor(width, thread_name_prefix="secondlook") as pool:
+        with ThreadPoolExecutor(width, "secondlook", self._server.stop_on, (stopping,)) as pool:
             try:
                 while True:
                     for question in islice(waiting, 0 if errors else 2 * width - len(running)):
@@ -163,7 +171,7 @@ class ServedModel:
         self._answered += 1
         if evidence.loglikelihoods is not None:
             self._little_mass += bool(np.exp(evidence.loglikelihoods).sum() < _LITTLE_MASS)
-        elif (evidence.failure or "").startswith("no label was"):
+        elif (evidence.failure or "").startswith(NO_LABEL):
             self._little_mass += 1
 
     def _forecast(self, documents: int, example: Question) -> str:

@@ -31,6 +31,7 @@ class ServerOptions(BaseModel):
     )
     spelling: Literal["loose", "exact"] = Field("loose", description="loose or exact")
     follow_ups: int = Field(4, ge=0, description="a whole number, 0 or more")
+    min_label_mass: float = Field(0.01, ge=0, le=1, description="a share from 0 to 1")
     embeddings: str | None = Field(None, description="a model's name on the hub, or its folder")
     samples: int = Field(15, ge=2, le=1000, description="a whole number from 2 to 1000")
     sample_temperature: float = Field(1.0, gt=0, le=2, description="above 0 and at most 2")

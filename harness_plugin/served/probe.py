@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness_plugin.errors import SecondlookError
+from harness_plugin.served.cache import ReplyCache, request_key
 from harness_plugin.served.options import ServerOptions
 from harness_plugin.served.replies import Choice, Reply, encodable
-from harness_plugin.served.server import Flawed, Server, TooLong, Unanswered
+from harness_plugin.served.server import Check, Flawed, Server, TooLong, Unanswered
 from harness_plugin.served.spoken import response_format
 from harness_plugin.settings import suggest
 
@@ -15,6 +16,8 @@ THINKING_TOKENS = 4096
 # Open-ended, so that a real distribution has several likely first tokens.
 _PROMPT = "Name three animals."
 _PROBE_TOKENS = 3
+# Batching and rounding move a server's probabilities a little from one request to the next.
+_ALIKE = 0.8
 _LIMITS = [
     ("max_tokens", 1),
     ("max_completion_tokens", 1),
@@ -109,7 +112,7 @@ def check_alive(server: Server, support: Support) -> None:
     """Tell one bad document from a server that is gone, which would send all to review."""
     body = support.body(_PROMPT, _PROBE_TOKENS, **support.logprob_fields())
     try:
-        server.complete(body, "probe", _lacks_logprobs if support.top_logprobs else None)
+        _send(server, body, _lacks_logprobs if support.top_logprobs else None)
     except Unanswered as fault:
         raise SecondlookError(
             f"{support.options.base_url} has stopped answering: {fault}. Check the server."
@@ -125,9 +128,7 @@ def _reach(server: Server, support: Support, names: list[str]) -> Reply:
     faults = []
     for support.limit_field, support.least_tokens in _LIMITS:
         try:
-            return server.complete(support.body(_PROMPT, _PROBE_TOKENS), "probe")
-        except TooLong:
-            faults.append(Unanswered("even a short prompt is too long for its context"))
+            return _send(server, support.body(_PROMPT, _PROBE_TOKENS))
         except Unanswered as fault:
             faults.append(fault)
             if fault.status not in (400, 422):
@@ -145,7 +146,7 @@ def _probe_logprobs(server: Server, support: Support) -> None:
     for count in (wanted, *(fewer for fewer in (20, 10, 5) if fewer < wanted)):
         body = support.body(_PROMPT, _PROBE_TOKENS, logprobs=True, top_logprobs=count)
         try:
-            first = server.complete(body, "probe", _lacks_logprobs).choices[0]
+            reply = _send(server, body, _lacks_logprobs)
         except Unanswered as fault:
             _raise_outage(fault, support)
             if isinstance(fault, Flawed):
@@ -153,8 +154,23 @@ def _probe_logprobs(server: Server, support: Support) -> None:
             continue
         support.top_logprobs = count
         if support.options.follow_ups:
-            support.continues = _probe_continuing(server, support, first)
+            support.continues = _probe_continuing(server, support, reply.choices[0])
+        if server.cache and (number := _weights_number(server.cache, support, body, reply)):
+            support.identity.append(number)
         return
+
+
+def _weights_number(cache: ReplyCache, support: Support, body: Any, reply: Reply) -> int:
+    """Other weights may be put behind a name. Count the distributions that it has given."""
+    number, top = 0, reply.choices[0].positions[0].top
+    while True:
+        key = request_key("weights", number, support.options.base_url, support.identity, body)
+        if (seen := cache.get(key)) is None:
+            cache.put(key, reply)
+            return number
+        if _overlap(top, seen.choices[0].positions[0].top) > _ALIKE:
+            return number
+        number += 1
 
 
 def _probe_continuing(server: Server, support: Support, first: Choice) -> dict[str, Any] | None:
@@ -167,7 +183,7 @@ def _probe_continuing(server: Server, support: Support, first: Choice) -> dict[s
         asked = {**fields, **support.logprob_fields(), "begun": start.token}
         if reply := _try(server, support, asked, tokens=1):
             positions = reply.choices[0].positions
-            return fields if positions and _overlap(positions[0].top, second.top) > 0.8 else None
+            return fields if positions and _overlap(positions[0].top, second.top) > _ALIKE else None
     return None
 
 
@@ -191,10 +207,17 @@ def _try(
     server: Server, support: Support, fields: Mapping[str, Any], tokens: int = _PROBE_TOKENS
 ) -> Reply | None:
     try:
-        return server.complete(support.body(_PROMPT, tokens, **fields), "probe")
+        return _send(server, support.body(_PROMPT, tokens, **fields))
     except Unanswered as fault:
         _raise_outage(fault, support)
         return None
+
+
+def _send(server: Server, body: Mapping[str, Any], check: Check | None = None) -> Reply:
+    try:
+        return server.complete(body, "probe", check)
+    except TooLong:
+        raise Unanswered("even a short prompt does not fit its context", status=400) from None
 
 
 def _raise_outage(fault: Unanswered, support: Support) -> None:

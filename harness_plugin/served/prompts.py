@@ -1,5 +1,6 @@
 """A question as one user's turn, in a form whose answer can be read from top tokens."""
 
+import math
 import re
 import string
 from dataclasses import replace
@@ -28,7 +29,7 @@ def pose(question: Question, choices: str) -> Question:
 
 
 def is_lettered(question: Question, posed: Question) -> bool:
-    return question.cue != posed.cue
+    return question.after != posed.after
 
 
 def stating_prompt(question: Question) -> str:
@@ -38,7 +39,11 @@ def stating_prompt(question: Question) -> str:
 
 
 def shorten(question: Question) -> Question | None:
-    """Cut a third out of the text's middle: in lm-eval's tasks its end holds the choices."""
+    """Cut a third off the few-shot examples, or out of the text's middle, whichever is longer.
+    The text's end stays, since in some of lm-eval's tasks it holds the question."""
+    if question.examples > len(question.text):
+        cut = math.ceil(question.examples / 3)
+        return replace(question, before=question.before[cut:], examples=question.examples - cut)
     if len(question.text) <= _SHORTEST_TEXT:
         return None
     third = len(question.text) // 3
@@ -80,4 +85,4 @@ def _letter(question: Question, answers: tuple[str, ...]) -> Question:
 
 def _meaningful(cue: str) -> str:
     """Drop a bare "Answer:" where other words follow it, but keep a cue that asks something."""
-    return "" if re.fullmatch(r"\s*(A|Answer( with the \w+ only)?):\s*", cue) else cue
+    return "" if re.fullmatch(r"\s*\w+( with the \w+ only)?:\s*", cue) else cue

@@ -61,7 +61,7 @@ class Server:
 
     def __init__(self, options: ServerOptions) -> None:
         self.usage = Usage()
-        self.stopping = threading.Event()
+        self._thread = threading.local()
         self._options = options
         self._key = options.key()
         path = cache_path(options.cache)
@@ -75,6 +75,10 @@ class Server:
             max_retries=0,
         )
         weakref.finalize(self, self._client.close)
+
+    def stop_on(self, event: threading.Event) -> None:
+        """Once `event` is set, the calling thread sends nothing more and waits no longer."""
+        self._thread.stopping = event
 
     def models(self) -> list[dict[str, Any]]:
         """The models that the server lists; none where it has no such page."""
@@ -164,11 +168,12 @@ class Server:
 
     def _wait(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while not self.stopping.is_set():
+        stopping = getattr(self._thread, "stopping", None) or threading.Event()
+        while not stopping.is_set():
             left = max(until, self._quiet_until) - time.monotonic()
             if left <= 0:
                 return
-            self.stopping.wait(left)
+            stopping.wait(left)
         raise Stopped
 
     def _judge(self, error: openai.APIStatusError) -> Unanswered:

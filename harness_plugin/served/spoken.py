@@ -17,6 +17,10 @@ _LEAD_IN = re.compile(
 _ALTERNATIVE = re.compile(r"[\s*_\"')]*(?:,|/|\||or\b|and\b)+\s*(?:or\b|and\b)?", re.IGNORECASE)
 _ANSWER_FIELD = re.compile(r"\banswer[\"'*_\s]*[:=]\s*(?=([^\n]*))", re.IGNORECASE)
 _CONFIDENCE_FIELD = re.compile(r"\bconfidence[\"'*_\s]*[:=][\"'*_\s]*([^\n\"'*}]*)", re.IGNORECASE)
+_EXCUSE = re.compile(
+    r"\s*(sorry|unfortunately|as an ai|i['’]m\b|i (am|can|cannot|won|will not|apologi[sz]e)\b)",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(
     r"(?P<number>[0-9]*[.,]?[0-9]+)\s*"
     r"(?:(?P<percent>%|percent)|(?:/|out of)\s*(?P<scale>[0-9]+))?"
@@ -47,6 +51,11 @@ def response_format(answers: Sequence[str]) -> dict[str, Any]:
         "type": "json_schema",
         "json_schema": {"name": "answer", "strict": True, "schema": schema},
     }
+
+
+def is_excuse(text: str) -> bool:
+    """Whether a reply opens as an English refusal does. Most servers do not mark one."""
+    return bool(_EXCUSE.match(text))
 
 
 def read_answer(text: str, spelling: Spelling) -> int | None:

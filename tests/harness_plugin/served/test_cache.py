@@ -7,6 +7,7 @@ import pytest
 from harness_plugin import SecondlookError
 from harness_plugin.served.cache import ReplyCache
 from harness_plugin.served.replies import Reply
+from tests.fake_server import ANIMALS
 
 
 @pytest.mark.parametrize("rejects", [[], ["n", "seed"]])
@@ -36,6 +37,16 @@ def test_replies_never_serve_another_model_or_other_settings(serve, load, ask):
     fake.names = ["newer-toy"]
     ask(load(fake, methods="softmax", model="alias"), "text")
     assert len(fake.asked) == 3
+
+
+def test_other_weights_behind_the_same_name_are_noticed(serve, load, ask, monkeypatch):
+    fake = serve()
+    requests = []
+    for cat in (0.5, 0.48, 0.05, 0.5):
+        monkeypatch.setitem(ANIMALS, "", {"Cat": cat, "Dog": 0.9 - cat})
+        ask(load(fake, methods="softmax"), "text")
+        requests.append(len(fake.asked))
+    assert requests == [1, 1, 2, 2]
 
 
 def test_the_cache_holds_no_text_and_can_be_off(serve, load, ask, tmp_path):

@@ -121,3 +121,33 @@ def test_abandoning_the_answers_stops_the_requests(serve, load):
 def test_no_model_library_is_imported():
     code = "import sys, harness_plugin.served.model; print({'torch', 'lm_eval'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("tree", "arguments", "failure"),
+    [
+        ({"": {"I": 0.9, "yes": 0.05, "no": 1e-4}, "I": {" cannot": 1}}, {}, "the model refused"),
+        ({"": {"Désolé": 0.99, "yes": 0.005}}, {}, "the top tokens gave the labels too little"),
+        ({"": {"Well": 0.99, "yes": 0.005}}, {"min_label_mass": 0}, None),
+    ],
+)
+def test_a_refusal_in_plain_words_is_not_rescaled_to_an_answer(
+    serve, load, ask, tree, arguments, failure
+):
+    [evidence] = ask(load(serve(lambda prompt: tree), **arguments), "text")
+    assert (evidence.loglikelihoods is None) == bool(failure)
+    assert (evidence.failure or "").startswith(failure or "")
+
+
+def test_one_call_that_ends_does_not_stop_another(serve, load, ask):
+    model = load(serve(), methods="softmax", num_concurrent=1)
+    longer = model.answer([YES_OR_NO.question(str(number)) for number in range(10)])
+    next(longer)
+    ask(model, "meanwhile")
+    assert len(list(longer)) == 9
+
+
+def test_an_empty_sample_is_asked_for_again(serve, load, ask):
+    fake = serve(lambda prompt: {"": {"no": 1.0}}, ignores=["n"])
+    fake.fault = lambda prompt, earlier: "empty" if earlier in (0, 2, 3, 4) else None
+    assert ask(load(fake, methods="fsd", samples=3), "text")[0].samples == [1, -1, 1]

@@ -3,7 +3,7 @@ import pytest
 from harness_plugin.hints import Hints
 from harness_plugin.label_set import LabelSet
 from harness_plugin.questions import Question
-from harness_plugin.served.prompts import pose, stating_prompt
+from harness_plugin.served.prompts import pose, shorten, stating_prompt
 from harness_plugin.settings import Settings
 
 
@@ -66,3 +66,15 @@ def test_special_tokens_in_a_users_text_are_broken_up():
     sent = pose(LabelSet(name="t", labels=["yes", "no"]).question(text), "auto").text
     assert not [token for token in tokens if token in sent]
     assert sent.replace("\u200b", "") == text and sent.endswith("<b>1 < 2</b>")
+
+
+def test_few_shot_examples_are_cut_before_a_shorter_text():
+    shots = "Example. " * 30
+    asked = Question(
+        f"{shots}Task: ", "the text " * 5, "", "\nAnswer:", (), (), examples=len(shots)
+    )
+    shorter = shorten(asked)
+    assert (shorter.before, shorter.text) == ("Example. " * 20 + "Task: ", asked.text)
+    while shorter:
+        asked, shorter = shorter, shorten(shorter)
+    assert asked.before.endswith("Task: ") and len(asked.prompt) < 60

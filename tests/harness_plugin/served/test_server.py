@@ -16,8 +16,8 @@ PASSING = [
     ((429, "Slow down.", {}), "the server answered 429"),
     ((500, "Oops.", {}), "the server answered 500"),
     ((503, "Loading.", {}), "the server answered 503"),
-    ("stall", "no reply within timeout=1 seconds"),
-    ("trickle", "no reply within timeout=1 seconds"),
+    ("stall", "no reply within timeout=2 seconds"),
+    ("trickle", "no reply within timeout=2 seconds"),
     ("cut", "the connection failed"),
     ("cut in the body", "the connection failed"),
     ("html", "the reply is not a chat completion"),
@@ -52,7 +52,7 @@ def assert_answered(evidence):
 @pytest.mark.parametrize(("fault", "cause"), PASSING, ids=str)
 def test_a_passing_fault_is_retried_and_counted(serve, load, ask, capsys, fault, cause):
     fake = serve(fault=on("unlucky", fault, times=1))
-    for evidence in ask(load(fake, methods="softmax", timeout=1), "fine", "unlucky"):
+    for evidence in ask(load(fake, methods="softmax", timeout=2), "fine", "unlucky"):
         assert_answered(evidence)
     assert f"retries because {cause}: 1" in capsys.readouterr().err
 
@@ -60,7 +60,7 @@ def test_a_passing_fault_is_retried_and_counted(serve, load, ask, capsys, fault,
 @pytest.mark.parametrize(("fault", "cause"), PASSING, ids=str)
 def test_a_lasting_fault_costs_one_document_until_a_rerun(serve, load, ask, capsys, fault, cause):
     fake = serve(fault=on("unlucky", fault))
-    model = load(fake, methods="softmax", timeout=1, max_retries=0)
+    model = load(fake, methods="softmax", timeout=2, max_retries=0)
     fine, unlucky = ask(model, "fine", "unlucky")
     assert_answered(fine)
     assert unlucky.failure.startswith(cause)
@@ -165,7 +165,7 @@ def test_a_text_is_shortened_until_it_fits(serve, load, ask):
     assert "word end\n" in last and last.endswith("\nAnswer:")
 
     fake.fault = on("Which", full)
-    assert "does not fit" in ask(load(fake), "word " * 100)[0].failure
+    assert "do not fit" in ask(load(fake), "word " * 100)[0].failure
 
 
 def test_the_key_is_sent_and_reaches_no_output(
