@@ -1,8 +1,15 @@
 """Predictions with made-up evidence, from a model whose behaviour is known."""
 
 import numpy as np
+from click.testing import CliRunner
 from scipy.special import softmax
 
+from harness_plugin.calibrator import Calibrator
+from harness_plugin.commands.fit import fit
+from harness_plugin.methods.base import Training
+from harness_plugin.methods.batch import Batch
+from harness_plugin.methods.pool import survey
+from harness_plugin.predictions_file import write_predictions
 from harness_plugin.records import Distracted, Evidence, Prediction, Source, Votes
 
 SOURCE = Source(model="toy", prompt="p1", settings={"top_k": 8})
@@ -61,3 +68,18 @@ def run(n, *, labels=4, seed=0, width=12, layers=3, top_k=8, sharpness=2.5, skil
         known = {"gold": [names[gold]]} | fields
         predictions.append(line(f"{seed}-{i}", names, evidence=evidence, **known))
     return predictions
+
+
+def training(predictions, *, weights=None, scale="robust"):
+    (pool,) = survey((p, 1) for p in predictions)
+    weights = np.ones(len(predictions)) if weights is None else np.array(weights, float)
+    return Training(Batch(predictions, pool.labels.classes), weights, pool, scale)
+
+
+def fitted(folder, predictions, *options):
+    """The calibrator that `secondlook fit` writes for these predictions."""
+    labelled, out = str(folder / "fitted.jsonl"), str(folder / "fitted.json")
+    write_predictions(labelled, predictions)
+    result = CliRunner().invoke(fit, [labelled, "--out", out, *options], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return Calibrator.load(out)

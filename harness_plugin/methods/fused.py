@@ -127,4 +127,9 @@ def _fit_confidence(
             scores[unseen] = x[unseen] @ fit(~unseen, strength)
         return float(training.weights @ logistic.log_loss(scores, right))
 
-    return fit(np.ones(len(x), bool), min(_PENALTIES, key=held_out_loss))
+    coefficients = fit(np.ones(len(x), bool), min(_PENALTIES, key=held_out_loss))
+    lacking = logistic.least_spread(right, training.weights) ** 2 - (x @ coefficients).var()
+    if lacking > 0:
+        coefficients[2] += np.sqrt(lacking / spread[2])  # The softmax's signal.
+        coefficients[0] += logistic.intercept(x @ coefficients, right, training.weights)
+    return coefficients

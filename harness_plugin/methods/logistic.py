@@ -43,6 +43,22 @@ def ridge(
     return coefficients
 
 
+def intercept(log_odds: Floats, outcome: Bools, weights: Floats) -> float:
+    """What to add to `log_odds` so that they are right on average."""
+    x = np.column_stack([np.ones(len(outcome)), log_odds])
+    return float(ridge(x, outcome, weights, np.array([0.05, 1e12]), np.array([0.0, 1]))[0])
+
+
+def least_spread(outcome: Bools, weights: Floats) -> float:
+    """Log-odds that vary less than this cannot be told from a constant with so few labels.
+
+    A constant confidence cannot route, and across folds it would rank by the folds' base rates,
+    which lean the wrong way. A method that found nothing keeps the softmax's ranking instead.
+    """
+    information = (weights @ outcome) * (weights @ ~outcome) / weights.sum()
+    return float(2.5 / np.sqrt(max(information, 2.5**2)))
+
+
 def elastic_nets(
     x: Floats, outcome: Bools, weights: Floats, l1: Floats, l2: Floats, steps: int = 300
 ) -> Floats:

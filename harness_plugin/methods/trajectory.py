@@ -93,18 +93,19 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
     held_out = scores[np.arange(len(x)), :, training.folds].astype(np.float64)
     best = int((balanced[:, -1] @ logistic.log_loss(held_out, wrong[:, None])).argmin())
 
-    score, ones = held_out[:, best], np.ones(len(x))
-    slope, intercept = logistic.ridge(
-        np.column_stack([score, ones]), wrong, weights, np.array([1, 0.05]), np.array([1.0, 0])
-    )
-    if slope < 0:  # Held-out scores of a probe that knows nothing lean the wrong way.
-        slope, (intercept,) = 0, logistic.ridge(ones[:, None], wrong, weights, np.array([0.05]))
+    score, coefficients = held_out[:, best], fits[:, best * (FOLDS + 1) + FOLDS]
+    mapping = np.column_stack([score, np.ones(len(x))])
+    slope, _ = logistic.ridge(mapping, wrong, weights, np.array([1, 0.05]), np.array([1.0, 0]))
+    least = logistic.least_spread(wrong, weights)
+    if slope * (x @ coefficients).std() < least:
+        coefficients = np.zeros_like(coefficients)
+        coefficients[-2], score, slope = -1, -x[:, -2].astype(np.float64), least
     probe = Trajectory(
         centre=centre,
         spread=spread,
-        coefficients=fits[:, best * (FOLDS + 1) + FOLDS],
+        coefficients=coefficients,
         slope=slope,
-        intercept=intercept,
+        intercept=logistic.intercept(slope * score, wrong, weights),
     )
     return probe, score
 
