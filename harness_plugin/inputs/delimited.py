@@ -89,7 +89,8 @@ def _separator(file: TextFile, layout: Layout) -> str:
         known = known_names(head[at].cells, layout) if layout.header else 0
         width = len(head[at].cells)
         if separator == _NO_SEPARATOR:
-            return known, 0.01 if layout.header else 0.9
+            # One column is always even, so this is how even a split must be to beat it.
+            return known, 0.9 if not layout.header else 0.6 if known else 0.01
         even = sum(len(row.cells) == width for row in head[at:]) / len(head)
         return known, even if width > 1 else 0
 

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from harness_plugin import Classifier, SecondlookError, write_predictions
+
+
+@pytest.fixture(scope="module")
+def classifier(tiny):
+    return Classifier(["kind", "rude"], instruction="Which?", model=tiny())
+
+
+def test_it_gives_what_the_command_gives(classifier, score, tiny):
+    texts = ["a good day", " cafe\u0301 ", "a good day", "<|end|> you"]
+    Path("in.txt").write_text("\n".join(texts), encoding="utf-8")
+    score(
+        "in.txt",
+        "--labels",
+        "kind,rude",
+        "--instruction",
+        "Which?",
+        "--model",
+        tiny(),
+        "--no-queue",
+    )
+    write_predictions("api.jsonl", classifier.score(iter(texts)))
+    assert Path("api.jsonl").read_bytes() == Path("out.jsonl").read_bytes()
+
+
+def test_it_queues_only_when_asked(classifier):
+    predictions = classifier.score(["one", "half \ud83d"], ids=["007", "8"], gold=["Rude", None])
+    assert [(p.id, p.gold) for p in predictions] == [("007", ["rude"]), ("8", None)]
+    assert not list(Path().iterdir())
+    assert "Queued 1 of 2" in classifier.enqueue(predictions)
+
+
+def test_no_texts_give_no_predictions(classifier):
+    assert classifier.score([]) == []
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ("one text", {}, "texts is one string"),
+        (["a", float("nan")], {}, r"texts\[1\] is a float"),
+        (["a", " "], {}, r"texts\[1\] has 0 characters"),
+        (["a", "b"], {"ids": ["1"]}, "1 entries for 2 texts"),
+        (["a", "b"], {"ids": ["1", "1"]}, r"ids\[1\].*not unique"),
+        (["a"], {"gold": ["nice"]}, r"gold\[0\]: 'nice' is not a label"),
+    ],
+)
+def test_bad_arguments_are_named(classifier, texts, options, message):
+    with pytest.raises(SecondlookError, match=message):
+        classifier.score(texts, **options)
+
+
+def test_a_path_is_not_a_list_of_labels():
+    with pytest.raises(SecondlookError, match="read_label_set"):
+        Classifier("labels.yaml")
