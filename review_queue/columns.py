@@ -3,12 +3,14 @@
 import json
 import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, Text, TypeDecorator
 
 # SQLite numbers rows by itself only in a column declared INTEGER, which has 64 bits there.
 Id = BigInteger().with_variant(Integer(), "sqlite")
+
+AnyRow: TypeAlias = Any  # SQLAlchemy 2.0 and 2.1 have no spelling in common for "any Row"
 
 _MARK = "\ufdd0"  # a noncharacter, which Unicode reserves for a program's own use
 _UNSTORABLE = re.compile(f"[\0\ud800-\udfff{_MARK}]")

@@ -10,10 +10,10 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, TextIO
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from review_queue.columns import stamp
+from review_queue.columns import AnyRow, stamp
 from review_queue.errors import QueueError, quoted
 from review_queue.items import without_gold
 from review_queue.models import DECIDED_BY, Decision, Item, Prediction, Run, User
@@ -108,7 +108,7 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _newest_fitting(rows: Iterable[Row[Any]], verdict: list[str] | None) -> dict[str, Any] | None:
+def _newest_fitting(rows: Iterable[AnyRow], verdict: list[str] | None) -> dict[str, Any] | None:
     """The last prediction that offers the verdict's labels; a later label set may not."""
     newest = None
     for row in rows:
@@ -118,7 +118,7 @@ def _newest_fitting(rows: Iterable[Row[Any]], verdict: list[str] | None) -> dict
     return newest
 
 
-def _record(fields: dict[str, Any], item: Row[Any], votes: list[dict[str, Any]]) -> dict[str, Any]:
+def _record(fields: dict[str, Any], item: AnyRow, votes: list[dict[str, Any]]) -> dict[str, Any]:
     record = without_gold(fields)
     final = [item.label] if item.state == "accepted" else item.verdict
     if item.verdict:
@@ -137,7 +137,7 @@ def _record(fields: dict[str, Any], item: Row[Any], votes: list[dict[str, Any]])
     }
 
 
-def _votes(session: Session, items: dict[int, Row[Any]]) -> dict[int, list[dict[str, Any]]]:
+def _votes(session: Session, items: dict[int, AnyRow]) -> dict[int, list[dict[str, Any]]]:
     """The decisions of each item's current round, less skips and what was undone."""
     rows = session.execute(
         select(*Decision.__table__.columns, User.name)

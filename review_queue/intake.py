@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import bindparam, delete, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
 from review_queue import tasks, urls, verdicts
-from review_queue.columns import now
+from review_queue.columns import AnyRow, now
 from review_queue.database import Database, Lock, is_postgresql, lock
 from review_queue.errors import Conflict, QueueError, quoted
 from review_queue.models import IS_OPEN, Item, ItemText, Prediction, Run
@@ -122,7 +122,7 @@ class _Intake:
             self._session.execute(text("ANALYZE items, texts (item_id), predictions (item_id)"))
         verdicts.announce_all(self._session, self._rerouted)
 
-    def _stored(self, batch: list[Entry]) -> dict[tuple[int, str], Row[Any]]:
+    def _stored(self, batch: list[Entry]) -> dict[tuple[int, str], AnyRow]:
         rows = self._connection.execute(
             select(
                 *(Item.id, Item.task_id, Item.key, Item.text_digest, Item.line_digest, Item.label),
@@ -145,7 +145,7 @@ class _Intake:
             self._runs[entry.task, entry.model] = run
         return self._runs[entry.task, entry.model]
 
-    def _brings_news(self, entry: Entry, item: Row[Any]) -> bool:
+    def _brings_news(self, entry: Entry, item: AnyRow) -> bool:
         if item.purged_at:
             self.counts["purged"] += 1
             return False
@@ -157,7 +157,7 @@ class _Intake:
             )
         return bool(item.line_digest != entry.line_digest)
 
-    def _route(self, entry: Entry, run_id: int, item: Row[Any] | None) -> dict[str, Any]:
+    def _route(self, entry: Entry, run_id: int, item: AnyRow | None) -> dict[str, Any]:
         """The columns that a prediction sets on an item that no person has acted on."""
         state = "open" if entry.needs_person else "accepted"
         moved = item is None or item.state != state

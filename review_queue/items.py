@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Text, func, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Text, func, or_, select, type_coerce
 from sqlalchemy.orm import Session
 
-from review_queue.columns import storable
+from review_queue.columns import AnyRow, storable
 from review_queue.database import is_postgresql
 from review_queue.models import Decision, Guidelines, Item, ItemText, Prediction, Run, Task, User
 
@@ -41,7 +41,7 @@ def predictions(session: Session, item_id: int) -> list[tuple[Run, dict[str, Any
     ]
 
 
-def history(session: Session, item_id: int) -> list[Row[Any]]:
+def history(session: Session, item_id: int) -> list[AnyRow]:
     """Each decision, oldest first, with its author's `name` and the guidelines' `version`."""
     rows = session.execute(
         select(Decision, User.name, Guidelines.version)
@@ -67,7 +67,7 @@ class Filter:
 
 @dataclass(frozen=True)
 class Page:
-    rows: list[Row[Any]]
+    rows: list[AnyRow]
     """Each has an `Item`, its `task` name and a `snippet`."""
     before: int | None
     """Where the next page starts; None at the end."""
@@ -84,7 +84,7 @@ def page(session: Session, wanted: Filter, before: int | None = None) -> Page:
     top = (session.scalar(select(func.max(Item.id))) or 0) + 1
     high = min(before or top, top)
     matching = select(Item.id).where(*_conditions(wanted)).order_by(Item.id.desc())
-    by_id: list[Row[Any]] = []
+    by_id: list[AnyRow] = []
     if wanted.search and before is None:
         by_id = _rows(session, session.scalars(matching.where(Item.key == wanted.search)).all())
 
@@ -136,7 +136,7 @@ def _contains(session: Session, search: str) -> ColumnElement[bool]:
     return func.instr(func.casefold(text), search.casefold()) > 0
 
 
-def _rows(session: Session, ids: Sequence[int]) -> list[Row[Any]]:
+def _rows(session: Session, ids: Sequence[int]) -> list[AnyRow]:
     snippet = type_coerce(func.substr(ItemText.text, 1, SNIPPET), ItemText.text.type)
     rows = session.execute(
         select(Item, Task.name.label("task"), snippet.label("snippet"))

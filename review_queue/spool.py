@@ -92,7 +92,8 @@ class Spool:
             batch.append(
                 Entry(
                     number,
-                    *runs[run],
+                    task=runs[run][0],
+                    model=runs[run][1],
                     key=_decode(key),
                     text=_decode(text),
                     text_digest=text_digest,

@@ -41,12 +41,17 @@ def register(session: Session, name: str, text: str | None) -> Task:
 
 def guidelines(session: Session, task_id: int) -> Guidelines | None:
     """The version in force."""
-    versions = select(Guidelines).where(Guidelines.task_id == task_id)
-    return session.scalar(versions.order_by(Guidelines.id.desc()).limit(1))
+    return next(iter(versions(session, task_id, limit=1)), None)
 
 
-def set_guidelines(session: Session, task: Task, text: str, *, author: str | None) -> None:
-    """Add a version, unless the text is the one in force."""
+def versions(session: Session, task_id: int, limit: int = 50) -> Sequence[Guidelines]:
+    """Newest first."""
+    written = select(Guidelines).where(Guidelines.task_id == task_id)
+    return session.scalars(written.order_by(Guidelines.id.desc()).limit(limit)).all()
+
+
+def set_guidelines(session: Session, task: Task, text: str, *, author: str | None) -> bool:
+    """Add a version, unless the text is the one in force. Returns whether one was added."""
     text = text.replace("\r\n", "\n").strip()
     if len(text) > limits.GUIDELINES_CHARACTERS:
         raise QueueError(
@@ -55,9 +60,11 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
         )
     lock(session, Lock.BULK)
     current = guidelines(session, task.id)
-    if text != (current.text if current else ""):
-        version = current.version + 1 if current else 1
-        session.add(Guidelines(task_id=task.id, version=version, text=text, author=author))
+    if text == (current.text if current else ""):
+        return False
+    version = current.version + 1 if current else 1
+    session.add(Guidelines(task_id=task.id, version=version, text=text, author=author))
+    return True
 
 
 def set_decisions_needed(session: Session, task: Task, needed: int) -> None:

@@ -1,0 +1,86 @@
+"""Who may use which route. A route that states no rule is refused to everyone."""
+
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from flask import abort, current_app, g, redirect, request, session, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf.csrf import validate_csrf
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+from wtforms import ValidationError
+
+from review_queue import accounts, adjudication
+from review_queue.web import unsent
+from review_queue.web.context import database
+
+Rule = Literal["anyone", "moderator", "lead", "token"]
+View = TypeVar("View", bound=Callable[..., ResponseReturnValue])
+
+
+def allow(rule: Rule) -> Callable[[View], View]:
+    """State a view's rule. Leads may do all that moderators may."""
+
+    def state(view: View) -> View:
+        view.rule = rule  # type: ignore[attr-defined]
+        return view
+
+    return state
+
+
+def rule_of(endpoint: str) -> Rule | None:
+    if endpoint == "static":
+        return "anyone"
+    return getattr(current_app.view_functions[endpoint], "rule", None)
+
+
+def guard() -> ResponseReturnValue | None:
+    """Runs before every view. The user is read afresh, so a change of access holds at once."""
+    if request.endpoint == "static":
+        return None
+    rule = rule_of(request.endpoint) if request.endpoint else "anyone"
+    if rule == "token":
+        _require_token()
+        return None
+    _identify()
+    if request.endpoint is None:
+        return None  # on to the 404 or 405
+
+    posted = request.method == "POST"
+    if rule != "anyone" and g.user is None:
+        if posted and (form := unsent.of_request()):
+            return unsent.ask_to_log_in(form)
+        target = None if posted else request.script_root + request.full_path.rstrip("?")
+        return redirect(url_for("auth.login", next=target), 303)
+    if rule is None or (rule == "lead" and g.user.role != "lead"):
+        abort(403, "This page is for leads.")
+    if posted:
+        try:
+            validate_csrf(request.form.get("csrf_token"))
+        except ValidationError:
+            if form := unsent.of_request():
+                return unsent.offer(form, "This page was opened before your latest login."), 400
+            abort(400, "This form has expired. Go back, reload the page and try again.")
+    return None
+
+
+def _identify() -> None:
+    g.user = None
+    if token := session.get("login"):
+        with database().read() as reading:
+            g.user = accounts.bearer(reading, "login", token)
+            if g.user and g.user.role == "lead":
+                g.disputed = adjudication.count_disputed(reading)
+
+
+def _require_token() -> None:
+    sent = request.authorization
+    if sent and sent.type == "bearer" and sent.token:
+        with database().read() as reading:
+            user = accounts.bearer(reading, "api", sent.token)
+        if user and user.role == "lead":
+            return
+    raise Unauthorized(
+        "Send a token from `secondlook user token` as: Authorization: Bearer TOKEN.",
+        www_authenticate=WWWAuthenticate("bearer"),
+    )

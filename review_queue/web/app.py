@@ -1,0 +1,104 @@
+"""Assembles the Flask application."""
+
+import zlib
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Flask, request
+from flask_wtf.csrf import generate_csrf
+from jinja2 import pass_eval_context
+from markupsafe import Markup
+from werkzeug import Response
+from werkzeug.routing import IntegerConverter
+
+from review_queue import accounts, limits, reviewing, wording
+from review_queue.columns import stamp
+from review_queue.database import Database
+from review_queue.folders import folder
+from review_queue.web import access, api, auth, dashboard, failures, items, review, tasks, users
+from review_queue.web.context import LARGEST_ID
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def create_app(
+    database: Database, *, public_url: str | None = None, lease: timedelta = limits.LEASE
+) -> Flask:
+    with database.write() as session:
+        key = accounts.signing_key(session)
+    public = urlsplit(public_url or "")
+    templates = folder("templates")
+    app = Flask(__name__, template_folder=templates, static_folder=templates / "static")
+    app.config.update(
+        DATABASE=database,
+        LEASE=lease,
+        ORIGIN=f"{public.scheme}://{public.netloc}" if public_url else None,
+        SECRET_KEY=key,
+        # Browsers share cookies between ports, so two queues on one machine need two names.
+        SESSION_COOKIE_NAME=f"secondlook-{accounts.digest(key).hex()[:8]}",
+        SESSION_COOKIE_PATH=public.path or "/",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=public.scheme == "https",
+        WTF_CSRF_TIME_LIMIT=None,
+        MAX_CONTENT_LENGTH=limits.FORM_BYTES,
+        MAX_FORM_MEMORY_SIZE=limits.FORM_BYTES,
+        MAX_FORM_PARTS=limits.LABELS + 100,
+        PROVIDE_AUTOMATIC_OPTIONS=False,
+        SEND_FILE_MAX_AGE_DEFAULT=timedelta(days=365),
+    )
+    app.url_map.converters["id"] = partial(IntegerConverter, max=LARGEST_ID)  # type: ignore[assignment]
+    for module in (auth, review, items, dashboard, tasks, users, api):
+        app.register_blueprint(module.pages)
+    app.before_request(access.guard)
+    app.after_request(_add_headers)
+    failures.install(app)
+    _set_up_templates(app, templates / "static")
+    return app
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    if request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _set_up_templates(app: Flask, static: Path) -> None:
+    jinja = app.jinja_env
+    jinja.trim_blocks = jinja.lstrip_blocks = True
+    jinja.finalize = _finalize
+    jinja.filters.update(
+        number="{:,}".format,
+        counted=wording.counted,
+        percent=wording.percent,
+        duration=wording.duration,
+        age=wording.age,
+        stamp=stamp,
+        capped=_capped,
+    )
+    jinja.globals.update(
+        csrf_token=generate_csrf,
+        limits=limits,
+        assets=zlib.crc32(b"".join(path.read_bytes() for path in sorted(static.iterdir()))),
+    )
+
+
+@pass_eval_context  # which keeps Jinja from applying it to the templates' own text
+def _finalize(_: object, value: Any) -> Any:
+    """Every value that a page prints passes through here, so no template can forget."""
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return wording.visible(value) if plain else value
+
+
+def _capped(count: int) -> str:
+    return f"{count - 1:,}+" if count >= reviewing.COUNT_UP_TO else f"{count:,}"

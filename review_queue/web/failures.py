@@ -1,0 +1,56 @@
+"""What a request that fails is told: a page for people, JSON for the API."""
+
+import logging
+
+from flask import Flask, g, jsonify, make_response, render_template, request
+from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from review_queue import limits
+from review_queue.errors import Busy, QueueError
+from review_queue.web import unsent
+
+_log = logging.getLogger(__name__)
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(HTTPException, _refused)
+    app.register_error_handler(QueueError, lambda error: _answer(400, error.message))
+    app.register_error_handler(Busy, lambda error: _unavailable(error.message))
+    for failure in (OperationalError, InterfaceError, TimeoutError):
+        app.register_error_handler(failure, _database_failed)
+
+
+def _refused(error: HTTPException) -> Response:
+    message = error.description or error.name
+    if isinstance(error, RequestEntityTooLarge):
+        megabytes = (request.max_content_length or 0) // limits.MEGABYTE
+        response = _answer(413, f"The request is larger than {megabytes} MB.", with_form=False)
+    else:
+        response = _answer(error.code or 500, message)
+    for name, value in error.get_headers():
+        if name in ("Allow", "WWW-Authenticate"):
+            response.headers[name] = value
+    return response
+
+
+def _database_failed(error: Exception) -> Response:
+    _log.error("The database failed: %s", getattr(error, "orig", error))
+    return _unavailable("The database cannot be reached. Try again shortly.")
+
+
+def _unavailable(message: str) -> Response:
+    form = unsent.of_request()
+    response = make_response(unsent.offer(form, message), 503) if form else _answer(503, message)
+    response.headers["Retry-After"] = "5"
+    return response
+
+
+def _answer(status: int, message: str, *, with_form: bool = True) -> Response:
+    if request.path.startswith("/api/"):
+        return make_response(jsonify(error=message), status)
+    form = unsent.of_request() if with_form and g.get("user") else None
+    return make_response(
+        render_template("error.html", status=status, message=message, unsent=form), status
+    )

@@ -1,0 +1,72 @@
+"""Runs the site under waitress."""
+
+import logging
+import re
+import signal
+import sys
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import click
+from waitress import create_server
+
+from review_queue import accounts, limits
+from review_queue.database import opened
+from review_queue.errors import QueueError, quoted
+from review_queue.web.app import create_app
+
+_PATIENCE = 30.0
+"""Seconds that a request waits for SQLite's writer before its form is offered again."""
+_PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*", re.ASCII)
+
+
+def run(
+    db: str | None,
+    *,
+    host: str,
+    port: int,
+    public_url: str | None,
+    trusted_proxy: str | None,
+    lease: timedelta,
+    threads: int,
+) -> None:
+    if public_url and not _PUBLIC_URL.fullmatch(public_url := public_url.rstrip("/")):
+        raise QueueError(
+            f"--public-url is {quoted(public_url)}. Write it as https://example.org/queue."
+        )
+    proxy = {"trusted_proxy": trusted_proxy, "trusted_proxy_headers": "x-forwarded-for"}
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
+
+    with opened(db, patience=_PATIENCE, connections=threads) as database:
+        app = create_app(database, public_url=public_url, lease=lease)
+        prefix = urlsplit(public_url or "").path
+        try:
+            server = create_server(
+                app,
+                host=host,
+                port=port,
+                threads=threads,
+                url_prefix=prefix,
+                ident="secondlook",
+                max_request_body_size=limits.API_REQUEST_BYTES + 1,
+                connection_limit=500,
+                asyncore_use_poll=True,
+                **(proxy if trusted_proxy else {}),
+            )
+        except (OSError, ValueError) as error:
+            cause = str(getattr(error, "strerror", error)).rstrip(".")
+            raise QueueError(
+                f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
+            ) from None
+
+        bound = getattr(server, "effective_port", None) or server.effective_listen[0][1]
+        local = f"http://{f'[{host}]' if ':' in host else host}:{bound}{prefix}"
+        lines = [f"Serving {database} at {local}/" + (f" for {public_url}/" if public_url else "")]
+        with database.write() as session:
+            if not accounts.has_lead(session):
+                link = f"{public_url or local}/setup/{accounts.issue(session, 'setup', None)}"
+                lines.append(f"Open this link to create the first lead. It works once:\n  {link}")
+        click.echo("\n".join(lines))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        server.run()

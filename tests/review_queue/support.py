@@ -1,0 +1,133 @@
+"""A queue to test on, with short ways to do what people do."""
+
+import json
+import secrets
+from functools import cache
+
+from click.testing import CliRunner
+from sqlalchemy import func, select
+from werkzeug.security import generate_password_hash
+
+from review_queue import accounts, adjudication, export, figures, reviewing, tasks, verdicts
+from review_queue.columns import now
+from review_queue.commands import COMMANDS
+from review_queue.intake import store
+from review_queue.models import Item
+
+PASSWORD = "correct horse"
+
+
+@cache
+def cheap_hash():
+    return generate_password_hash(PASSWORD, "pbkdf2:sha256:1")
+
+
+def line(key="a", confidence=0.5, **fields):
+    required = {"format": 1, "task": "tone", "id": key, "text": f"Text {key}"}
+    answer = {"labels": ["calm", "rude", "spam"], "label": "calm", "confidence": confidence}
+    return json.dumps(required | answer | fields)
+
+
+def accepted(key="a", confidence=0.9, **fields):
+    return line(key, confidence, **{"route": "accept", "review_probability": 0.02} | fields)
+
+
+def audited(key="a", confidence=0.9, **fields):
+    return accepted(key, confidence, route="review", audit=True, reason="audit", **fields)
+
+
+def command(*arguments, stdin=None):
+    name, *rest = map(str, arguments)
+    found = next(each for each in COMMANDS if each.name == name)
+    return CliRunner().invoke(found, rest, input=stdin, catch_exceptions=False)
+
+
+class Queue:
+    def __init__(self, database):
+        self.database = database
+        self.url = str(database)
+
+    def add(self, *lines):
+        return store(self.database, lines)
+
+    def run(self, *arguments, stdin=None):
+        return command(*arguments, "--db", self.url, stdin=stdin)
+
+    def user(self, name, role="moderator"):
+        """The user's id. The account is made on first use."""
+        with self.database.write() as session:
+            found = accounts.find(session, name)
+            return (found or accounts.add(session, name, role, cheap_hash())).id
+
+    def token(self, name="lena"):
+        self.user(name, "lead")
+        with self.database.write() as session:
+            return accounts.issue(session, "api", accounts.named(session, name))
+
+    def need(self, decisions, task="tone"):
+        with self.database.write() as session:
+            tasks.set_decisions_needed(session, tasks.named(session, task), decisions)
+
+    def all(self, statement):
+        with self.database.read() as session:
+            return session.scalars(statement).all()
+
+    def count(self, table):
+        return self.all(select(func.count()).select_from(table))[0]
+
+    def item(self, key):
+        return self.all(select(Item).where(Item.key == key))[0]
+
+    def claim(self, name, **options):
+        """The id of the item that this person is given."""
+        user_id = self.user(name)
+        with self.database.write() as session:
+            item = reviewing.claim(session, user_id, **options)
+            return item and item.key
+
+    def ticket(self, name, key, role="moderator", seconds=0):
+        item = self.item(key)
+        return reviewing.Ticket(
+            item_id=item.id,
+            user_id=self.user(name, role),
+            run_id=item.run_id,
+            round=item.round,
+            guidelines_id=None,
+            guess_visible=False,
+            shown_at=now().timestamp() - seconds,
+            nonce=secrets.token_hex(),
+        )
+
+    def send(self, ticket, *labels, action="label", note=""):
+        with self.database.write() as session:
+            return reviewing.decide(session, ticket, action, list(labels), note)
+
+    def decide(self, name, key, *labels, seconds=0, **options):
+        return self.send(self.ticket(name, key, seconds=seconds), *labels, **options)
+
+    def undo(self, name):
+        user_id = self.user(name)
+        with self.database.write() as session:
+            return reviewing.undo(session, user_id, reviewing.latest(session, user_id).id)
+
+    def rule(self, key, *labels, note=""):
+        ticket = self.ticket("lena", key, "lead")
+        with self.database.write() as session:
+            adjudication.rule(session, ticket, list(labels), note)
+
+    def reopen(self, key):
+        ticket = self.ticket("lena", key, "lead")
+        with self.database.write() as session:
+            adjudication.reopen(session, ticket)
+
+    def feed(self):
+        with self.database.read() as session:
+            return [(x["id"], x["final"], x["decided_by"]) for x in verdicts.since(session, 0, 999)]
+
+    def stats(self):
+        with self.database.read() as session:
+            return figures.as_json(session)
+
+    def export(self, **wanted):
+        with self.database.read() as session:
+            return {x["id"]: x for x in export.records(session, export.Selection(**wanted))}
