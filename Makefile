@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench bench-served
 
 install: $(INSTALLED)
 
@@ -26,3 +26,8 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+
+# Needs llama.cpp's server; see docs/served-models.md.
+LLAMA_SERVER ?= llama-server
+bench-served: install
+	$(BIN)/python -m benchmarks.served --llama-server $(LLAMA_SERVER)
