@@ -45,6 +45,12 @@ class Documents:
                     self._add(row)
             self._db.execute("CREATE INDEX by_text ON documents (digest)")
             self._make_ids()
+        except sqlite3.OperationalError as error:
+            self.close()
+            raise SecondlookError(
+                f"Cannot keep a temporary copy of {where}: {error}. Set TMPDIR to a folder with "
+                "room for it."
+            ) from None
         except BaseException:
             self.close()
             raise

@@ -147,7 +147,7 @@ def _utf8_or_western(path: Path) -> str:
         return "utf-8"  # `lines` names the line of any damage
     if foreign or good > bad / 100:
         raise SecondlookError(
-            f"{path} is neither UTF-8 nor Windows-1252 throughout. Save it as UTF-8, or give "
-            "`secondlook score` its --encoding, such as windows-1251, shift_jis or mac_roman."
+            f"{path} is not UTF-8, and its encoding cannot be told. Save it as UTF-8, or give "
+            "`secondlook score` its --encoding, such as windows-1252, windows-1251 or mac_roman."
         )
     return GUESSED_ENCODING

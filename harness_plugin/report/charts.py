@@ -3,8 +3,10 @@ light and the dark theme. No user's text is drawn: titles and legends are HTML."
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
+from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -13,16 +15,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness_plugin.methods.batch import Floats
+from harness_plugin.methods.batch import Floats, Ints
 from harness_plugin.metrics.formulas import BINS, equal_width_bins
 from harness_plugin.report.internals import Instability, Trajectory
 from harness_plugin.report.part import Marks
 from harness_plugin.report.rates import Point, by_bin, risk_curve
 
-DASHES = ((), (5, 2), (1, 1.6), (6, 2, 1, 2), (3, 3), (9, 2), (1, 1.6, 1, 4))
-"""With its colour, what tells one method's line from another's."""
-
-_VARIABLES = ("ink", "muted", "line", "card", "right", "wrong", *(f"s{n}" for n in range(7)))
+_DASHES = (
+    (8, 1.5),
+    (4, 2),
+    (1, 1.4),
+    (6, 1.5, 1, 1.5),
+    (2.5, 2.5),
+    (4, 1.5, 1, 1.5, 1, 1.5),
+    (1, 3),
+)
+_VARIABLES = ("ink", "muted", "line", "card", "right", "wrong", *(f"s{n}" for n in range(6)))
 _COLOUR = {name: f"#0100{number:02x}" for number, name in enumerate(_VARIABLES)}
 _STYLE = {
     "svg.fonttype": "none",
@@ -45,6 +53,18 @@ _STYLE = {
     "ytick.major.pad": 1,
 }
 _SMALL, _LARGE = 2.9, 4.6
+
+
+class Pen(NamedTuple):
+    colour: str
+    dashes: tuple[float, ...]
+    width: float
+
+
+def pens(methods: Iterable[str], routing: str | None) -> dict[str, Pen]:
+    """The method that routes is bold and solid. The others differ in dashes, not only colour."""
+    others = (Pen(f"s{n % 6}", _DASHES[n % len(_DASHES)], 1.1) for n in count())
+    return {name: Pen("right", (), 2.2) if name == routing else next(others) for name in methods}
 
 
 @contextmanager
@@ -77,9 +97,9 @@ def histogram(confidence: Floats) -> Markup:
     return _svg(figure)
 
 
-def risk_coverage(methods: Sequence[Marks], routing: int | None) -> Markup:
+def risk_coverage(lines: Iterable[tuple[Marks, Pen]]) -> Markup:
     figure, (axes,) = _figure(_LARGE, 2.7)
-    for index, marks in enumerate(methods):
+    for marks, pen in lines:
         _, share, risk = risk_curve(*marks)
         # The first few answers are noise that would set the scale; more points only add bytes.
         first = min(int(np.searchsorted(share, min(0.05, 20 / len(marks.right)))), len(share) - 1)
@@ -87,9 +107,9 @@ def risk_coverage(methods: Sequence[Marks], routing: int | None) -> Markup:
         axes.plot(
             share[shown],
             risk[shown],
-            color=_COLOUR[f"s{index % len(DASHES)}"],
-            dashes=DASHES[index % len(DASHES)],
-            linewidth=2.4 if index == routing else 1.3,
+            color=_COLOUR[pen.colour],
+            dashes=pen.dashes,
+            linewidth=pen.width,
             marker="o" if len(shown) == 1 else "",
             clip_on=False,
         )
@@ -128,7 +148,7 @@ def trajectory(feature: Trajectory, reach: float) -> Markup:
 
 def _figure(width: float, *heights: float) -> tuple[Figure, list[Axes]]:
     """Panels of these heights in inches, one above the other, with one x axis."""
-    gap, left, below, above = 0.2, 0.62, 0.46, 0.1
+    gap, left, below, above = 0.22, 0.68, 0.5, 0.1
     height = sum(heights) + gap * (len(heights) - 1) + below + above
     figure = Figure(figsize=(width, height))
     layout = {
@@ -148,13 +168,15 @@ def _figure(width: float, *heights: float) -> tuple[Figure, list[Axes]]:
 
 def _points(axes: Axes, points: Sequence[Point]) -> None:
     x = [point.x for point in points]
-    value, low, high, count = np.array([point.rate for point in points]).T
-    axes.vlines(x, low, high, color=_COLOUR["right"], linewidth=1.4, alpha=0.4)
-    area = 8 + 42 * count / count.max()
+    value, low, high, documents = np.array([point.rate for point in points]).T
+    # The widest intervals say the least, so they are the faintest.
+    alpha = np.clip(0.75 - (high - low), 0.15, 0.6)
+    axes.vlines(x, low, high, color=_COLOUR["right"], linewidth=1.4, alpha=alpha)
+    area = 8 + 42 * documents / documents.max()
     axes.scatter(x, value, area, _COLOUR["right"], linewidths=0, clip_on=False, zorder=3)
 
 
-def _bars(axes: Axes, counts: Floats, colour: str, bottom: Floats | int = 0) -> None:
+def _bars(axes: Axes, counts: Ints, colour: str, bottom: Ints | int = 0) -> None:
     centres = (np.arange(BINS) + 0.5) / BINS
     bars = axes.bar(centres, counts, 0.86 / BINS, bottom, color=_COLOUR[colour], linewidth=0)
     for bar in bars:
@@ -167,7 +189,7 @@ def _percent_right(axes: Axes) -> None:
 
 
 def _count_axis(axes: Axes, name: str) -> None:
-    axes.set(xlim=(0, 1), xticks=np.linspace(0, 1, 5), xlabel=name, ylabel="answers")
+    axes.set(xlim=(0, 1), xticks=[0, 0.5, 1], xlabel=name, ylabel="answers")
     axes.yaxis.set_major_locator(MaxNLocator(2, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda n, _: f"{n / 1000:g}k" if n >= 1000 else f"{n:g}")
 

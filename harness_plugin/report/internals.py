@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.methods.batch import Floats, first_answer
+from harness_plugin.methods.batch import Floats, Ints, first_answer
 from harness_plugin.methods.calidist import instability
 from harness_plugin.methods.trajectory_features import FEATURES
 from harness_plugin.records import Prediction
@@ -58,10 +58,10 @@ def instabilities(part: Part) -> list[Instability]:
     ]
 
 
-def _fifths(values: Floats) -> Floats:
+def _fifths(values: Floats) -> Ints:
     """Zero has a bin of its own, since most answers of a steady model never flip."""
     above = values[values > 0]
-    edges = np.quantile(above, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf") if len(above) else []
+    edges = np.quantile(above if len(above) else 0, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf")
     return np.searchsorted([0, *edges], values)
 
 

@@ -39,7 +39,7 @@ class Neighbours:
 
     def of(self, label: str) -> list[Neighbour]:
         """The words with the largest votes, the label's own among them."""
-        mass = self._mass.get(label, {})
+        mass = self._mass[label]
         total = sum(mass.values())
         words = sorted(mass, key=lambda word: (-mass[word], word))[:SHOWN]
         return [Neighbour(x, self._cosines[label, x], mass[x] / total) for x in words]

@@ -17,6 +17,7 @@ from harness_plugin.report import charts, internals, tables
 from harness_plugin.report.part import Part, split
 from harness_plugin.report.rates import cuts
 
+_MEASURES = ("μ, from never to always", "δ, from unmoved to reversed")
 # Control characters, halves of a surrogate pair, and the marks that reorder the text around them.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -36,7 +37,7 @@ def write_report(path: Path, out: Path) -> list[Part]:
 
 def _sections(part: Part) -> dict[str, Any]:
     marks = {name: found for name in part.methods if (found := part.marks(name))}
-    routing = list(marks).index(part.routed_by) if part.routed_by in marks else None
+    pens = charts.pens(marks, part.routed_by)
     measures = internals.instabilities(part)
     paths = internals.trajectories(part)
     features = paths.features if paths else []
@@ -53,10 +54,13 @@ def _sections(part: Part) -> dict[str, Any]:
             for name in part.methods
             if name not in marks
         },
-        "risk": charts.risk_coverage(list(marks.values()), routing) if marks else None,
+        "risk": charts.risk_coverage((marks[x], pens[x]) for x in marks) if marks else None,
+        "pens": pens,
         "cuts": cuts(*marks[part.routed_by]) if part.routed_by in marks else [],
         "labels": tables.label_rows(part),
-        "instability": [charts.instability(*pair) for pair in zip(measures, "μδ", strict=False)],
+        "instability": [
+            charts.instability(*pair) for pair in zip(measures, _MEASURES, strict=False)
+        ],
         "instability_has_gold": any(measure.points for measure in measures),
         "probe": _probe(part),
         "trajectories": paths,
@@ -89,7 +93,7 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format}
-    environment.globals |= {"DASHES": charts.DASHES, "MAIN": tables.MAIN}
+    environment.globals["MAIN"] = tables.MAIN
     return environment
 
 

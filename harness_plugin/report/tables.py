@@ -86,7 +86,9 @@ class MethodTable:
 @dataclass(frozen=True)
 class Summary:
     accuracy: Rate | None
-    confidence: float | None
+    commonest: tuple[str, float] | None
+    """The commonest gold label, and the accuracy of always answering it."""
+    confidence: float
     """The mean, over the documents that `accuracy` is of, or over all where there is none."""
     accepted: float | None
     accepted_error: Rate | None
@@ -104,6 +106,7 @@ def summarise(part: Part) -> Summary:
     only_reviewed = len(reviewed) == len(part.predictions)
     return Summary(
         accuracy=rate(part.right, part.weights),
+        commonest=_commonest(part),
         confidence=float(np.average(confidences, weights=part.weights if part.labelled else None)),
         accepted=sum(p.route == "accept" for p in routed) / len(routed)
         if routed and not only_reviewed
@@ -114,6 +117,16 @@ def summarise(part: Part) -> Summary:
         audited=sum(bool(p.audit) for p in reviewed),
         shortened=sum(bool(p.evidence and p.evidence.shortened) for p in part.predictions),
     )
+
+
+def _commonest(part: Part) -> tuple[str, float] | None:
+    shares: defaultdict[str, float] = defaultdict(float)
+    for prediction, weight in zip(part.labelled, part.weights / part.weights.sum(), strict=True):
+        for label in set(prediction.gold or ()):
+            shares[label] += weight
+    if not shares or not part.labels.classes:
+        return None
+    return max(sorted(shares.items()), key=lambda entry: entry[1])
 
 
 def _would_be_accepted(prediction: Prediction) -> bool:
@@ -134,7 +147,7 @@ class LabelRow(NamedTuple):
 
 
 def label_rows(part: Part) -> list[LabelRow]:
-    """One row for each label, the commonest first. None where labels differ by question."""
+    """One row for each label, the commonest first. No rows where labels differ by question."""
     answered = defaultdict(list)
     for prediction in part.predictions:
         answered[prediction.label].append(prediction)

@@ -56,7 +56,7 @@ def test_labels_stay_the_words_that_were_typed(read):
     [
         "[ok, {name: spam, description: sells, synonyms: [ad, scam], always_review: true}]",
         "\n  ok:\n  spam:\n    Description: sells\n    synonyms: ad, scam\n    always review: yes",
-        "\n- ok: ~\n- spam:\n    description: sells\n    synonyms: [ad, scam]\n    always-review: On",
+        "\n- ok: ~\n- spam:\n    description: sells\n    synonyms: ad,scam\n    always-review: On",
     ],
 )
 def test_labels_may_be_a_list_or_a_mapping(read, labels):

@@ -5,7 +5,8 @@ from harness_plugin.scoring.arguments import from_names, gold_map, instructed, m
 
 
 def test_model_arguments_are_typed_and_may_hold_commas():
-    text = 'top_k=5, tau=0.5,add_bos_token=True,system=Be brief, please,revision="12",extra_body={"a":1,"b":2},'
+    text = "top_k=5, tau=0.5,add_bos_token=True,system=Be brief, please,"
+    text += 'revision="12",extra_body={"a":1,"b":2},'
     assert model_arguments(text) == {
         "top_k": 5,
         "tau": 0.5,
@@ -48,5 +49,5 @@ def test_bad_labels_are_refused(names, message):
 
 def test_an_instruction_is_never_dropped_silently():
     fixed = LabelSet(name="x", labels=("a", "b"), template="{text}\nAnswer:")
-    with pytest.raises(SecondlookError, match="no {instruction}"):
+    with pytest.raises(SecondlookError, match=r"no \{instruction\}"):
         instructed(fixed, "Which?")
