@@ -1,9 +1,11 @@
 """Why a prediction is doubtful, in terms that the review page shows as they are."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from harness_plugin.answering import slim
 from harness_plugin.methods.base import Method
 from harness_plugin.methods.batch import Batch, fields_of, first_answer
 from harness_plugin.methods.fused import Fused
@@ -23,7 +25,7 @@ def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanatio
     evidence = prediction.evidence
     if evidence is None or evidence.failure:
         return None
-    parts: dict[str, object] = {}
+    parts: dict[str, list[Any]] = {}
     if evidence.votes and isinstance(semantic := methods.get("semantic"), Semantic):
         parts["silent_vote"] = _silent_vote(semantic, evidence.votes, prediction.labels)
     parts["hints"] = _hints(evidence, prediction.labels)
@@ -33,7 +35,9 @@ def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanatio
         if probe := _probe(methods, evidence):
             parts["alarms"] = _alarms(probe, prediction)
     found = {name: part for name, part in parts.items() if part}
-    return Explanation.model_validate(found) if found else None
+    for name in found.keys() - {"trajectory"}:
+        found[name] = [slim(record) for record in found[name]]
+    return slim(Explanation(**found)) if found else None
 
 
 def _probe(methods: Mapping[str, Method], evidence: Evidence) -> Trajectory | None:

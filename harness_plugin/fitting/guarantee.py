@@ -72,8 +72,9 @@ def labels_needed(
     # Without this prior, a few labels without an error would promise too much.
     rate = (errors + test_errors + 0.5) / (size + test_size + 1 / max_error)
     accepted = np.floor(share[:, None] * _SAMPLE_SIZES)
-    expected = rate[:, None] * accepted
-    # The best-looking threshold was partly lucky, so allow for a somewhat worse sample.
+    # The best-looking threshold was partly lucky, and the next sample may be less so.
+    doubt = np.sqrt(rate / (size + test_size + 1 / max_error))
+    expected = np.minimum(rate + doubt / 2, (rate + max_error) / 2)[:, None] * accepted
     passes = binom.cdf(expected + 0.7 * np.sqrt(expected), accepted, max_error) <= 1 - confidence
     # A threshold that accepts next to nothing says too little to plan on.
     seen = size + test_size >= min(1 / max_error, (size + test_size).max())

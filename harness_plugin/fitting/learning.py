@@ -1,7 +1,7 @@
 """What `secondlook fit` does for one pool: fit, measure on held-out labels, find a threshold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -35,8 +35,6 @@ class Learned:
     after: Figures | None
     """Of the one that routes now, each label scored by a fit that did not see it. None where
     there were too few labels to learn from."""
-    accepted: float | None = None
-    """The share that the threshold accepts, audits aside."""
     more_labels: int | None = None
     """Where no threshold was found, about how many more uniform labels could give one."""
 
@@ -54,15 +52,31 @@ def learn(pool: Pool, labels: Sequence[Label], goal: Goal) -> Learned:
     unfitted = cross_fitting.prepare(pool, TABLE).methods
     _answer(labels, pool, unfitted, routing_method(unfitted, pool.route_by))
     before = _figures(labels)
-    if goal.max_error is None:
-        return _without_threshold(pool, labels, goal, before)
+    fit, more_labels = None, None
+    if goal.max_error is not None:
+        fit, more_labels = guaranteed_fit(pool, labels, goal)
+    if fit is None:
+        # With no promise to keep, all labels are spent on the fit.
+        attempt = _fit(pool, labels, goal)
+        _answer_held_out(attempt, labels)
+        fit = _stored(attempt)
+    return Learned(fit, before, _figures(labels) if fit.labelled else None, more_labels)
 
+
+def guaranteed_fit(
+    pool: Pool, labels: Sequence[Label], goal: Goal
+) -> tuple[Fit | None, int | None]:
+    """Reserve some uniform labels, fit on the rest, and test thresholds on the reserved ones.
+
+    Return the fit with its guarantee, or else about how many more uniform labels could give one.
+    """
+    assert goal.max_error is not None
     share = _share_reserved(labels)
-    is_reserved = [
-        x.uniform and draw("reserved", x.prediction.task, x.prediction.id) < share for x in labels
-    ]
-    reserved = [x for x, held in zip(labels, is_reserved, strict=True) if held]
-    rest = [x for x, held in zip(labels, is_reserved, strict=True) if not held]
+    reserved: list[Label] = []
+    rest: list[Label] = []
+    for label in labels:
+        drawn = draw("reserved", label.prediction.task, label.prediction.id) < share
+        (reserved if label.uniform and drawn else rest).append(label)
     attempt = _fit(pool.without((x.prediction, x.surveyed) for x in reserved), rest, goal)
     _answer_held_out(attempt, rest)
     _answer(reserved, pool, attempt.fitted.methods, attempt.route_by)
@@ -71,19 +85,9 @@ def learn(pool: Pool, labels: Sequence[Label], goal: Goal) -> Learned:
     planning = _outcomes(rest, weights, attempt.route_by)
     test = _outcomes(reserved, [1] * len(reserved), attempt.route_by)
     if found := guarantee.find_threshold(planning, test, goal.max_error, goal.confidence):
-        after = _after(attempt, labels)
-        return Learned(_stored(attempt, found), before, after, found.accepted / found.tested)
-
+        return _stored(attempt, found), None
     needed = guarantee.labels_needed(planning, test, goal.max_error, goal.confidence)
-    more = None if needed is None else round((needed - len(reserved)) / share)
-    # With no promise to keep, the reserved labels are better spent on the fit.
-    return replace(_without_threshold(pool, labels, goal, before), more_labels=more)
-
-
-def _without_threshold(pool: Pool, labels: Sequence[Label], goal: Goal, before: Figures) -> Learned:
-    attempt = _fit(pool, labels, goal)
-    _answer_held_out(attempt, labels)
-    return Learned(_stored(attempt), before, _after(attempt, labels))
+    return None, None if needed is None else round((needed - len(reserved)) / share)
 
 
 def _share_reserved(labels: Sequence[Label]) -> float:
@@ -130,10 +134,6 @@ def _answer(
 
 def _figures(labels: Sequence[Label]) -> Figures:
     return figures([x.prediction for x in labels], weights=[x.weight for x in labels])
-
-
-def _after(attempt: _Attempt, labels: Sequence[Label]) -> Figures | None:
-    return _figures(labels) if attempt.training else None
 
 
 def _outcomes(

@@ -72,8 +72,9 @@ def _promise(max_error: float, confidence: float, learned: Learned) -> Iterator[
     if found := learned.fit.guarantee:
         yield (
             f"Accepting a confidence of {found.threshold:.4f} or more accepts about "
-            f"{learned.accepted:.0%} of texts. With probability {sure}, at most {limit} of what "
-            f"is accepted is wrong ({found.errors:,} of {found.accepted:,} in the test)."
+            f"{found.accepted / found.tested:.0%} of texts.\nWith probability {sure}, at most "
+            f"{limit} of what is accepted is wrong (in the test, {found.errors:,} of "
+            f"{found.accepted:,})."
         )
         return
     if learned.more_labels is None:

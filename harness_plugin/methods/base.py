@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from harness_plugin.errors import SecondlookError
-from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw, fields_of
+from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw
 from harness_plugin.methods.pool import Pool
 
 FOLDS = 5
@@ -118,4 +118,4 @@ def check_shape(what: str, given: int, fitted: int) -> None:
 
 
 def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
-    return np.array([enough(fields_of(evidence)) for evidence in batch.evidence])
+    return np.array([enough(fields) for fields in batch.fields])

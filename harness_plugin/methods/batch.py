@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
+from math import exp
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,13 @@ class Batch:
         return np.array([getattr(evidence, field) for evidence in self.evidence], np.float32)
 
     @cached_property
+    def fields(self) -> list[frozenset[str]]:
+        """`fields_of` each document."""
+        distinct: dict[frozenset[str], frozenset[str]] = {}
+        found = (frozenset(fields_of(evidence)) for evidence in self.evidence)
+        return [distinct.setdefault(fields, fields) for fields in found]
+
+    @cached_property
     def offered(self) -> Bools:
         return self.spread(1 for _ in self.predictions) > 0
 
@@ -102,8 +110,9 @@ def first_answer(evidence: Evidence) -> Stated | None:
     """The model's own answer before any hint: the softmax's, or else the one that it stated."""
     if evidence.loglikelihoods is None:
         return evidence.stated
-    probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
-    return Stated(answer=int(probs.argmax()), confidence=float(probs.max()))
+    scores = evidence.loglikelihoods.tolist()
+    best = max(scores)
+    return Stated(answer=scores.index(best), confidence=1 / sum(exp(x - best) for x in scores))
 
 
 def log_softmax(scores: Floats) -> Floats:

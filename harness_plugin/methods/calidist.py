@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 from scipy.special import expit
 
 from harness_plugin.methods.base import Answers, Method, Training
-from harness_plugin.methods.batch import Batch, Floats, Ints, first_answer
+from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, first_answer
 from harness_plugin.records import Evidence
 
 _GRID = 100
@@ -72,17 +72,12 @@ class CaliDist(Method):
 
         if robust:
             # α is free: β·(5 − α), the log-odds at the median, takes every value that matters.
-            betas = np.geomspace(0.01, 5, _GRID // 2)[:, None]
-            alphas = 5 - np.linspace(-6, 10, _GRID * 2) / betas
+            betas = np.geomspace(0.01, 5, 40)[:, None]
+            alphas = 5 - np.linspace(-6, 10, _GRID) / betas
         else:
             betas = np.linspace(0.1, 5, _GRID)[:, None]
             alphas = np.tile(np.linspace(-5, 5, _GRID), (_GRID, 1))
-        brier = np.array(
-            [
-                (c0 * expit(beta * (stability - row[:, None])) - right) ** 2 @ training.weights
-                for beta, row in zip(betas, alphas, strict=True)
-            ]
-        )
+        brier = _brier_scores(c0, right, stability, training.weights, alphas, betas)
         row, column = np.unravel_index(brier.argmin(), brier.shape)
         return cls(
             scale=training.calidist_scale,
@@ -99,6 +94,18 @@ class CaliDist(Method):
     def answer(self, batch: Batch) -> Answers:
         choice, c0 = _first_answers(batch)
         return Answers(choice, c0 * expit(self.beta * (self.stability(batch) - self.alpha)))
+
+
+def _brier_scores(
+    c0: Floats, right: Bools, stability: Floats, weights: Floats, alphas: Floats, betas: Floats
+) -> Floats:
+    """At each point of the grid, one row of it at a time, with σ(z) = (1 + tanh(z/2)) / 2."""
+    half, miss, stability = (x.astype(np.float32) for x in (c0 / 2, c0 / 2 - right, stability))
+    scores = np.empty(alphas.shape)
+    for row, beta in enumerate(betas[:, 0].tolist()):
+        z = beta * (stability - alphas[row, :, None].astype(np.float32))
+        scores[row] = (half * np.tanh(z / 2) + miss) ** 2 @ weights
+    return scores
 
 
 def _first_answers(batch: Batch) -> tuple[Ints, Floats]:

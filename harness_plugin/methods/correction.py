@@ -170,9 +170,9 @@ def _principal_components(hidden: Floats) -> tuple[Floats, Floats, Floats]:
     from sklearn.utils.extmath import randomized_svd
 
     origin = hidden.mean(axis=0, dtype=np.float64)
-    spread = hidden.std(axis=0)
-    spread = np.maximum(spread, 0.1 * np.median(spread) + 1e-6)
     hidden -= origin
+    spread = np.sqrt(np.einsum("ij,ij->j", hidden, hidden) / len(hidden))
+    spread = np.maximum(spread, 0.1 * np.median(spread) + 1e-6)
     hidden /= spread
     count = min(_COMPONENTS, *hidden.shape)
     _, _, axes = randomized_svd(hidden, count, n_iter=2, random_state=0)

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from harness_plugin.methods import logistic
 from harness_plugin.methods.base import FOLDS, Answers, Method, Training, rows_with
-from harness_plugin.methods.batch import Batch, Bools, Floats, fields_of
+from harness_plugin.methods.batch import Batch, Bools, Floats
 from harness_plugin.methods.calidist import instability
 from harness_plugin.methods.correction import Correction, fit_correction
 from harness_plugin.methods.semantic import Semantic
@@ -55,7 +55,7 @@ class Fused(Method):
     @classmethod
     def fit(cls, training: Training) -> Self:
         # A server may fail on a few documents; that must not cost the others a signal.
-        present = [fields_of(evidence) for evidence in training.batch.evidence]
+        present = training.batch.fields
         inputs = [x for x in _INPUTS if np.mean([x in fields for fields in present]) >= 0.9]
         training = training.where(rows_with(training.batch, set(inputs).issubset))
         batch = training.batch

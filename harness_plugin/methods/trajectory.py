@@ -122,6 +122,11 @@ def _inputs(batch: Batch) -> Floats:
 
 
 def _design(inputs: Floats, centre: Floats, spread: Floats) -> Floats:
-    standard = ((inputs - centre) / spread).clip(-_CLIP, _CLIP)
-    features, msp = standard[:, :-1], standard[:, -1:]
-    return np.hstack([features, features * msp, msp, np.ones_like(msp)])
+    """Overwrites `inputs`, to spare memory."""
+    inputs -= centre
+    inputs /= spread
+    np.clip(inputs, -_CLIP, _CLIP, out=inputs)
+    features, msp = inputs[:, :-1], inputs[:, -1:]
+    design = np.hstack([features, features, msp, np.ones_like(msp)])
+    design[:, features.shape[1] : -2] *= msp
+    return design
