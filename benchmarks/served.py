@@ -56,9 +56,10 @@ class Bench:
 
 def parity(bench: Bench) -> None:
     """Label probabilities beside those of the local engine under the same chat template."""
-    local = LocalModel.load(Settings(methods=("softmax",)), pretrained=MODEL, dtype="float32")
+    settings, _ = Settings.take({"methods": "softmax"})
+    local = LocalModel.load(settings, pretrained=MODEL, dtype="float32")
     exact = {"spelling": "exact", "min_label_mass": 0}
-    cases = [
+    cases: list[tuple[str, list[Question], int, list[dict[str, Any]]]] = [
         ("commonsense_qa", commonsense_qa(50)[0], 1, [exact, {}]),
         ("civil_comments", _bundled("civil_comments", 12), 1, [exact, {}]),
         (
