@@ -147,7 +147,7 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> _Plan:
         methods.pop("debiased", None)  # The run's own means are for other columns.
     for name in names:
         stored = fit.methods.get(name)
-        if stored is not None and stored.reads(pool.present):
+        if stored is not None and stored.applies(pool.present) and stored.reads(pool.present):
             methods[name] = stored
             left_out.pop(name, None)
         elif stored is not None and name not in methods:

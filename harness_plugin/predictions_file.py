@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -81,6 +82,8 @@ def describe(error: ValidationError) -> str:
     field = ".".join(map(str, first["loc"]))
     if first["type"] == "missing":
         return f"the field {field!r} is missing"
+    if isinstance(first["input"], float) and math.isnan(first["input"]):
+        return f"{field!r} is not valid (it is NaN)"
     cause = first["msg"].removeprefix("Value error, ")
     return f"{field!r} is not valid ({cause[0].lower()}{cause[1:]})" if field else cause
 

@@ -24,7 +24,7 @@ class Debiased(Method):
         needed = max(MIN_DOCUMENTS, len(pool.labels.classes))
         if documents < needed:
             raise LeftOut(f"a mean distribution needs {needed} documents, not {documents}")
-        return cls(means=[max(mean, 1e-18) for mean in pool.label_means()])
+        return cls(means=pool.label_means())
 
     def per_label(self) -> list[list[float]]:
         return [self.means]

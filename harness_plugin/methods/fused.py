@@ -22,7 +22,9 @@ from harness_plugin.methods.trajectory import Trajectory, fit_probe
 
 Input = Literal["votes", "distracted", "features", "hidden"]
 
-_INPUTS: tuple[Input, ...] = ("votes", "distracted", "features", "hidden")
+# The share of documents that must have an input. A server may fail on a few hints, and that must
+# not cost the other documents a signal.
+_INPUTS: dict[Input, float] = {"votes": 1, "distracted": 0.9, "features": 1, "hidden": 1}
 _PENALTIES = (1e4, 300, 100, 30, 10, 3)
 
 
@@ -54,9 +56,8 @@ class Fused(Method):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        # A server may fail on a few documents; that must not cost the others a signal.
         present = training.batch.fields
-        inputs = [x for x in _INPUTS if np.mean([x in fields for fields in present]) >= 0.9]
+        inputs = [x for x, least in _INPUTS.items() if np.mean([x in f for f in present]) >= least]
         training = training.where(rows_with(training.batch, set(inputs).issubset))
         batch = training.batch
 

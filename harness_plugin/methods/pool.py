@@ -66,7 +66,9 @@ class Pool:
 
     def label_means(self) -> list[float]:
         """The mean softmax distribution, allowing for labels that only some documents offer."""
-        means = [self._mass[x] / max(self._even_mass[x], 1) for x in self.labels.classes or ()]
+        means = [
+            max(self._mass[x], 1) / max(self._even_mass[x], 1) for x in self.labels.classes or ()
+        ]
         return [mean / sum(means) for mean in means]
 
     def add(self, prediction: Prediction, weight: float = 1) -> None:

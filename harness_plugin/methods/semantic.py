@@ -4,12 +4,14 @@ w(v, l) = max(0, cos(E_v, E_l) − τ)
 P_sem(l) ∝ Σ over the top K tokens v of P(v) · w(v, l)
 """
 
+from collections.abc import Collection
 from typing import Self
 
 import numpy as np
 
-from harness_plugin.methods.base import Answers, Method, Training
+from harness_plugin.methods.base import Answers, LeftOut, Method, Training
 from harness_plugin.methods.batch import Batch, Floats
+from harness_plugin.methods.pool import Pool
 from harness_plugin.records import Votes
 
 _CANDIDATE_QUANTILES = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)
@@ -21,6 +23,12 @@ class Semantic(Method):
 
     tau: float | None = None
     """None stands for the τ of the run."""
+
+    @classmethod
+    def without_gold(cls, pool: Pool) -> Self:
+        if pool.present["votes"] < pool.present["loglikelihoods"] / 2:
+            raise LeftOut(pool.missing.get("semantic", cls.lacking))
+        return cls()
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -42,8 +50,13 @@ class Semantic(Method):
         tau = votes.tau if self.tau is None else self.tau
         return votes.probs[:, None] * np.maximum(0, votes.cosines.astype(np.float64) - tau)
 
+    def reads(self, fields: Collection[str]) -> bool:
+        """One question with long choices falls back, like one in which no token votes."""
+        return "loglikelihoods" in fields
+
     def answer(self, batch: Batch) -> Answers:
-        mass = batch.spread(self.ballots(x.votes).sum(axis=0) for x in batch.evidence if x.votes)
+        votes = (evidence.votes for evidence in batch.evidence)
+        mass = batch.spread(self.ballots(x).sum(axis=0) if x else 0 for x in votes)
         fell_back = mass.sum(axis=1) <= 0
         mass[fell_back] = np.exp(batch.log_probs[fell_back])
         return Answers.likeliest(mass / mass.sum(axis=1, keepdims=True), fell_back)

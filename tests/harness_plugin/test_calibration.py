@@ -160,6 +160,19 @@ def test_one_failed_hint_costs_only_its_own_document():
     assert all(p.method == "fused" for p in predictions[1:])
 
 
+@pytest.mark.parametrize("long_choices", [5, 50])
+def test_semantic_where_only_some_questions_have_long_choices(long_choices):
+    predictions = run(80)
+    for p in predictions[:long_choices]:
+        p.evidence.votes, p.evidence.missing = None, {"semantic": "long choices"}
+    left_out = calibrate(predictions, Settings())["toy"]
+    assert left_out == ({"semantic": "long choices"} if long_choices > 40 else {})
+    assert figures(predictions).values.get("fallback_rate,semantic") == (
+        None if left_out else 5 / 80
+    )
+    assert {p.method for p in predictions} == {"fused"}
+
+
 def test_extreme_and_constant_evidence_gives_finite_confidences():
     predictions = run(80)
     for i, p in enumerate(predictions):
