@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench bench-served
+.PHONY: install demo test lint bench bench-served bench-queue
 
 install: $(INSTALLED)
 
@@ -31,3 +31,11 @@ bench: install
 LLAMA_SERVER ?= llama-server
 bench-served: install
 	$(BIN)/python -m benchmarks.served --llama-server $(LLAMA_SERVER)
+
+# Needs PostgreSQL's server programs; see docs/queue.md.
+bench-queue: install
+	$(BIN)/python -m benchmarks.queue_speed sqlite
+	$(BIN)/python -m benchmarks.queue_speed postgresql
+	$(BIN)/python -m benchmarks.queue_crowd sqlite
+	$(BIN)/python -m benchmarks.queue_crowd postgresql
+	$(BIN)/python -m benchmarks.queue_crowd postgresql --servers 2
