@@ -6,19 +6,19 @@ from sqlalchemy.orm import Session
 from review_queue import reviewing, verdicts
 from review_queue.errors import QueueError
 from review_queue.items import prediction
-from review_queue.models import Decision, Item, Prediction, Standing, Task
+from review_queue.models import IS_DISPUTED, Decision, Item, Prediction, Standing, Task
 from review_queue.reviewing import Ticket
 
 
 def next_disputed(session: Session, after: int = 0) -> int | None:
     """The id of the next item that needs a ruling, going round to the first at the end."""
-    disputed = select(Item.id).where(Item.state == "disputed").order_by(Item.id).limit(1)
+    disputed = select(Item.id).where(IS_DISPUTED).order_by(Item.id).limit(1)
     return session.scalar(disputed.where(Item.id > after)) or session.scalar(disputed)
 
 
 def count_disputed(session: Session) -> int:
     """Up to COUNT_UP_TO."""
-    some = select(Item.id).where(Item.state == "disputed").limit(reviewing.COUNT_UP_TO)
+    some = select(Item.id).where(IS_DISPUTED).limit(reviewing.COUNT_UP_TO)
     return session.scalar(select(func.count()).select_from(some.subquery())) or 0
 
 

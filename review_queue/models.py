@@ -158,7 +158,7 @@ class Item(Base):
         _partial("items_next_in_task_ix", "task_id", "priority", "id", where="state = 'open'"),
         _partial("items_held_ix", "held_by", where="held_by IS NOT NULL"),
         _partial("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
-        Index("items_state_ix", "state", "id"),
+        _partial("items_disputed_ix", "id", where="state = 'disputed'"),
         Index("items_figures_ix", "task_id", "state", "spot_check", "overruled", "changed_at"),
     )
 
@@ -210,6 +210,7 @@ class Item(Base):
 
 # Written out, since a planner cannot match a bound parameter to a partial index.
 IS_OPEN = Item.state == literal_column("'open'")
+IS_DISPUTED = Item.state == literal_column("'disputed'")
 
 
 class ItemText(Base):

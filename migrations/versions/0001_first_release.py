@@ -134,6 +134,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("ballots IS NOT NULL"),
     )
     op.create_index(
+        "items_disputed_ix",
+        "items",
+        ["id"],
+        sqlite_where=sa.text("state = 'disputed'"),
+        postgresql_where=sa.text("state = 'disputed'"),
+    )
+    op.create_index(
         "items_figures_ix", "items", ["task_id", "state", "spot_check", "overruled", "changed_at"]
     )
     op.create_index(
@@ -157,7 +164,6 @@ def upgrade() -> None:
         sqlite_where=sa.text("state = 'open'"),
         postgresql_where=sa.text("state = 'open'"),
     )
-    op.create_index("items_state_ix", "items", ["state", "id"])
     op.create_table(
         "decisions",
         sa.Column("id", WHOLE, nullable=False),

@@ -52,7 +52,10 @@ def sqlite_queue(migrated_file, tmp_path):
 @pytest.fixture
 def postgresql_queue(migrated_postgresql):
     with migrated_postgresql.write() as session:
-        session.execute(text(f"TRUNCATE {', '.join(Base.metadata.tables)} RESTART IDENTITY"))
+        # Far quicker than TRUNCATE or a new database. The first line switches the triggers off.
+        session.execute(text("SET LOCAL session_replication_role = replica"))
+        session.execute(text(";".join(f"DELETE FROM {name}" for name in Base.metadata.tables)))
+        session.execute(text("SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S'"))
     with closing(migrated_postgresql):
         yield Queue(migrated_postgresql)
 
