@@ -87,6 +87,10 @@ class Documents:
         self._db.close()
 
     @property
+    def has_id_column(self) -> bool:
+        return self._table.columns.id is not None
+
+    @property
     def notes(self) -> list[str]:
         """How the table was read, and which rows were left out."""
         columns = self._table.columns

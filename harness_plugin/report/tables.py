@@ -114,7 +114,7 @@ def summarise(part: Part) -> Summary:
         accepted_error=rate(~part.right[passed], part.weights[passed]),
         reasons=Counter(p.reason for p in routed if p.reason).most_common(),
         from_queue=len(reviewed),
-        audited=sum(bool(p.audit) for p in reviewed),
+        audited=sum(map(_would_be_accepted, reviewed)),
         shortened=sum(bool(p.evidence and p.evidence.shortened) for p in part.predictions),
     )
 

@@ -18,7 +18,6 @@ from harness_plugin.calibration import calibrate_stream
 from harness_plugin.calibrator import Calibrator
 from harness_plugin.engine import processes
 from harness_plugin.errors import SecondlookError
-from harness_plugin.fitting.summary import left_out_lines
 from harness_plugin.inputs.documents import Documents
 from harness_plugin.inputs.table import Layout
 from harness_plugin.label_set import LabelSet
@@ -115,6 +114,9 @@ class _Writer:
         self._progress.update(self._documents.count(text))
 
     def finish(self, scorer: Scorer) -> None:
+        # It brings in scipy.stats, which would double the wait for a bad file's refusal.
+        from harness_plugin.fitting.summary import left_out_lines
+
         job, checkpoint = self._job, self._checkpoint
         draft = checkpoint.draft
         count = write_predictions(
@@ -136,9 +138,10 @@ class _Writer:
         try:
             queued = queueing.enqueue(read_predictions(self._out), job.settings)
         except SecondlookError as error:
-            raise SecondlookError(
-                f"Nothing was queued: {error.message} Queue it later with: secondlook enqueue {out}"
-            ) from None
+            advice = f"Once that is mended: secondlook enqueue {out}"
+            if self._documents.has_id_column:
+                advice += "\nIf ids clash because they are row numbers, add --id-column ''."
+            raise SecondlookError(f"Nothing was queued. {error.message}\n{advice}") from None
         self._finished = True
         if queued:
             click.echo(queued)

@@ -161,6 +161,15 @@ def test_answers_outlive_a_failed_queue_and_an_edit_but_not_another_prompt(
     assert "not resumed" in score("in.txt", *server.options, "--instruction", "New?", status=1)
 
 
+def test_row_numbers_that_clash_with_another_files_cost_no_answer(score, server):
+    Path("a.csv").write_text("id,text\n1,first\n")
+    Path("b.csv").write_text("id,text\n1,second\n")
+    score("a.csv", *server.options)
+    assert "--id-column ''" in score("b.csv", *server.options, status=1)
+    score("b.csv", *server.options, "--id-column", "")
+    assert (queued(), len(server.asked)) == (2, 2)
+
+
 def test_a_repeated_text_is_asked_once_and_written_each_time(score, server):
     Path("in.txt").write_text("same\nother\nsame\n")
     score("in.txt", *server.options, "--db", "sqlite:///other.db")
