@@ -1,6 +1,5 @@
 """The one place where predictions pass from this package to the review queue."""
 
-import shlex
 from collections.abc import Iterable
 from urllib.parse import parse_qs, urlsplit
 
@@ -34,13 +33,10 @@ def enqueue(predictions: Iterable[Prediction], settings: Settings) -> str | None
     """Store routed predictions, and say what was stored and how to review it."""
     if settings.queue == "off":
         return None
-    url = _url(settings)
     try:
-        stored = review_queue.enqueue(map(to_line, predictions), url)
+        return str(review_queue.enqueue(map(to_line, predictions), _url(settings)))
     except review_queue.QueueError as error:
         raise SecondlookError(error.message) from None
-    where = f" --db {shlex.quote(url)}" if url and "@" not in url else " --db URL" if url else ""
-    return f"{stored} To review them: secondlook serve{where}"
 
 
 def _url(settings: Settings) -> str | None:

@@ -15,7 +15,7 @@ from transformers import PreTrainedTokenizerBase
 from harness_plugin.engine import loading
 from harness_plugin.engine.batching import batches
 from harness_plugin.engine.gathering import Gatherer
-from harness_plugin.engine.kernels import Kernels
+from harness_plugin.engine.kernels import Kernels, reuse_freed_memory
 from harness_plugin.engine.plain import PlainRunner
 from harness_plugin.engine.runners import Runner, fastest_exact, packing_limit, sample_requests
 from harness_plugin.engine.tokens import Tokens
@@ -74,6 +74,8 @@ class LocalModel:
             prefix_token_id=prefix_token_id,
         )
         self._kernels = Kernels(model)
+        if model.device.type == "cpu":
+            reuse_freed_memory()
         self._plain = PlainRunner(model, self._budget)
         self._packing_limit = packing_limit(model.config)
         with self._running():

@@ -110,7 +110,7 @@ def _cross(layer: nn.Module, asking: Tensor, encoded: Tensor, mask: Tensor) -> T
     bare = all(
         type(x) is nn.Linear and x.weight.device == asking.device for x in (layer.k, layer.v)
     )
-    if not bare or 4 * queries * layer.n_heads > width:
+    if not bare or 8 * queries * layer.n_heads > width:
         return _attention(layer, asking, encoded, mask)
     keys, values = (x.weight.view(layer.n_heads, -1, width) for x in (layer.k, layer.v))
     query = torch.einsum("bhnk,hkd->bhnd", _heads(layer, layer.q(asking)), keys).flatten(1, 2)

@@ -63,20 +63,26 @@ class Vocabulary:
         Such a label votes as one token with its whole probability, `label_probs`, which is taken
         out of its first token's. Labels that start alike are thus neither merged nor starved, and
         with labels of one token this is the paper's form exactly.
+
+        With `tau="auto"` every label also votes from outside the top. Otherwise a label that just
+        misses it gets nothing, and its rival's confidence jumps to 1.
         """
         near = self._near(labels)
         ids, mass = np.asarray(tokens), np.array(probs, dtype=np.float64)
-        long = [i for i, label in enumerate(labels) if len(label) > 1]
-        own = np.asarray(label_probs, dtype=np.float64)[long]
-        for index, probability in zip(long, own, strict=True):
+        inside = set(ids.tolist())
+        extra = [i for i, label in enumerate(labels) if len(label) > 1 or label[0] not in inside]
+        own = np.asarray(label_probs, dtype=np.float64)[extra]
+        for index, probability in zip(extra, own, strict=True):
             mass[ids == labels[index][0]] -= probability
         mass = np.concatenate([mass.clip(min=0), own])
-        voters = [*((token,) for token in ids.tolist()), *(labels[i] for i in long)]
-        top = np.argsort(-mass, kind="stable")[:top_k]
+        voters = [*((token,) for token in ids.tolist()), *(labels[i] for i in extra)]
+        always = set(labels) if tau == "auto" else set()
+        ranked = enumerate(np.argsort(-mass, kind="stable").tolist())
+        top = [i for rank, i in ranked if rank < top_k or voters[i] in always]
         return Votes(
             tokens=[self._spell(voters[i]) for i in top],
             probs=mass[top],
-            cosines=np.concatenate([near.cosines[ids], near.between[long]])[top],
+            cosines=np.concatenate([near.cosines[ids], near.between[extra]])[top],
             tau=near.tau if tau == "auto" else tau,
         )
 

@@ -54,7 +54,7 @@ class LabelSetTask(ConfigurableTask):
 
     def build_all_requests(self, **options: Any) -> None:
         if self.config.num_fewshot:
-            self.sampler.replace_df(self.fewshot_docs())
+            self.sampler.replace_df(list(self.fewshot_docs()))
         # lm-eval's request cache knows neither the split nor the label set.
         super().build_all_requests(**options | {"cache_requests": False})
 
