@@ -1,0 +1,132 @@
+"""What a run adds: figures, files, the queue, and its refusals."""
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from lm_eval.loggers import EvaluationTracker
+from sklearn.metrics import brier_score_loss, roc_auc_score
+
+import review_queue
+from cli import main
+from harness_plugin import SecondlookError
+from harness_plugin.engine.local import LocalModel
+from harness_plugin.predictions_file import read_predictions
+from harness_plugin.settings import LOCAL_METHODS
+
+
+@pytest.fixture
+def no_scoring(monkeypatch):
+    return lambda: monkeypatch.delattr(LocalModel, "_gather")
+
+
+def test_every_method_has_figures_with_errors(run):
+    results = run("civil_comments")
+    figures = results["results"]["civil_comments"]
+    assert figures["acc,softmax"] == pytest.approx(figures["acc,none"])
+    for method in LOCAL_METHODS:
+        for metric in ("acc", "macro_f1", "ece", "brier", "auroc", "aurc"):
+            assert 0 <= figures[f"{metric},{method}"] <= 1
+            assert figures[f"{metric}_stderr,{method}"] > 0
+    toxic = [x.methods["softmax"].probs[1] - x.gold_share for x in results["predictions"]]
+    assert figures["soft_brier,softmax"] == pytest.approx(np.mean(np.square(toxic)), abs=1e-4)
+    assert results["higher_is_better"]["civil_comments"]["ece"] is False
+
+
+def test_a_group_pools_its_documents_and_is_fitted_together(run):
+    results = run("quiz")
+    predictions = results["predictions"]
+    right = [x.methods["softmax"].label in x.gold for x in predictions]
+    confidence = [x.methods["softmax"].confidence for x in predictions]
+    for table in ("results", "groups"):
+        group = results[table]["quiz"]
+        assert group["auroc,softmax"] == pytest.approx(roc_auc_score(right, confidence))
+        assert group["brier,softmax"] == pytest.approx(brier_score_loss(right, confidence))
+    # 40 documents are too few to fit on; the group's 80 are enough.
+    assert "ece,temperature" in results["results"]["quiz_one"]
+    assert "temperature" in run("quiz_one")["left_out"]["quiz_one"]
+
+
+def test_what_does_not_apply_is_left_out_with_its_reason(run, tiny, capsys):
+    results = run("endings,contexts", args={"pretrained": tiny("mamba")}, limit=4)
+    left_out = results["left_out"]
+    assert "sentences" in left_out["endings"]["semantic"]
+    assert "MLP writes" in left_out["endings"]["trajectory"]
+    assert "prompt of its own" in left_out["contexts"]["calidist"]
+    assert "sentences" in capsys.readouterr().err
+    assert not [key for key in results["results"]["endings"] if "semantic" in key or "f1" in key]
+
+
+def test_another_split(run):
+    found = run("goemotions", limit=2, metadata={"split": "validation"})["predictions"]
+    assert [x.id for x in found] == ["dev0", "dev1"]
+    assert found[0].multi_label
+    assert "neutral" in found[0].gold
+
+
+def test_predictions_go_beside_the_output_path(run, tmp_path):
+    tracker = EvaluationTracker(output_path=str(tmp_path / "out"))
+    run("quiz_one", args={"predictions": None}, limit=3, evaluation_tracker=tracker)
+    (path,) = (tmp_path / "out").glob("predictions_*.jsonl")
+    assert len(list(read_predictions(path))) == 3
+
+
+def test_doubtful_predictions_are_queued(run, capsys):
+    run("goemotions_ekman", args={"queue": "on", "review_rate": 0.2, "audit_rate": 0})
+    assert "secondlook serve" in capsys.readouterr().err
+    assert '"items": 6' in CliRunner().invoke(main, ["stats", "--json"]).output
+
+
+def test_a_queue_that_fails_at_the_end_loses_nothing(run, tmp_path, monkeypatch, capsys):
+    def down(lines, db):
+        raise review_queue.QueueError("The database is down.")
+
+    monkeypatch.setattr(review_queue, "enqueue", down)
+    results = run("quiz_one", args={"queue": "on", "predictions": None}, limit=3)
+    (path,) = tmp_path.glob("predictions_*.jsonl")
+    assert len(list(read_predictions(path))) == 3
+    assert "ece,softmax" in results["results"]["quiz_one"]
+    assert f"secondlook enqueue {path.name}" in capsys.readouterr().err
+
+
+def test_a_calibrator_holds_only_for_its_model_and_prompt(run, tiny, no_scoring):
+    run("civil_comments", metadata={"split": "validation"})
+    fitted = CliRunner().invoke(main, ["fit", "predictions.jsonl", "--out", "calibrator.json"])
+    assert fitted.exit_code == 0, fitted.output
+    args = {"calibrator": "calibrator.json"}
+    found = run("civil_comments_ambiguous", args=args, limit=5)["predictions"]
+    assert {x.method for x in found} == {"fused"}
+
+    no_scoring()
+    with pytest.raises(SecondlookError, match="model"):
+        run("civil_comments", args=args | {"pretrained": tiny(seed=1)})
+    with pytest.raises(SecondlookError, match="prompt"):
+        run("civil_comments", args=args, num_fewshot=1)
+    with pytest.raises(SecondlookError, match="labels"):
+        run("goemotions", args=args)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ({"tua": 0.8}, "Unknown model argument 'tua'. Did you mean 'tau'"),
+        ({"max_lenght": 9}, "Did you mean 'max_length'"),
+        ({"methods": "softmax+semantik"}, "Unknown method 'semantik'. Did you mean 'semantic'"),
+        ({"tau": 1.5}, "tau=1.5 is not possible"),
+        ({"tau": "high"}, "tau=high is not possible"),
+        ({"tau": float("nan")}, "tau=nan is not possible"),
+        ({"review_rate": 10}, "a share from 0 to 1"),
+        ({"pretrained": "/no/such/model"}, "Cannot load the model '/no/such/model'"),
+        ({"dtype": "flaot32"}, "Did you mean 'float32'"),
+        ({"device": "tpu"}, "no device 'tpu'"),
+        ({"batch_size": "0"}, "batch_size=0 is not possible"),
+        ({"calibrator": "none.json"}, "Cannot read the calibrator"),
+        ({"distractor_templates": "none.yaml"}, "Cannot read the templates"),
+        ({"predictions": "."}, "it is a folder"),
+        ({"queue": "sqlite:////dev/null/queue.db"}, "queue=off"),
+        ({"queue": "postgresql://me:secret@localhost/queue"}, "SECONDLOOK_DB"),
+    ],
+)
+def test_mistakes_are_named_before_any_scoring(run, no_scoring, args, message):
+    no_scoring()
+    with pytest.raises(SecondlookError, match=message):
+        run("quiz_one", args=args)
