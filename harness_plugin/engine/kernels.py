@@ -1,6 +1,7 @@
 """Faster forms of a model's own layers, in place only while the engine runs."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.activations import NewGELUActivation
+
+# oneDNN keeps compiled code for each matrix shape, by default for 1,024 shapes in each of two
+# caches. Every batch has shapes of its own, so memory would grow with the run.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "64")
 
 
 class Kernels:
