@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import delete, or_, select
+from sqlalchemy import bindparam, delete, or_, select
 from sqlalchemy.orm import Session
 from werkzeug.security import generate_password_hash
 
@@ -22,6 +22,12 @@ _LIFETIMES: dict[str, timedelta | None] = {
     "setup": limits.INVITATION,
     "api": None,
 }
+_BEARER = (
+    select(User)
+    .join(Token)
+    .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"), ~User.disabled)
+    .where(or_(Token.expires_at.is_(None), Token.expires_at > bindparam("now")))
+)
 
 
 def fold(name: str) -> str:
@@ -126,12 +132,7 @@ def issue(session: Session, kind: str, user: User | None) -> str:
 
 def bearer(session: Session, kind: str, token: str) -> User | None:
     """The enabled user whose live token this is."""
-    return session.scalar(
-        select(User)
-        .join(Token)
-        .where(Token.digest == digest(token), Token.kind == kind, ~User.disabled)
-        .where(or_(Token.expires_at.is_(None), Token.expires_at > now()))
-    )
+    return session.scalar(_BEARER, {"digest": digest(token), "kind": kind, "now": now()})
 
 
 def opens_setup(session: Session, token: str) -> bool:

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from review_queue import reviewing, verdicts
 from review_queue.errors import QueueError
 from review_queue.items import prediction
-from review_queue.models import IS_DISPUTED, Decision, Item, Prediction, Standing, Task
+from review_queue.models import IS_DISPUTED, Item, Prediction, Standing, Task
 from review_queue.reviewing import Ticket
 
 
@@ -43,7 +43,7 @@ def reopen(session: Session, ticket: Ticket, note: str = "") -> None:
 def _take(session: Session, ticket: Ticket) -> Item | None:
     """Lock the item, unless this form was sent before or another lead has been quicker."""
     item = reviewing.locked(session, ticket.item_id)
-    if session.scalar(select(Decision.id).where(Decision.nonce == ticket.nonce)):
+    if reviewing.sent_with(session, ticket):
         return None
     if item.purged_at:
         raise QueueError("This item has been purged.")

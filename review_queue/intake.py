@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, text, update
+from sqlalchemy import bindparam, delete, func, select, text, update
 from sqlalchemy.orm import Session
 
-from review_queue import tasks, urls, verdicts
+from review_queue import bulk, tasks, urls, verdicts
 from review_queue.columns import AnyRow, now
-from review_queue.database import Database, Lock, is_postgresql, lock
+from review_queue.database import Database, is_postgresql
 from review_queue.errors import Conflict, QueueError, quoted
-from review_queue.models import IS_OPEN, Item, ItemText, Prediction, Run
+from review_queue.models import IS_OPEN, Item, Run
 from review_queue.receipt import Enqueued
 from review_queue.spool import Entry, Spool, TaskNotes
 
@@ -30,7 +30,7 @@ def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
                 f"Cannot write a temporary file: {error}. Set TMPDIR to a folder with room."
             ) from None
         with database.write() as session:
-            lock(session, Lock.BULK)
+            bulk.begin(session)
             intake = _Intake(session, spool.tasks)
             for batch in spool.batches():
                 intake.add(batch)
@@ -62,10 +62,6 @@ class _Intake:
         self._rerouted = array("q")
         # Only an enqueue makes items, and it holds the lock, so it can number them itself.
         self._last_id = session.scalar(select(func.max(Item.id))) or 0
-        if is_postgresql(session):
-            # Plans made while the tables are small would scan them as they grow.
-            session.execute(text("SET LOCAL enable_seqscan = off"))
-            session.execute(text("DISCARD PLANS"))
 
     def add(self, batch: list[Entry]) -> None:
         stored = self._stored(batch)
@@ -98,16 +94,10 @@ class _Intake:
             totals["stored"] += 1
             predictions.append({"item_id": item_id, "run_id": run_id, "line": entry.line})
 
-        change = update(Item).where(Item.id == bindparam("item"))
-        for statement, rows in (
-            (insert(Item), items),
-            (insert(ItemText), texts),
-            (insert(Prediction), predictions),
-            (change, routed),
-            (change, noted),
-        ):
-            if rows:
-                self._connection.execute(statement, rows)
+        for table, rows in (("items", items), ("texts", texts), ("predictions", predictions)):
+            bulk.add(self._session, table, rows)
+        for rows in filter(None, (routed, noted)):
+            self._connection.execute(update(Item).where(Item.id == bindparam("item")), rows)
 
     def finish(self) -> None:
         for run in self._runs.values():

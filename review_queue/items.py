@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, func, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Text, bindparam, func, or_, select, type_coerce
 from sqlalchemy.orm import Session
 
 from review_queue.columns import AnyRow, storable
@@ -18,14 +18,15 @@ SNIPPET = 240
 _FIRST_WINDOW = 2_000
 _WINDOW = 50_000
 _SECONDS = 0.25
+_LINE = select(Prediction.line).where(
+    Prediction.item_id == bindparam("item"), Prediction.run_id == bindparam("run")
+)
 
 
 def prediction(session: Session, item_id: int, run_id: int) -> dict[str, Any]:
     """A stored line, less the data set's answer, which no page may show. Empty if purged."""
-    stored = select(Prediction.line).where(
-        Prediction.item_id == item_id, Prediction.run_id == run_id
-    )
-    return without_gold(json.loads(session.scalar(stored) or b"{}"))
+    line = session.scalar(_LINE, {"item": item_id, "run": run_id})
+    return without_gold(json.loads(line or b"{}"))
 
 
 def without_gold(fields: dict[str, Any]) -> dict[str, Any]:

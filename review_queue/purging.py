@@ -7,13 +7,12 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from review_queue import verdicts
+from review_queue import bulk, verdicts
 from review_queue.columns import now
-from review_queue.database import Database, Lock, lock
+from review_queue.database import Database
 from review_queue.errors import QueueError, quoted
 from review_queue.models import Decision, Item, ItemText, Prediction, Task
 
-_BATCH = 1_000
 _WAITING = ("open", "disputed")
 
 
@@ -47,9 +46,9 @@ def count(session: Session, conditions: list[ColumnElement[bool]]) -> tuple[int,
 
 def purge(database: Database, conditions: list[ColumnElement[bool]]) -> int:
     total, last, dropped = 0, 0, array("q")
-    chosen = select(Item.id, Item.state).where(*conditions).order_by(Item.id).limit(_BATCH)
+    chosen = select(Item.id, Item.state).where(*conditions).order_by(Item.id).limit(bulk.BATCH_ROWS)
     with database.write() as session:
-        lock(session, Lock.BULK)
+        bulk.begin(session)
         connection = session.connection()
         while rows := connection.execute(
             chosen.where(Item.id > last).with_for_update(key_share=True)

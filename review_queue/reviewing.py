@@ -1,19 +1,49 @@
-"""A moderator's work: take the next item, decide, undo."""
+"""A moderator's work: take the next item, decide, undo.
+
+The statements that run for every item are built once, since building takes longer than running.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
+from functools import cache
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    bindparam,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    update,
+)
 from sqlalchemy.orm import Session
 
 from review_queue import limits, verdicts
-from review_queue.columns import now
+from review_queue.columns import Id, now
 from review_queue.errors import QueueError
 from review_queue.models import IS_OPEN, Action, Decision, Item, Sighting, Standing, Task
 
 COUNT_UP_TO = 1_000
 """The review page stops counting here, so that it costs the same in a queue of any size."""
+
+_USER, _TASK = bindparam("user", type_=Id), bindparam("task", type_=Id)
+_SENT = select(Decision).where(Decision.nonce == bindparam("nonce"))
+_RECENT = (
+    select(Decision.id)
+    .where(Decision.user_id == _USER)
+    .order_by(Decision.created_at.desc())
+    .limit(50)
+)
+_LATEST = (
+    select(Decision)
+    .join(Standing, (Standing.item_id == Decision.item_id) & (Standing.user_id == _USER))
+    .where(Decision.id.in_(_RECENT.correlate(None)), Standing.decision_id == Decision.id)
+    .order_by(Decision.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,34 +83,38 @@ class Backlog:
 def claim(
     session: Session, user_id: int, task_id: int | None = None, lease: timedelta = limits.LEASE
 ) -> Item | None:
-    """Lease the item that this person already holds, or else the most doubtful free one.
-
-    One person holds an item at a time, however many decisions it needs. The lease is in the
-    item's own row, so one statement can both test and take it.
-    """
+    """Lease the item that this person already holds, or else the most doubtful free one."""
     moment = now()
-    mine = select(Item.id).where(Item.held_by == user_id).order_by(Item.held_until.desc())
-    free = (
-        select(Item.id)
-        .where(IS_OPEN, or_(Item.held_until.is_(None), Item.held_until < moment))
-        .where(~_has_had_turn(user_id))
-        .order_by(Item.priority, Item.id)
-    )
-    if task_id is not None:
-        mine = mine.where(Item.task_id + 0 == task_id)  # keeps the planner on the lease index
-        free = free.where(Item.task_id == task_id)
-    for candidates in (mine, free):
-        first = candidates.limit(1).with_for_update(skip_locked=True, key_share=True)
-        item = session.scalar(
-            update(Item)
-            .where(Item.id == first.correlate(None).scalar_subquery())
-            .values(held_by=user_id, held_until=moment + lease)
-            .returning(Item)
-            .execution_options(synchronize_session=False, populate_existing=True)
-        )
-        if item:
+    values = {"user": user_id, "task": task_id, "now": moment, "until": moment + lease}
+    for statement in _claims(in_task=task_id is not None):
+        if item := session.scalar(statement, values):
             return item
     return None
+
+
+@cache
+def _claims(*, in_task: bool) -> list[Executable]:
+    """One person holds an item at a time, however many decisions it needs. The lease is in the
+    item's own row, so one statement can both test and take it."""
+    mine = select(Item.id).where(Item.held_by == _USER).order_by(Item.held_until.desc())
+    free = (
+        select(Item.id)
+        .where(IS_OPEN, or_(Item.held_until.is_(None), Item.held_until < bindparam("now")))
+        .where(~_has_had_turn())
+        .order_by(Item.priority, Item.id)
+    )
+    if in_task:
+        mine = mine.where(Item.task_id + 0 == _TASK)  # keeps the planner on the lease index
+        free = free.where(Item.task_id == _TASK)
+    firsts = [x.limit(1).with_for_update(skip_locked=True, key_share=True) for x in (mine, free)]
+    return [
+        update(Item)
+        .where(Item.id == first.correlate(None).scalar_subquery())
+        .values(held_by=_USER, held_until=bindparam("until"))
+        .returning(Item)
+        .execution_options(synchronize_session=False, populate_existing=True, dml_strategy="orm")
+        for first in firsts
+    ]
 
 
 def release(session: Session, user_id: int) -> None:
@@ -103,7 +137,7 @@ def decide(
         return Outcome.PURGED
     labels = sorted(set(labels)) if labels and action == "label" else None
     standing = session.get(Standing, (item.id, ticket.user_id))
-    earlier = session.scalar(select(Decision).where(Decision.nonce == ticket.nonce))
+    earlier = sent_with(session, ticket)
     if earlier is None and standing and not standing.skipped:
         earlier = session.get_one(Decision, standing.decision_id)
     if earlier:
@@ -175,6 +209,11 @@ def record(
     return decision
 
 
+def sent_with(session: Session, ticket: Ticket) -> Decision | None:
+    """The decision that this very form has already made."""
+    return session.scalar(_SENT, {"nonce": ticket.nonce})
+
+
 def locked(session: Session, item_id: int) -> Item:
     """The item as it is now, which nobody else can change until the transaction ends."""
     return session.get_one(
@@ -209,41 +248,40 @@ def has_decided(session: Session, item_id: int, user_id: int) -> bool:
 
 def latest(session: Session, user_id: int) -> Decision | None:
     """The decision that this person would undo next."""
-    recent = (
-        select(Decision.id)
-        .where(Decision.user_id == user_id)
-        .order_by(Decision.created_at.desc())
-        .limit(50)
-    )
-    return session.scalar(
-        select(Decision)
-        .join(Standing, (Standing.item_id == Decision.item_id) & (Standing.user_id == user_id))
-        .where(Decision.id.in_(recent.correlate(None)), Standing.decision_id == Decision.id)
-        .order_by(Decision.id.desc())
-        .limit(1)
-    )
+    return session.scalar(_LATEST, {"user": user_id})
 
 
 def forget_skips(session: Session, user_id: int) -> None:
     session.execute(delete(Standing).where(Standing.user_id == user_id, Standing.skipped))
 
 
-def waiting(session: Session, task_id: int | None, *conditions: ColumnElement[bool]) -> int:
+def waiting(session: Session, task_id: int | None) -> int:
     """Open items, up to COUNT_UP_TO."""
-    items = select(Item.id).where(IS_OPEN, *conditions)
-    if task_id is not None:
-        items = items.where(Item.task_id == task_id)
-    some = items.order_by(Item.priority, Item.id).limit(COUNT_UP_TO).subquery()
-    return session.scalar(select(func.count()).select_from(some)) or 0
+    return session.scalar(_count_all(in_task=task_id is not None), {"task": task_id})
 
 
 def backlog(session: Session, user_id: int, task_id: int | None) -> Backlog:
+    def count(condition: ColumnElement[bool]) -> int:
+        statement = _count(condition, in_task=task_id is not None)
+        return session.scalar(statement, {"user": user_id, "task": task_id})
+
     return Backlog(
-        held=waiting(session, task_id, ~_has_had_turn(user_id)),
-        skipped=waiting(session, task_id, _has_had_turn(user_id, Standing.skipped.is_(True))),
-        for_others=waiting(session, task_id, _has_had_turn(user_id, Standing.skipped.is_(False))),
+        held=count(~_has_had_turn()),
+        skipped=count(_has_had_turn(Standing.skipped.is_(True))),
+        for_others=count(_has_had_turn(Standing.skipped.is_(False))),
     )
 
 
-def _has_had_turn(user_id: int, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    return exists().where(Standing.item_id == Item.id, Standing.user_id == user_id, *conditions)
+def _count(*conditions: ColumnElement[bool], in_task: bool) -> Executable:
+    items = select(Item.id).where(IS_OPEN, *conditions)
+    if in_task:
+        items = items.where(Item.task_id == _TASK)
+    some = items.order_by(Item.priority, Item.id).limit(COUNT_UP_TO).subquery()
+    return select(func.count()).select_from(some)
+
+
+_count_all = cache(_count)
+
+
+def _has_had_turn(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return exists().where(Standing.item_id == Item.id, Standing.user_id == _USER, *conditions)

@@ -11,11 +11,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from review_queue import bulk
 from review_queue.errors import Conflict, quoted
 from review_queue.lines import model_of, parse
 
-_BATCH_ROWS = 1_000
-_BATCH_BYTES = 4_000_000
 _SAMPLE = 1_000
 
 
@@ -108,7 +107,7 @@ class Spool:
                 )
             )
             size += len(line)
-            if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
+            if len(batch) == bulk.BATCH_ROWS or size > bulk.BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
         if batch:

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Table, func, insert, select, text
+from sqlalchemy import Table, func, select, text
 from sqlalchemy.orm import Session
 
-from review_queue import urls
-from review_queue.database import Database, Lock, is_postgresql, lock, opened
+from review_queue import bulk, urls
+from review_queue.database import Database, is_postgresql, opened
 from review_queue.errors import QueueError
 from review_queue.files import replacing
 from review_queue.models import Base
 
 _FETCH = 20
-_BATCH_ROWS = 2_000
-_BATCH_BYTES = 4_000_000
 # A web server that has started on an empty database has put only these in it.
 _NOT_CONTENT = ("secrets", "tokens", "login_attempts")
 
@@ -25,13 +23,11 @@ def copy(source: Database, target: Database) -> dict[str, int]:
     """Copy one snapshot of `source` into the empty `target`. Returns each table's rows."""
     tables = Base.metadata.sorted_tables
     with source.read() as old, target.write() as new:
-        lock(new, Lock.BULK)
+        bulk.begin(new)
         if any(_count(new, table) for table in tables if table.name not in _NOT_CONTENT):
             raise QueueError(f"The queue at {target} is not empty. Name a new database.")
         for name in _NOT_CONTENT:
             new.execute(Base.metadata.tables[name].delete())
-        if is_postgresql(new):
-            new.execute(text("SET LOCAL enable_seqscan = off"))  # as in an enqueue
         counts = {table.name: _copy_table(old, new, table) for table in tables}
         if is_postgresql(new):
             new.execute(text(f"ANALYZE {', '.join(counts)}"))
@@ -70,11 +66,10 @@ def _copy_table(old: Session, new: Session, table: Table) -> int:
         batch.append(row._asdict())
         count += 1
         size += sum(len(value) for value in row if isinstance(value, str | bytes))
-        if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
-            new.connection().execute(insert(table), batch)
+        if len(batch) == bulk.BATCH_ROWS or size > bulk.BATCH_BYTES:
+            bulk.add(new, table.name, batch)
             batch, size = [], 0
-    if batch:
-        new.connection().execute(insert(table), batch)
+    bulk.add(new, table.name, batch)
     if is_postgresql(new) and (serial := table.autoincrement_column) is not None and count:
         sequence = func.pg_get_serial_sequence(table.name, serial.name)
         new.execute(select(func.setval(sequence, func.max(serial))))

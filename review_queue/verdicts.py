@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
+from review_queue.bulk import BATCH_ROWS
 from review_queue.columns import now, stamp
 from review_queue.database import Lock, lock
 from review_queue.models import Decision, Item, Standing, Task, Verdict
 
-_BATCH = 1_000
+_STANDING = (
+    select(Decision.kind, Decision.labels)
+    .join(Standing, Standing.decision_id == Decision.id)
+    .where(Standing.item_id == bindparam("item"))
+)
 
 
 def settle(session: Session, item: Item, needed: int, *, ruling: list[str] | None = None) -> None:
     """Work out the state of a locked item from the decisions that stand, or take a ruling."""
-    standing = session.execute(
-        select(Decision.kind, Decision.labels)
-        .join(Standing, Standing.decision_id == Decision.id)
-        .where(Standing.item_id == item.id)
-    ).all()
+    standing = session.execute(_STANDING, {"item": item.id}).all()
     ballots = sorted(labels for kind, labels in standing if kind == "label" and labels)
     item.votes = len(ballots)
     item.ballots = ballots if len(ballots) > 1 else None
@@ -51,8 +52,8 @@ def move(session: Session, item: Item, state: str, verdict: list[str] | None = N
 
 def announce_all(session: Session, item_ids: Sequence[int]) -> None:
     """Tell the feed about items that were changed in bulk."""
-    for start in range(0, len(item_ids), _BATCH):
-        chosen = Item.id.in_(list(item_ids[start : start + _BATCH]))
+    for start in range(0, len(item_ids), BATCH_ROWS):
+        chosen = Item.id.in_(list(item_ids[start : start + BATCH_ROWS]))
         _announce(session, session.scalars(select(Item).where(chosen).order_by(Item.id)).all())
 
 

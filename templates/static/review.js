@@ -163,20 +163,17 @@ function clear(field) {
   find(field);
 }
 
-// The key as a Latin keyboard has it, so that shortcuts work in any layout.
-function keyOf(event) {
-  const [, place] = event.code.match(/^(?:Key|Digit)(.)$/) ?? [];
-  const foreign = event.key.length === 1 && event.key > "~";
-  const unshiftedDigit = /\d/.test(place) && !event.shiftKey;
-  return (place && (foreign || unshiftedDigit) ? place : event.key).toLowerCase();
+// A key also counts as the one in its place on a Latin keyboard, so that any layout works.
+function meanings({ key, code, shiftKey }) {
+  const digit = !shiftKey && code.match(/^Digit(.)$/)?.[1];
+  const letter = key.length === 1 && key > "~" && code.match(/^Key(.)$/)?.[1];
+  return [digit, key, letter].filter(Boolean).map((each) => each.toLowerCase());
 }
 
 function press(event) {
-  const key = keyOf(event);
+  const hintFor = (key) => all("[data-keys]").find((kbd) => [...kbd.dataset.keys].includes(key));
   const hint =
-    key === "escape"
-      ? one("[data-escape]")
-      : all("[data-keys]").find((kbd) => [...kbd.dataset.keys].includes(key));
+    event.key === "Escape" ? one("[data-escape]") : meanings(event).map(hintFor).find(Boolean);
   const target = hint?.closest("a, button, label, .veil:not([open]) summary");
   if (!target) return false;
   if (event.repeat || busy) return true;

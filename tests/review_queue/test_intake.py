@@ -7,7 +7,7 @@ from scipy import stats
 from sqlalchemy import select
 
 import review_queue
-from review_queue import QueueError, intake, spool, tasks
+from review_queue import QueueError, bulk, intake, tasks
 from review_queue.models import Base, Guidelines, Item, ItemText, Prediction, Run
 from tests.review_queue.support import accepted, audited, line
 
@@ -44,7 +44,7 @@ def test_a_bad_last_line_stores_nothing(queue):
 
 
 def test_the_same_id_with_other_text_is_a_conflict(queue, monkeypatch):
-    monkeypatch.setattr(spool, "_BATCH_ROWS", 1)  # so that "new" has been written by then
+    monkeypatch.setattr(bulk, "BATCH_ROWS", 1)  # so that "new" has been written by then
     queue.add(line("a"))
     queue.decide("mia", "a", "rude")
     with pytest.raises(QueueError, match=r"Line 2: id 'a' .* other text"):

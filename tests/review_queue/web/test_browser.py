@@ -170,10 +170,11 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_the_prefix(queue, serve
 
     def inspect(path):
         page.goto(server.url + path)
+        page.evaluate(axe.axe_script)
         for scheme, width in (("light", 1280), ("dark", 400)):
             page.emulate_media(color_scheme=scheme)
             page.set_viewport_size({"width": width, "height": 760})
-            found = axe.run(page).response["violations"]
+            found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
             assert [(x["id"], x["nodes"][0]["html"]) for x in found] == [], (path, scheme)
             assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         links = re.findall(r'(?:href|src|action)="([^"#][^"]*)"', page.content())
