@@ -31,7 +31,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--draws", default=1000, show_default=True)
+@click.option("--draws", default=500, show_default=True, help="For each of the two designs.")
 @click.option("--max-error", default=0.05, show_default=True)
 def simulate(draws: int, max_error: float) -> None:
     """Draw texts from a population in which each one's chance of being toxic is known.

@@ -1,10 +1,11 @@
 """What moderators' labels teach, through the real queue and export, beside random labels.
 
-    python -m benchmarks.loop POOL.jsonl TEST.jsonl
+    python -m benchmarks.loop PREDICTIONS [MORE...]
 
-Both files are labelled predictions of one task. The pool's gold labels are hidden, and a stand-in
-moderator gives them for whichever item the queue serves next. After 250, 500 and 1,000 decisions
-it exports, fits, routes the pool again and scores the test file, which no fit ever sees.
+The files are labelled predictions of one task. A hash of the id splits the first into a pool and a
+test half; any others join the pool. The pool's gold labels are hidden, and a stand-in moderator
+gives them for whichever item the queue serves next. After 250, 500 and 1,000 decisions it exports,
+fits, routes the pool again and scores the test half, which no fit ever sees.
 """
 
 import secrets
@@ -21,6 +22,7 @@ from click.testing import CliRunner
 from cli import main as secondlook
 from harness_plugin.calibration import calibrate
 from harness_plugin.calibrator import Calibrator
+from harness_plugin.methods.batch import draw
 from harness_plugin.metrics import figures, formulas
 from harness_plugin.predictions_file import read_predictions, write_predictions
 from harness_plugin.records import Prediction
@@ -34,25 +36,31 @@ COLUMNS = ("Accuracy", "Macro-F1", "ECE", "AURC", "Accepted", "Acceptable")
 
 
 @click.command()
-@click.argument("pool_file")
-@click.argument("test_file")
+@click.argument("file")
+@click.argument("more", nargs=-1)
 @click.option("--max-error", default=0.05, show_default=True)
-@click.option("--audit-rate", default=Settings().audit_rate, show_default=True)
-@click.option("--repeats", default=3, show_default=True)
-def main(pool_file: str, test_file: str, max_error: float, audit_rate: float, repeats: int) -> None:
+@click.option("--repeats", default=2, show_default=True)
+def main(file: str, more: list[str], max_error: float, repeats: int) -> None:
     """Print the mean of the repeats. "Accepted" is the share with the guarantee; "Acceptable" is
     the largest share within --max-error, at a threshold chosen with the test labels."""
-    pool, test = list(read_predictions(pool_file)), list(read_predictions(test_file))
+    pool = [p for path in more for p in read_predictions(path)]
+    test: list[Prediction] = []
+    for prediction in read_predictions(file):
+        (test if draw("loop", prediction.id) < 0.5 else pool).append(prediction)
+    if len(pool) < BUDGETS[-1]:
+        raise click.ClickException(f"The pool has {len(pool)} texts, and needs {BUDGETS[-1]}.")
+    click.echo(f"{len(pool):,} texts in the pool, {len(test):,} in the test half.\n")
     results = defaultdict(list)
     results[0, "none"].append(_score(test, None, max_error))
     for repeat in range(repeats):
         # Other ids give another audit sample.
-        texts = [p.model_copy(update={"id": f"{repeat}-{p.id}"}) for p in pool]
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            for how, rounds in (
-                ("queue", _through_the_queue(texts, max_error, audit_rate)),
-                ("random", _at_random(texts, max_error, repeat)),
-            ):
+        texts = [p.model_copy(update={"id": f"{repeat}-{i}"}) for i, p in enumerate(pool)]
+        for how, rounds in (
+            ("queue", _through_the_queue(texts, max_error, random_start=False)),
+            ("queue, random start", _through_the_queue(texts, max_error, random_start=True)),
+            ("random", _at_random(texts, max_error, repeat)),
+        ):
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
                 for budget, calibrator in zip(BUDGETS, rounds, strict=True):
                     results[budget, how].append(_score(test, calibrator, max_error))
     click.echo(f"| Labels | From | {' | '.join(COLUMNS)} |\n" + "|---" * (len(COLUMNS) + 2) + "|")
@@ -63,20 +71,26 @@ def main(pool_file: str, test_file: str, max_error: float, audit_rate: float, re
 
 
 def _through_the_queue(
-    pool: list[Prediction], max_error: float, audit_rate: float
+    pool: list[Prediction], max_error: float, random_start: bool
 ) -> Iterator[Calibrator]:
+    """A random start queues only an audit sample until the first fit."""
+
     def review_rate(budget: int) -> float:
         """The default, unless the pool is too small to fill the budget with it."""
         return max(Settings().review_rate, budget / len(pool))
 
+    first = Settings(review_rate=review_rate(BUDGETS[0]))
+    if random_start:
+        first = Settings(review_rate=0, audit_rate=1.25 * BUDGETS[0] / len(pool))
     hidden = _without_gold(pool)
-    calibrate(hidden, Settings(review_rate=review_rate(BUDGETS[0]), audit_rate=audit_rate))
+    calibrate(hidden, first)
     write_predictions("pool.jsonl", hidden)
     gold, done = {p.id: p.gold or [] for p in pool}, 0
     for budget in BUDGETS:
         if done:
             # Without a threshold, so that the queue never runs out before the budget does.
-            _run("fit pool.jsonl labels.jsonl --out routing.json")
+            (fit,) = Calibrator.load("calibrator.json").fits
+            Calibrator(fits=[fit.model_copy(update={"guarantee": None})]).save("routing.json")
             rate = review_rate(budget)
             _run(f"apply routing.json pool.jsonl --out pool.jsonl --review-rate {rate}")
         _run(f"enqueue pool.jsonl --db {DB}")
@@ -120,7 +134,9 @@ def _moderate(count: int, gold: dict[str, list[str]]) -> None:
 
 def _score(test: list[Prediction], calibrator: Calibrator | None, max_error: float) -> list[float]:
     scored = _without_gold(test)
-    calibrate(scored, Settings(audit_rate=0), calibrator)
+    calibrate(
+        scored, Settings(methods=("fused",) if calibrator else None, audit_rate=0), calibrator
+    )
     for prediction, original in zip(scored, test, strict=True):
         prediction.gold, prediction.methods, prediction.method = original.gold, {}, None
     values = figures(scored, standard_errors=False).values

@@ -9,8 +9,9 @@ import numpy as np
 from harness_plugin.methods.batch import Floats
 from harness_plugin.records import Prediction
 
-MAX_WEIGHT = 10
-"""In fitting. A few audited labels with a weight of 50 would drown hundreds of others."""
+MAX_WEIGHT = 2
+"""In fitting. Review depends on the evidence alone, so a label says the same about its text however
+it was sampled, and weights mostly add noise: on validation data a cap of 10 cost accuracy."""
 
 
 def from_queue(prediction: Prediction) -> bool:

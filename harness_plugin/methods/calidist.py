@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from scipy.special import expit
 
 from harness_plugin.methods.base import Answers, Method, Training
@@ -19,6 +19,7 @@ from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, first_answe
 from harness_plugin.records import Evidence
 
 _GRID = 100
+_POWERS = (1, 0.7, 0.5, 0.35, 0.2)
 
 
 def instability(evidence: Evidence) -> tuple[float, float] | None:
@@ -48,6 +49,9 @@ class CaliDist(Method):
     quantiles as knots λ is a rank, which one δ near zero cannot flatten."""
     alpha: float
     beta: float
+    power: PositiveFloat = 1
+    """c₀ is raised to this first. The paper's formula can only lower a confidence, so on the
+    robust scale an underconfident model gets a power below 1."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,14 +81,20 @@ class CaliDist(Method):
         else:
             betas = np.linspace(0.1, 5, _GRID)[:, None]
             alphas = np.tile(np.linspace(-5, 5, _GRID), (_GRID, 1))
-        brier = _brier_scores(c0, right, stability, training.weights, alphas, betas)
-        row, column = np.unravel_index(brier.argmin(), brier.shape)
+        weights = training.weights
+        overconfident = np.average(c0 - right, weights=weights) > 0.02
+        powers = _POWERS if robust and not overconfident else (1,)
+        brier = np.array(
+            [_brier_scores(c0**x, right, stability, weights, alphas, betas) for x in powers]
+        )
+        power, row, column = np.unravel_index(brier.argmin(), brier.shape)
         return cls(
             scale=training.calidist_scale,
             knots=knots.tolist(),
             levels=levels.tolist(),
             alpha=alphas[row, column],
             beta=betas[row, 0],
+            power=powers[power],
         )
 
     def stability(self, batch: Batch) -> Floats:
@@ -93,7 +103,8 @@ class CaliDist(Method):
 
     def answer(self, batch: Batch) -> Answers:
         choice, c0 = _first_answers(batch)
-        return Answers(choice, c0 * expit(self.beta * (self.stability(batch) - self.alpha)))
+        trust = expit(self.beta * (self.stability(batch) - self.alpha))
+        return Answers(choice, c0**self.power * trust)
 
 
 def _brier_scores(

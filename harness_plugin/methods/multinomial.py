@@ -23,6 +23,8 @@ class Multinomial:
     inputs: Floats
     """(documents, inputs): each has a weight for each label."""
     signal_penalty: Floats
+    """(signals,): pulls the first weight toward 1, and the others toward 0. Doubtful texts all
+    have much the same log-likelihoods, so their labels say little about that first weight."""
     input_penalty: Floats
     absent: Floats
     """(documents, width): −inf where a label is not offered, else 0."""
@@ -46,8 +48,8 @@ class Multinomial:
         )
 
     def solve(self, document_weights: Floats, start: Solution | None = None) -> Solution:
-        """Minimise Σ weight · cross-entropy + ½ Σ penalty · value². `start` may be the solution
-        of a problem with only the first few signals and inputs."""
+        """Minimise Σ weight · cross-entropy + ½ Σ penalty · (value − prior)². `start` may be the
+        solution of a problem with only the first few signals and inputs."""
         from scipy.optimize import minimize
 
         count, width = len(self.signals), self.target.shape[1]
@@ -70,6 +72,7 @@ class Multinomial:
                 [np.tensordot(self.signals, error, 2), (self.inputs.T @ error).ravel()]
             )
             values = scaled * unit
+            values[0] -= 1
             loss = document_weights @ self.cross_entropy(log_probs) + penalty @ values**2 / 2
             return float(loss), (gradient + penalty * values) * unit
 

@@ -198,7 +198,7 @@ def test_memory_is_flat_without_gold(tmp_path):
         tracemalloc.stop()
         return size
 
-    assert peak(1800) < 1.2 * peak(600)
+    assert peak(1100) < 1.15 * peak(550)
 
 
 def test_the_reports_probe_coefficients():

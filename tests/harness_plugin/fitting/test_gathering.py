@@ -87,4 +87,4 @@ def test_an_export_of_another_model_is_refused(gathered):
 def test_weights_are_capped_for_fitting_only():
     assert label_weights(the_export()) == [1, 50]
     assert capped(np.array([1, 1000.0])).tolist() == [1, MAX_WEIGHT]
-    assert capped(np.array([50, 100.0])).tolist() == [50, 100]
+    assert capped(np.array([50, 80.0])).tolist() == [50, 80]

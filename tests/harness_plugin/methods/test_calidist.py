@@ -52,6 +52,18 @@ def test_one_tiny_delta_flattens_min_max_but_not_the_default():
     assert 0.1 <= paper.beta <= 5
 
 
+def test_only_the_default_can_raise_an_underconfident_models_confidence():
+    predictions = run(400, sharpness=0.3)
+    gaps = {}
+    for scale in ("robust", "minmax"):
+        data = training(predictions, scale=scale)
+        answers = CaliDist.fit(data).answer(data.batch)
+        gaps[scale] = np.mean(answers.confidence - data.batch.right(answers.choice))
+    assert gaps["minmax"] < -0.2
+    assert abs(gaps["robust"]) < 0.04
+    assert CaliDist.fit(training(run(400))).power == 1
+
+
 @pytest.mark.parametrize("scale", ["robust", "minmax"])
 def test_the_fit_has_the_lowest_brier_score_nearby(scale):
     data = training(run(300), scale=scale)

@@ -80,6 +80,16 @@ def test_it_learns_that_long_choices_are_not_worse():
     assert accuracy(Fused.fit(data), data.batch) > 0.85
 
 
+def test_doubtful_labels_alone_do_not_overrule_a_sure_model():
+    random = np.random.default_rng(0)
+    doubtful = [
+        line(i, "ab", probs=random.uniform(0.49, 0.51, 2), gold=["ab"[i % 4 == 0]])
+        for i in range(100)
+    ]
+    sure = training([line(1, "ab", probs=[0.01, 0.99])]).batch
+    assert Fused.fit(training(doubtful)).answer(sure).choice.tolist() == [1]
+
+
 def test_weights_undo_a_sample_that_favours_one_label():
     random = np.random.default_rng(0)
     predictions = [
