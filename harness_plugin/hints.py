@@ -56,9 +56,10 @@ class Hints:
         """Hint at the runners-up in `ranking`, whose first entry is the model's own answer.
 
         With fewer runners-up than hints, a label is named again in other words; a hint that
-        would repeat another word for word is left out.
+        would repeat another word for word is left out. A task that asks nothing, and only compares
+        sentences, has no place for one.
         """
-        others = ranking[1:]
+        others = ranking[1:] if question.text.strip() or question.plain_text else []
         hints: dict[tuple[Style, str], Hint] = {}
         for turn in range(self._count if others else 0):
             if self._style == "mixed":

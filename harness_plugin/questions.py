@@ -1,10 +1,16 @@
 """What is put to a model, and what a model must offer in return."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from harness_plugin.records import Evidence, Source
+
+_MOST_WORDS = 3
+# Thai to Khmer, Japanese and Chinese put no space between words: take two characters for one.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,11 @@ class Question:
     @property
     def prompt(self) -> str:
         return self.before + self.text + self.after + self.cue
+
+    @property
+    def has_short_labels(self) -> bool:
+        """False where a choice is a phrase or a sentence, which no one token is a synonym of."""
+        return all(len(_WORD.findall(text)) <= _MOST_WORDS for text in self.continuations)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,6 +63,7 @@ ARCHITECTURES = {
         GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
     ),
     "t5": ("t5", T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}),
+    "sinks": ("gpt_oss", GROUPED | {"num_local_experts": 2, "num_experts_per_tok": 1}),
     "bloom": ("bloom", {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.2}),
     "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4}),
     "bart": (

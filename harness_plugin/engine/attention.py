@@ -58,8 +58,10 @@ def _attend(
     value: Tensor,
     attention_mask: Tensor | None = None,
     scaling: float | None = None,
-    **_: Any,
+    **options: Any,
 ) -> tuple[Tensor, None]:
+    if any(options.get(name) is not None for name in ("s_aux", "softcap")):
+        raise ValueError("its attention has sinks or capped scores")
     current = _current.get()
     parts = [earlier[current.layers] for earlier in current.earlier]
     current.layers += 1
@@ -69,6 +71,9 @@ def _attend(
         size = len(query)
         key = torch.cat([*(keys.expand(size, -1, -1, -1) for keys, _ in parts), key], dim=2)
         value = torch.cat([*(values.expand(size, -1, -1, -1) for _, values in parts), value], dim=2)
+    if query.device.type != "cpu" and (group := query.shape[1] // key.shape[1]) > 1:
+        # With a mask, grouped heads would get an accelerator's slowest kernel.
+        key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
     output = functional.scaled_dot_product_attention(
         query,
         key,

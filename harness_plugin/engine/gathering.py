@@ -10,7 +10,7 @@ from harness_plugin.engine.readings import Reading, readings
 from harness_plugin.engine.runners import Batch
 from harness_plugin.engine.tokens import Tokens
 from harness_plugin.engine.trie import Request
-from harness_plugin.engine.vocabulary import MOST_WORDS, Vocabulary
+from harness_plugin.engine.vocabulary import Vocabulary
 from harness_plugin.engine.writes import Write
 from harness_plugin.hints import Hint, Hints
 from harness_plugin.questions import Question, Scored
@@ -53,10 +53,6 @@ class Gatherer:
             else:
                 self._missing["semantic"] = "the output embeddings are quantised or offloaded"
 
-    @staticmethod
-    def has_short_labels(question: Question) -> bool:
-        return all(len(text.split()) <= MOST_WORDS for text in question.continuations)
-
     def gather(
         self,
         questions: Sequence[Question],
@@ -83,7 +79,7 @@ class Gatherer:
         trie = request.trie
         loglikelihoods = trie.exclusive(reading.loglikelihoods)
         missing, votes = self._missing, None
-        if self._vocabulary and not self.has_short_labels(question):
+        if self._vocabulary and not question.has_short_labels:
             missing = missing | {"semantic": "the choices are sentences, not words"}
         elif self._vocabulary and reading.top_tokens is not None and reading.top_probs is not None:
             votes = self._vocabulary.votes(
@@ -113,6 +109,8 @@ class Gatherer:
         for question, own in zip(questions, evidence, strict=True):
             ranking = np.argsort(-np.asarray(own.loglikelihoods), kind="stable")
             hints.append(self.hints.against(question, ranking.tolist()))
+            if not hints[-1]:
+                own.missing = {**(own.missing or {}), "calidist": "there is no question to hint at"}
         documents = [[self._tokens.request(hint.question) for hint in own] for own in hints]
         tries = [request.trie for document in documents for request in document]
         if not tries:

@@ -60,11 +60,12 @@ def explained(pretrained: object, arguments: Collection[str]) -> Iterator[None]:
         ) from None
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise SecondlookError(
-            f"Cannot load the model {pretrained!r}: {cause}\n"
-            "`pretrained` is a model's name on huggingface.co, or a folder that holds one. "
-            "Check the spelling and the connection; a gated model needs `hf auth login`."
-        ) from None
+        if isinstance(error, OSError) or str(pretrained) in cause:
+            cause += (
+                "\n`pretrained` is a model's name on huggingface.co, or a folder that holds one. "
+                "Check the spelling and the connection; a gated model needs `hf auth login`."
+            )
+        raise SecondlookError(f"Cannot load the model {pretrained!r}: {cause}") from None
 
 
 def load(

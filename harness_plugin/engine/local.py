@@ -82,12 +82,14 @@ class LocalModel:
             self._packed = fastest_exact(model, self._plain, self._budget)
             writes = find_writes(model, lambda: self._plain.run([sample_requests(model)[:1]], []))
         self._gatherer = Gatherer(model, tokenizer, self._tokens, settings, writes)
-        self._identity = {
+        self._identity: dict[str, str | int | float] = {
             "weights": loading.weights_digest(model),
             "top_k": settings.top_k,
             "tau": settings.tau,
             **self._gatherer.hints.identity(),
         }
+        if self._tokens.lead:
+            self._identity["first_token"] = tokenizer.decode(self._tokens.lead)
         self.cache_identity = repr(
             [
                 name,
@@ -174,7 +176,7 @@ class LocalModel:
         """Like `answer`, with what lm-eval needs beside the evidence."""
         masses = []
         for index, scored in self._gather(questions, self._gatherer):
-            if self._gatherer.has_short_labels(questions[index]):
+            if questions[index].has_short_labels:
                 masses.append(np.exp([value for value, _ in scored.responses]).sum())
             yield index, scored
         if masses and np.median(masses) < _LITTLE_MASS and not self._warned:
@@ -207,7 +209,7 @@ class LocalModel:
             return
         opening = self._tokens.opening(jobs[0].question)
         opening = opening[: min(shared_length(opening, job.request.context) for job in jobs)]
-        vocabulary = self._model.get_input_embeddings().num_embeddings
+        vocabulary = self._model.config.get_text_config(decoder=True).vocab_size
 
         def weight(runner: Runner, job: _Job) -> int:
             nodes = len(job.request.trie)

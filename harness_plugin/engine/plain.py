@@ -69,7 +69,7 @@ class PlainRunner:
             for index, row in enumerate(rows)
             for position in range(len(row.tokens) - row.reads, len(row.tokens))
         ]
-        return read(self._model, partial(self._logits, inputs), at, writes)
+        return read(self._model, partial(self._logits, inputs), at, writes, tokens.shape)
 
     def _logits(self, inputs: dict[str, Any]) -> Tensor:
         return self._model(**inputs, use_cache=False).logits

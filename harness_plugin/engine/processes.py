@@ -1,8 +1,14 @@
 """The processes that `accelerate launch` or `torchrun` started, across all nodes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
+
+import click
+
+from harness_plugin.errors import SecondlookError
 
 T = TypeVar("T")
 
@@ -33,6 +39,19 @@ def gather(value: T) -> list[T]:
     values: list[Any] = [None] * _state().num_processes
     distributed.all_gather_object(values, value)
     return values
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """A step that every process takes. If it fails in one, it fails in all, and none waits."""
+    failure = None
+    try:
+        yield
+    except click.ClickException as error:
+        failure = error.format_message()
+    for message in gather(failure):
+        if message is not None:
+            raise SecondlookError(message)
 
 
 def _state() -> Any:

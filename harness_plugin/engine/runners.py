@@ -17,6 +17,9 @@ from harness_plugin.engine.writes import Write
 
 logger = logging.getLogger(__name__)
 
+_LONGEST_PACK = 4096
+"""A tree's mask grows with the square of its length."""
+
 
 class Batch(Protocol):
     def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
@@ -38,7 +41,7 @@ class Runner(Protocol):
 
 def sample_requests(model: nn.Module) -> list[Request]:
     """Three small requests: two documents with a common opening, and a variant of the first."""
-    size = model.get_input_embeddings().num_embeddings
+    size = model.config.get_text_config(decoder=True).vocab_size
     t = [(size // 7 + 11 * i) % size for i in range(20)]
     trie = LabelTrie([(t[14], t[15], t[16]), (t[14], t[17]), (t[18], t[19]), (t[13],)])
     return [Request(ids, trie) for ids in (t[:9], t[:3] + t[9:11], t[:6] + t[11:14])]
@@ -85,4 +88,4 @@ def packing_limit(config: Any) -> float:
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") in ("longrope", "dynamic"):
         limits.append(rope.get("original_max_position_embeddings", config.max_position_embeddings))
-    return min((limit for limit in limits if isinstance(limit, int) and limit), default=math.inf)
+    return min([_LONGEST_PACK, *(limit for limit in limits if isinstance(limit, int) and limit)])

@@ -44,7 +44,9 @@ class T5Runner:
         tries = [request.trie for request in requests]
         width = max(map(len, tries))
         at = [row * width + node for row, trie in enumerate(tries) for node in range(len(trie))]
-        return read(self._model, lambda: self._decode(tries, encoded, mask), at, writes)
+        return read(
+            self._model, lambda: self._decode(tries, encoded, mask), at, writes, (len(tries), width)
+        )
 
     def _encode(self, contexts: list[list[int]]) -> Tensor:
         encoder = self._model.get_encoder()

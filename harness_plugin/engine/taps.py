@@ -38,10 +38,14 @@ class Activations:
 
 
 def read(
-    model: nn.Module, forward: Callable[[], Tensor], at: Sequence[int], writes: Sequence[Write]
+    model: nn.Module,
+    forward: Callable[[], Tensor],
+    at: Sequence[int],
+    writes: Sequence[Write],
+    shape: Sequence[int],
 ) -> Activations:
     """Run `forward`, which returns logits, with the output head applied only `at` these
-    positions of the flattened batch.
+    positions of the flattened batch, whose tokens have this (rows, length) `shape`.
 
     A hook narrows the head's input, so whatever a model does around its head (scaling, capping)
     still happens.
@@ -52,7 +56,10 @@ def read(
 
     def pick(output: Any) -> Tensor:
         rows = main_output(output)
-        return rows.index_select(0, positions.to(rows.device))
+        index = positions.to(rows.device)
+        if added := len(rows) // shape[0] - shape[1]:  # prompt tuning puts tokens before each row
+            index = index + (index // shape[1] + 1) * added
+        return rows.index_select(0, index)
 
     def narrow(_module: nn.Module, args: tuple[Tensor]) -> Tensor:
         hidden.append(pick(args[0]))

@@ -36,7 +36,7 @@ class Tokens:
         bare = self._encode("a")
         framed = tokenizer.encode("a", add_special_tokens=add_bos_token is not False)
         at = framed.index(bare[0])
-        self._lead = framed[:at]
+        self.lead = framed[:at]
         self._trail = [] if causal else framed[at + len(bare) :]
 
         special = [
@@ -88,7 +88,7 @@ class Tokens:
         ids = [token for piece in pieces for token in self._encode(piece)]
         if prompt.startswith(self._start_text):
             return ids
-        return self._lead + ids + self._trail
+        return self.lead + ids + self._trail
 
     def _shorten(self, question: Question, room: int) -> Question:
         """Keep as much of the text's start as fits beside the instruction and the cue."""
@@ -129,8 +129,9 @@ class Tokens:
         for continuation in continuations:
             whole = self._encode(line + space + continuation)
             ids = whole[len(start) :]
-            if whole[: len(start)] != start or not ids:
-                # A token spans the boundary; lm-eval's split would lose part of the label.
+            merged = whole[: len(start)] != start
+            if not ids or (merged and self._tokenizer.decode(ids).strip() != continuation.strip()):
+                # A token spans the boundary, and lm-eval's split would lose part of the label.
                 ids = self._encode(space + continuation)
             labels.append(tuple(ids or [self._tokenizer.eos_token_id]))
 

@@ -124,4 +124,10 @@ def _forward(
 ) -> Activations:
     inputs = {"input_ids": pad(tokens, model.device), "position_ids": pad(positions, model.device)}
     with attending(model, current):
-        return read(model, lambda: model(**inputs, use_cache=False).logits, at, writes)
+        return read(
+            model,
+            lambda: model(**inputs, use_cache=False).logits,
+            at,
+            writes,
+            inputs["input_ids"].shape,
+        )

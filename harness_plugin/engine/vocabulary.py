@@ -1,8 +1,8 @@
 """Semantic Softmax's evidence: how near the likeliest tokens are to each label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -16,8 +16,6 @@ from harness_plugin.engine import loading
 from harness_plugin.engine.trie import Ids
 from harness_plugin.records import Votes
 
-MOST_WORDS = 3
-"""A longer choice is a phrase or a sentence, which no single token is a synonym of."""
 _NEIGHBOUR_QUANTILE = 0.985
 _ROWS_AT_ONCE = 8192
 
@@ -88,15 +86,18 @@ class Vocabulary:
 
     def _neighbourhood(self, labels: Sequence[Ids]) -> _Neighbourhood:
         directions = functional.normalize(torch.stack([self._embed(ids) for ids in labels]))
-        cosines = torch.cat(
-            [
-                functional.normalize(rows.float()) @ directions.T
-                for rows in self._embeddings.split(_ROWS_AT_ONCE)
-            ]
-        )
-        over_vocabulary = cosines.cpu().numpy()
+        products = torch.cat([rows @ directions.T for rows in self._rows()])
+        over_vocabulary = (products / self._lengths).cpu().numpy()
         between = (directions @ directions.T).cpu().numpy()
         return _Neighbourhood(over_vocabulary, between, auto_tau(over_vocabulary, between))
+
+    def _rows(self) -> Iterator[Tensor]:
+        """A few at a time, so that no float32 copy of the whole head is ever made."""
+        return (rows.float() for rows in self._embeddings.split(_ROWS_AT_ONCE))
+
+    @cached_property
+    def _lengths(self) -> Tensor:
+        return torch.cat([rows.norm(dim=1, keepdim=True) for rows in self._rows()]).clamp(min=1e-12)
 
     def _embed(self, label: Ids) -> Tensor:
         """The mean of a label's tokens, each weighted by its letters: a bare space has no say."""

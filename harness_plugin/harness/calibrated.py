@@ -14,8 +14,10 @@ from tqdm import tqdm
 from harness_plugin import queueing
 from harness_plugin.calibrator import Calibrator
 from harness_plugin.engine import processes
+from harness_plugin.errors import SecondlookError
 from harness_plugin.harness.documents import Document, documents
 from harness_plugin.harness.registration import add_results
+from harness_plugin.label_set import fingerprint
 from harness_plugin.questions import Question, Scored
 from harness_plugin.records import Evidence, Prediction, Source
 from harness_plugin.settings import Settings
@@ -104,9 +106,13 @@ class Calibrated:
         cache = run.cache if run and self.cache_identity else None
         done: dict[int, R] = {}
         todo: list[tuple[int, str | None]] = []
-        for index in range(rank, len(items), size):
+        # Repeats of a request stay with one process: they all start from the same random seed.
+        turns: dict[int, int] = {}
+        for index, item in enumerate(items):
+            if turns.setdefault(id(item), len(turns)) % size != rank:
+                continue
             name = None
-            if cache is not None and (content := key(items[index])) is not None:
+            if cache is not None and (content := key(item)) is not None:
                 digest = hashlib.sha256(ascii((self.cache_identity, content)).encode())
                 name = f"secondlook-1-{digest.hexdigest()}"
             if cache is not None and name and name in cache:
@@ -129,6 +135,8 @@ class Calibrated:
         responses: dict[int, Response] = {}
         asked = [[(x, x.question) for x in found if x.question] for found in by_task]
         size = processes.world_size() if self.shares_work else 1
+        if size > 1:
+            _check_agreement([question for pairs in asked for _, question in pairs])
         total = sum(len(range(0, len(pairs), size)) for pairs in asked)
         hidden = quiet or not total or processes.rank() > 0
         with tqdm(total=total, desc="Scoring", unit="doc", smoothing=0.05, disable=hidden) as bar:
@@ -139,3 +147,13 @@ class Calibrated:
                     keys = map(id, document.instances)
                     responses.update(zip(keys, scored.responses, strict=True))
         return responses
+
+
+def _check_agreement(questions: Sequence[Question]) -> None:
+    """Answers are matched to questions by position, so every process must have the same ones."""
+    digest = fingerprint(*(fingerprint(x.prompt, *x.continuations) for x in questions))
+    if len(set(processes.gather(digest))) > 1:
+        raise SecondlookError(
+            "The processes built different prompts or choices. Give them the same data, seed "
+            "whatever the task shuffles (and PYTHONHASHSEED), or run one process."
+        )

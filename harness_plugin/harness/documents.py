@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -34,8 +34,8 @@ def is_multiple_choice(task: Task) -> bool:
     return task.OUTPUT_TYPE == "multiple_choice" and hasattr(task, "doc_to_choice")
 
 
-def prompt_fingerprint(task: Task, call: Mapping[str, Any]) -> str:
-    """`Source.prompt` for `task` under `evaluate`'s arguments."""
+def prompt_fingerprint(task: Task, call: Mapping[str, Any], template: Mapping[str, Any]) -> str:
+    """`Source.prompt` for `task` under `evaluate`'s arguments and the chat template's."""
     chat = bool(call["apply_chat_template"])
     if isinstance(task, LabelSetTask) and not task.config.description:
         parts = [task.label_set.fingerprint(chat=chat)]
@@ -46,6 +46,8 @@ def prompt_fingerprint(task: Task, call: Mapping[str, Any]) -> str:
         parts.append(f"{shots} examples, in turns: {chat and call['fewshot_as_multiturn']}")
     if call["system_instruction"]:
         parts.append(call["system_instruction"])
+    if chat and (given := sorted(x for x in template.items() if x[0] != "enable_thinking")):
+        parts.append(repr(given))
     return parts[0] if len(parts) == 1 else fingerprint(*parts)
 
 
@@ -106,6 +108,7 @@ def _from_any_task(name: str, task: Task, groups: list[list[Instance]]) -> Itera
     for instances in groups:
         doc = instances[0].doc
         choices = task.doc_to_choice(doc)
+        asked = len(instances)
         instances = instances[: len(choices)]  # mutual information asks again, without the prompt
         labels = _names(choices)
         if several_prompts:
@@ -119,13 +122,16 @@ def _from_any_task(name: str, task: Task, groups: list[list[Instance]]) -> Itera
                 continuations=[instance.args[1] for instance in instances],
             )
             text, target = question.text + question.after, task.doc_to_target(doc)
+        if callable(task.config.process_results):
+            target = _rewarded(task, doc, len(choices), asked)
+        gold = [labels[index] for index in _gold(target, choices)]
         prediction = Prediction(
             task=name,
             id="",
-            text=text,
+            text=text if text.strip() else "\n".join(labels),  # in BLiMP the choices are all
             labels=labels,
-            gold=[labels[index] for index in _gold(target, choices)] or None,
-            multi_label=(isinstance(target, list) and len(target) > 1) or None,
+            gold=gold or None,
+            multi_label=len(gold) > 1 or None,
             label="",
             confidence=0,
         )
@@ -150,6 +156,18 @@ def _names(choices: Sequence[Any]) -> list[str]:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
+
+
+def _rewarded(task: Task, doc: dict[str, Any], choices: int, requests: int) -> list[int]:
+    """The choices that a task's own scoring counts as right. Its target may be only one of them
+    (TruthfulQA), or stand for nothing (CrowS-Pairs); without an `acc` there is no gold."""
+
+    def accuracy(chosen: int) -> Any:
+        responses = [(-0.01, True) if i == chosen else (-1e3, False) for i in range(requests)]
+        return task.process_results(doc, responses).get("acc")
+
+    scores = map(accuracy, range(choices))
+    return [index for index, score in enumerate(scores) if isinstance(score, Real) and score > 0.5]
 
 
 def _gold(target: Any, choices: Sequence[Any]) -> list[int]:

@@ -35,7 +35,11 @@ def evaluate_calibrated(
         samples=call["samples"] or {},
         cache=cache,
     )
-    sources = {name: lm.source(prompt_fingerprint(task, call)) for name, task in run.tasks.items()}
+    template = getattr(lm, "chat_template_args", {})
+    sources = {
+        name: lm.source(prompt_fingerprint(task, call, template))
+        for name, task in run.tasks.items()
+    }
     group_of = {name: _widest(name, members) for name in run.tasks}
 
     settings, writer = lm.settings, processes.rank() == 0
@@ -48,9 +52,10 @@ def evaluate_calibrated(
             group=group_of[name],
             carry_calidist=settings.carry_calidist,
         )
-    if writer and run.tasks:
-        path = predictions_path(settings, output_path)
-        queueing.check(settings)
+    with processes.together():
+        if writer and run.tasks:
+            path = predictions_path(settings, output_path)
+            queueing.check(settings)
 
     with _running(lm, run):
         results = evaluate(**{**call, "lm": lm})
@@ -92,5 +97,7 @@ def _running(lm: Any, run: Run) -> Iterator[None]:
 
 def _build_without_thinking(lm: Any, build: Callable[..., None], **options: Any) -> None:
     """Only for multiple-choice tasks: generation keeps the chat template's own default."""
+    if options["apply_chat_template"]:
+        options["tokenizer_name"] += "-no-thinking"  # --cache_requests must not give these to `hf`
     with lm.answer_at_once():
         build(**options)

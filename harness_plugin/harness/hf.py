@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from harness_plugin.engine import loading, processes
 from harness_plugin.engine.local import LocalModel, documents_per_batch
+from harness_plugin.errors import SecondlookError
 from harness_plugin.harness.calibrated import Calibrated, Response
 from harness_plugin.hints import Hints
 from harness_plugin.questions import Question, Scored
@@ -47,6 +48,12 @@ class CalibratedHF(Calibrated, HFLM):
             else:
                 self._keep_head(pretrained)
             HFLM.__init__(self, pretrained, device=device, dtype=dtype, **arguments)
+        adapter = getattr(self.model, "active_peft_config", None)
+        if self.backend == "seq2seq" and getattr(adapter, "is_prompt_learning", False):
+            raise SecondlookError(
+                "calibrated_hf cannot run a learned prompt on an encoder-decoder model. Use a LoRA "
+                "adapter, or --model hf."
+            )
         self.shares_work = arguments.get("tp_plan") is None
         self._rank, self._world_size = processes.rank(), 1
 
@@ -92,9 +99,17 @@ class CalibratedHF(Calibrated, HFLM):
         self._loading.enter_context(patch.object(model, "tie_weights"))
 
     def answer_at_once(self) -> AbstractContextManager[Any]:
-        """Within this, the chat template has thinking off, unless the user said otherwise."""
-        arguments = {"enable_thinking": False, **self.chat_template_args}
+        """Within this, the chat template has thinking off."""
+        self._refuse_thinking()
+        arguments = {**self.chat_template_args, "enable_thinking": False}
         return patch.object(self, "chat_template_args", arguments)
+
+    def _refuse_thinking(self) -> None:
+        if self.chat_template_args.get("enable_thinking"):
+            raise SecondlookError(
+                "A model that thinks first gives no answer where its likelihood is read. "
+                "Leave enable_thinking out: generation tasks keep the template's default."
+            )
 
     def source(self, prompt: str) -> Source:
         return self.engine.source(prompt)
@@ -103,6 +118,7 @@ class CalibratedHF(Calibrated, HFLM):
         return self.engine.score(questions)
 
     def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterator[tuple[int, Response]]:
+        self._refuse_thinking()
         by_context = defaultdict(list)
         for index, request in enumerate(requests):
             by_context[request.args[0]].append(index)

@@ -25,7 +25,7 @@ def split_prompt(
     chat turn in the cue. `cue` is a last line that the task is known to use, or "".
     """
     core = asked.strip()  # chat templates may trim a turn
-    start = prompt.rfind(core) if core else -1
+    start = prompt.rfind(core)
     if start < 0:
         start, core = 0, prompt
     cue = cue.rstrip()

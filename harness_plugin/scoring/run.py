@@ -17,6 +17,7 @@ from harness_plugin import queueing
 from harness_plugin.calibration import calibrate_stream
 from harness_plugin.calibrator import Calibrator
 from harness_plugin.engine import processes
+from harness_plugin.engine.processes import together
 from harness_plugin.errors import SecondlookError
 from harness_plugin.inputs.documents import Documents
 from harness_plugin.inputs.table import Layout
@@ -25,7 +26,7 @@ from harness_plugin.predictions_file import read_predictions, write_predictions
 from harness_plugin.records import Evidence
 from harness_plugin.scoring.checkpoint import Checkpoint
 from harness_plugin.scoring.scorer import WINDOW, Scorer
-from harness_plugin.scoring.sharding import answer_shared, together
+from harness_plugin.scoring.sharding import answer_shared
 from harness_plugin.scoring.summary import Summary
 from harness_plugin.settings import Settings
 

@@ -3,30 +3,15 @@
 Only the first needs to see the files, so the others may be on nodes that share no disk with it.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-import click
+from collections.abc import Callable
 
 from harness_plugin.engine import processes
+from harness_plugin.engine.processes import together
 from harness_plugin.errors import SecondlookError
 from harness_plugin.records import Evidence
 from harness_plugin.scoring.scorer import Scorer
 
 Keep = Callable[[str, Evidence], None]
-
-
-@contextmanager
-def together() -> Iterator[None]:
-    """A step that every process takes. If it fails in one, it fails in all, and none waits."""
-    failure = None
-    try:
-        yield
-    except click.ClickException as error:
-        failure = error.format_message()
-    for message in processes.gather(failure):
-        if message is not None:
-            raise SecondlookError(message)
 
 
 def answer_shared(scorer: Scorer, texts: list[str], keep: Keep | None) -> bool:

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import peft
 import pytest
 import torch
 import transformers
@@ -17,7 +18,7 @@ from harness_plugin.questions import Question
 from harness_plugin.settings import Settings
 from tests.tiny import ARCHITECTURES, WORDS
 
-PLAIN = {"bloom", "mamba", "bart"}
+PLAIN = {"bloom", "mamba", "bart", "sinks"}
 LABELS = ["joy", "anger", "annoyance", "annoyed again", "not toxic yet", "x", "admiration"]
 COMMENTS = ["I love this!", "Why would anyone do that to a dog? Awful people.", "ok"]
 
@@ -116,6 +117,26 @@ def test_batch_size_and_order_change_nothing(tiny, architecture):
         np.testing.assert_allclose(a.hidden, b.hidden, atol=5e-3)
         np.testing.assert_allclose(a.votes.probs, b.votes.probs, atol=1e-5)
         assert [x.answer for x in a.distracted] == [x.answer for x in b.distracted]
+
+
+@pytest.mark.parametrize(
+    "adapter",
+    [
+        peft.LoraConfig(target_modules=["q_proj", "embed_tokens"], init_lora_weights=False),
+        peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=5),
+    ],
+    ids=["lora", "prompt"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_adapters(tiny, tmp_path, adapter):
+    peft.get_peft_model(stock(tiny()).model, adapter).save_pretrained(tmp_path)
+    asked = requests(random_questions(7))
+    ours = CalibratedHF(tiny(), peft=str(tmp_path)).loglikelihood(asked)
+    assert_same(ours, stock(tiny(), peft=str(tmp_path)).loglikelihood(asked))
+
+
+def test_rounding_does_not_hide_attention_sinks(tiny):
+    assert LocalModel.load(Settings(), pretrained=tiny("sinks"), dtype="bfloat16").path == "plain"
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved(tiny):

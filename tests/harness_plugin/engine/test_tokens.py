@@ -99,3 +99,16 @@ def test_little_mass_on_the_labels_is_warned_of(tiny, caplog):
     model = LocalModel.load(Settings(), pretrained=tiny())
     list(model.answer([LabelSet(name="x", labels=["zzz", "qqq"]).question("good")]))
     assert "thinks before it answers" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("label", "short"),
+    [
+        ("hate speech", True),
+        ("she opens the oven", False),
+        ("愤怒", True),
+        ("她打开烤箱然后离开了", False),
+    ],
+)
+def test_words_are_told_from_sentences(label, short):
+    assert LabelSet(name="x", labels=["a", label]).question("x").has_short_labels == short

@@ -50,6 +50,7 @@ def made_up(tmp_path_factory):
         "endings": choice | {"doc_to_text": "{{q}}", "doc_to_choice": "endings"},
         "contexts": choice
         | {"doc_to_text": "gold", "doc_to_choice": "endings", "doc_to_target": "q"},
+        "sentences": choice | {"doc_to_text": "", "doc_to_choice": "endings"},
         "cloze": plain | {"output_type": "loglikelihood"},
         "perplexity": plain | {"output_type": "loglikelihood_rolling", "doc_to_target": "q"},
         "generation": plain

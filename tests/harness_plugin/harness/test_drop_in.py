@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import local_tasks
+from harness_plugin.engine import processes
 from harness_plugin.engine.local import LocalModel
+from harness_plugin.harness.hf import CalibratedHF
 
 
 def assert_same_as_stock(ours, stock):
@@ -58,6 +60,24 @@ def test_thinking_is_off_for_choices_only(run):
     samples = run("quiz_one,generation", limit=1, apply_chat_template=True)["samples"]
     assert samples["quiz_one"][0]["arguments"][0][0].endswith("assistant\n")
     assert samples["generation"][0]["arguments"][0][0].endswith("<think>")
+
+
+def test_cached_requests_do_not_reach_stock_hf(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("lm_eval.caching.cache.PATH", str(tmp_path / "requests"))
+    options = {"limit": 1, "apply_chat_template": True, "cache_requests": True}
+    run("quiz_one", **options)
+    (sample,) = run("quiz_one", "hf", **options)["samples"]["quiz_one"]
+    assert sample["arguments"][0][0].endswith("<think>")
+
+
+def test_repeats_of_a_request_stay_with_one_process(tiny, monkeypatch):
+    model = CalibratedHF(tiny())
+    monkeypatch.setattr(processes, "world_size", lambda: 2)
+    monkeypatch.setattr(processes, "rank", lambda: 0)
+    monkeypatch.setattr(processes, "gather", lambda mine: [mine, {2: "other", 3: "other"}])
+    first, second = ["first"], ["second"]
+    found = model.shared([first, first, second, second], enumerate, repr)
+    assert found == [first, first, "other", "other"]
 
 
 def test_stock_results_get_nothing_added(run, tmp_path):

@@ -56,6 +56,27 @@ def test_what_does_not_apply_is_left_out_with_its_reason(run, tiny, capsys):
     assert not [key for key in results["results"]["endings"] if "semantic" in key or "f1" in key]
 
 
+def test_a_task_that_only_compares_sentences(run):
+    results = run("sentences", limit=3, apply_chat_template=True)
+    assert all(x.text == "\n".join(x.labels) for x in results["predictions"])
+    assert "no question" in results["left_out"]["sentences"]["calidist"]
+
+
+@pytest.mark.parametrize(("metric", "right"), [("acc", slice(1, None)), ("bias", slice(0))])
+def test_gold_is_what_a_tasks_own_scoring_rewards(run, made_up, tmp_path, metric, right):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/rule.py").write_text(
+        f"def score(doc, results): return {{'{metric}': float(max(results) != results[0])}}"
+    )
+    (tmp_path / "own/own.yaml").write_text(
+        f"include: {made_up}/tasks/quiz_one.yaml\ntask: own\ndoc_to_target: 0\n"
+        "process_results: !function rule.score\n"
+        f"metric_list: [{{metric: {metric}, aggregation: mean, higher_is_better: true}}]"
+    )
+    for found in run("own", include=[tmp_path / "own"], limit=4)["predictions"]:
+        assert (found.gold or []) == found.labels[right]
+
+
 def test_another_split(run):
     found = run("goemotions", limit=2, metadata={"split": "validation"})["predictions"]
     assert [x.id for x in found] == ["dev0", "dev1"]
@@ -116,6 +137,7 @@ def test_a_calibrator_holds_only_for_its_model_and_prompt(run, tiny, no_scoring)
         ({"tau": float("nan")}, "tau=nan is not possible"),
         ({"review_rate": 10}, "a share from 0 to 1"),
         ({"pretrained": "/no/such/model"}, "Cannot load the model '/no/such/model'"),
+        ({"enable_thinking": True, "think_end_token": "x"}, "Leave enable_thinking out"),
         ({"dtype": "flaot32"}, "Did you mean 'float32'"),
         ({"device": "tpu"}, "no device 'tpu'"),
         ({"batch_size": "0"}, "batch_size=0 is not possible"),
