@@ -9,16 +9,19 @@ from review_queue.items import prediction
 from review_queue.models import IS_DISPUTED, Item, Prediction, Standing, Task
 from review_queue.reviewing import Ticket
 
+# Ordered even for counting, or SQLite walks a wider index that holds every item.
+_DISPUTED = select(Item.id).where(IS_DISPUTED).order_by(Item.id)
+
 
 def next_disputed(session: Session, after: int = 0) -> int | None:
     """The id of the next item that needs a ruling, going round to the first at the end."""
-    disputed = select(Item.id).where(IS_DISPUTED).order_by(Item.id).limit(1)
+    disputed = _DISPUTED.limit(1)
     return session.scalar(disputed.where(Item.id > after)) or session.scalar(disputed)
 
 
 def count_disputed(session: Session) -> int:
     """Up to COUNT_UP_TO."""
-    some = select(Item.id).where(IS_DISPUTED).limit(reviewing.COUNT_UP_TO)
+    some = _DISPUTED.limit(reviewing.COUNT_UP_TO)
     return session.scalar(select(func.count()).select_from(some.subquery())) or 0
 
 

@@ -16,7 +16,7 @@ from review_queue.models import Decision, Guidelines, Item, ItemText, Prediction
 PAGE = 50
 SNIPPET = 240
 _FIRST_WINDOW = 2_000
-_WINDOW = 50_000
+_WINDOW = 20_000
 _SECONDS = 0.25
 _LINE = select(Prediction.line).where(
     Prediction.item_id == bindparam("item"), Prediction.run_id == bindparam("run")

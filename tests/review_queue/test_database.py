@@ -96,7 +96,7 @@ def test_the_queue_of_release_0_1_opens_whole(blank_url):
                 3,
                 3,
             ]
-            assert len(queue.feed()) == 7
+            assert len(queue.feed()) == 8
             assert logins.authenticate(database, "mia", PASSWORD, "here").role == "moderator"
             assert queue.claim("noor") == "c0"
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 from sqlalchemy import event
 
-from review_queue import figures, reviewing, tasks
+from review_queue import adjudication, figures, reviewing, tasks
 from review_queue.agreement import krippendorff_alpha, wilson_interval
 from tests.review_queue.support import accepted, audited, line
 
@@ -76,7 +76,9 @@ def test_counting_and_claiming_use_indexes_and_never_touch_evidence(sqlite_queue
             reviewing.latest(session, mia)
             figures.measure(session, task)
         figures.decisions_by_day(session)
+        adjudication.count_disputed(session)
 
+    assert any("items_disputed_ix" in plan for plan in plans)
     assert any("COVERING INDEX items_figures_ix" in plan for plan in plans)
     assert not [plan for plan in plans if re.search(r"\b(predictions|texts)\b", plan)]
     assert not [plan for plan in plans if re.fullmatch(r"SCAN (items|decisions|standing)", plan)]
