@@ -35,10 +35,11 @@ def write_rows(count: int) -> str:
 
 
 def peak_megabytes(arguments: list[str]) -> float:
-    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    with Path("log").open("w") as log:
+        process = subprocess.Popen(arguments, stdout=log, stderr=log)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"This failed: {' '.join(arguments)}")
+        raise SystemExit(Path("log").read_text())
     return usage.ru_maxrss / 1024
 
 

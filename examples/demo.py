@@ -35,7 +35,8 @@ def demo(limit: int, model: str | None, port: int | None) -> None:
     _run("secondlook", "report", predictions, "--out", report)
     click.echo(f"Open {Path(report).resolve().as_uri()}")
 
-    serve = _command("secondlook", "serve", "--db", db, *(["--port", str(port)] if port else []))
+    serve = _command("secondlook", "serve", "--db", db)
+    serve += [] if port is None else ["--port", str(port)]
     if sys.stdin.isatty() and sys.stdout.isatty():
         _step("3/3  Serving the queue. Ctrl-C stops it.")
         click.echo(f"$ {shlex.join(serve)}")

@@ -9,7 +9,7 @@ import numpy as np
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.records import Votes
 
-SHOWN = 8
+SHOWN = 7
 
 
 class Neighbour(NamedTuple):

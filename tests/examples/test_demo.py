@@ -34,6 +34,13 @@ def goemotions(tmp_path, monkeypatch):
     Path("goemotions/test.tsv").write_text("Thank you!\t15\tx1\n")
 
 
+def test_any_free_port_can_be_asked_for(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: None)
+    monkeypatch.setattr(subprocess, "call", lambda command: 0)
+    assert CliRunner().invoke(demo.demo, ["--port", "0"]).output.endswith(" --port 0\n")
+
+
 def test_with_goemotions_it_scores_that_and_stops_at_a_failure(goemotions, monkeypatch):
     monkeypatch.setattr(subprocess, "call", lambda command: 3)
     result = CliRunner().invoke(demo.demo)
