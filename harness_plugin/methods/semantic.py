@@ -12,8 +12,9 @@ import numpy as np
 from harness_plugin.methods.base import Answers, LeftOut, Method, Training
 from harness_plugin.methods.batch import Batch, Floats
 from harness_plugin.methods.pool import Pool
-from harness_plugin.records import Votes
+from harness_plugin.records import Prediction, Votes
 
+_QUORUM = 0.01
 _CANDIDATE_QUANTILES = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)
 
 
@@ -55,8 +56,18 @@ class Semantic(Method):
         return "loglikelihoods" in fields
 
     def answer(self, batch: Batch) -> Answers:
-        votes = (evidence.votes for evidence in batch.evidence)
-        mass = batch.spread(self.ballots(x).sum(axis=0) if x else 0 for x in votes)
+        mass = batch.spread(map(self._mass, batch.predictions))
         fell_back = mass.sum(axis=1) <= 0
         mass[fell_back] = np.exp(batch.log_probs[fell_back])
         return Answers.likeliest(mass / mass.sum(axis=1, keepdims=True), fell_back)
+
+    def _mass(self, prediction: Prediction) -> Floats | int:
+        """Under `tau=auto` a vote needs a quorum. Where the model is not answering at all, which
+        spellings of a label happen to reach the top K says nothing."""
+        if not (votes := prediction.evidence and prediction.evidence.votes):
+            return 0
+        ballots = self.ballots(votes)
+        auto = prediction.source is not None and prediction.source.settings.get("tau") == "auto"
+        if auto and votes.probs[ballots.any(axis=1)].sum() < _QUORUM:
+            return 0
+        return ballots.sum(axis=0)

@@ -3,6 +3,7 @@ import pytest
 
 from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.semantic import Semantic
+from harness_plugin.records import Source
 from tests.synthetic import line, run, training
 
 
@@ -34,6 +35,14 @@ def test_without_any_vote_it_falls_back_to_the_softmax():
     answers = Semantic().answer(batch)
     assert answers.probs[0] == pytest.approx([1 / 3, 2 / 3])
     assert answers.fell_back[0]
+
+
+@pytest.mark.parametrize(("tau", "joy"), [("auto", 1 / 3), (0.5, 0.6)])
+def test_only_under_auto_does_a_vote_need_a_quorum(tau, joy):
+    batch = voted(0.5)
+    batch.evidence[0].votes.probs /= 100
+    batch.predictions[0].source = Source(model="m", prompt="p", settings={"tau": tau})
+    assert Semantic().answer(batch).probs[0, 0] == pytest.approx(joy)
 
 
 def test_labels_choose_a_tau_that_separates_neighbours_from_strangers():
