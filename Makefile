@@ -25,7 +25,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(CASES)
 
 # Needs llama.cpp's server; see docs/served-models.md.
 LLAMA_SERVER ?= llama-server

@@ -91,7 +91,7 @@ def _read_templates(path: Path) -> dict[str, list[str]]:
         raise SecondlookError(f"Cannot read the templates in {path}: {error}. {shape}") from None
     if not isinstance(content, dict) or not content:
         raise SecondlookError(f"{path} names no distractor style. {shape}")
-    templates = {}
+    templates: dict[str, list[str]] = {}
     for key, value in content.items():
         style = str(key).strip().lower()
         if style not in STYLES:

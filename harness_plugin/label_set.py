@@ -12,7 +12,7 @@ class Label(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
     name: str = Field(min_length=1)
-    answer: str | None = Field(None, min_length=1)
+    answer: str | None = Field(default=None, min_length=1)
     """The word that the model says for this label, where it is not the name."""
     description: str | None = None
     synonyms: tuple[str, ...] = ()

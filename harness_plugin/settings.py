@@ -33,23 +33,27 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    methods: tuple[str, ...] | None = Field(None, description="method names joined with +")
-    top_k: int = Field(50, ge=1, le=1000, description="a whole number from 1 to 1000")
+    methods: tuple[str, ...] | None = Field(default=None, description="method names joined with +")
+    top_k: int = Field(default=50, ge=1, le=1000, description="a whole number from 1 to 1000")
     tau: Literal["auto"] | Annotated[float, Field(ge=0, lt=1)] = Field(
-        "auto", description="auto, or a cosine from 0 up to but not including 1"
+        default="auto", description="auto, or a cosine from 0 up to but not including 1"
     )
-    distractors: int = Field(3, ge=0, description="a whole number, 0 or more")
+    distractors: int = Field(default=3, ge=0, description="a whole number, 0 or more")
     distractor_style: Literal["assertion", "probe", "corruption", "mixed"] = Field(
-        "assertion", description="assertion, probe, corruption or mixed"
+        default="assertion", description="assertion, probe, corruption or mixed"
     )
-    distractor_templates: str | None = Field(None, description="the path of a YAML file")
-    calidist_scale: Literal["robust", "minmax"] = Field("robust", description="robust or minmax")
-    calibrator: str | None = Field(None, description="the path of a file from `secondlook fit`")
-    carry_calidist: bool = Field(False, description="true or false")
-    predictions: str | None = Field(None, description="the path of the file to write")
-    queue: str = Field("on", description="on, off or a database URL")
-    review_rate: float = Field(0.10, ge=0, le=1, description="a share from 0 to 1")
-    audit_rate: float = Field(0.02, ge=0, le=1, description="a share from 0 to 1")
+    distractor_templates: str | None = Field(default=None, description="the path of a YAML file")
+    calidist_scale: Literal["robust", "minmax"] = Field(
+        default="robust", description="robust or minmax"
+    )
+    calibrator: str | None = Field(
+        default=None, description="the path of a file from `secondlook fit`"
+    )
+    carry_calidist: bool = Field(default=False, description="true or false")
+    predictions: str | None = Field(default=None, description="the path of the file to write")
+    queue: str = Field(default="on", description="on, off or a database URL")
+    review_rate: float = Field(default=0.10, ge=0, le=1, description="a share from 0 to 1")
+    audit_rate: float = Field(default=0.02, ge=0, le=1, description="a share from 0 to 1")
 
     @field_validator("methods", mode="before")
     @classmethod

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequen
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 from lm_eval import evaluator
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task
@@ -85,7 +86,7 @@ class Calibrated:
             responses.update(zip(map(id, rest), answers, strict=True))
         for document in (document for found in by_task for document in found):
             if document.question is None:
-                values = [responses[id(instance)][0] for instance in document.instances]
+                values = np.array([responses[id(instance)][0] for instance in document.instances])
                 document.prediction.evidence = Evidence(loglikelihoods=values, missing=_OWN_PROMPTS)
             run.predictions.append(document.prediction)
         return [responses[id(request)] for request in requests]

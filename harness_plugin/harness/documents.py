@@ -77,7 +77,7 @@ def documents(name: str, task: Task, samples: Sequence[int] | None) -> list[Docu
 def _from_label_set(
     name: str, task: LabelSetTask, groups: list[list[Instance]]
 ) -> Iterator[Document]:
-    fields = task.label_set.prediction_fields() | {"task": name}
+    fields: dict[str, Any] = task.label_set.prediction_fields() | {"task": name}
     for instances in groups:
         doc, prompt = instances[0].doc, instances[0].args[0]
         question = task.label_set.question(doc["text"])
@@ -167,7 +167,11 @@ def _rewarded(task: Task, doc: dict[str, Any], choices: int, requests: int) -> l
         return task.process_results(doc, responses).get("acc")
 
     scores = map(accuracy, range(choices))
-    return [index for index, score in enumerate(scores) if isinstance(score, Real) and score > 0.5]
+    return [
+        index
+        for index, score in enumerate(scores)
+        if isinstance(score, Real) and float(score) > 0.5
+    ]
 
 
 def _gold(target: Any, choices: Sequence[Any]) -> list[int]:
