@@ -35,7 +35,7 @@ class LabelSet(BaseModel):
     """The prompt. Its last line is the answer cue."""
     multi_label: bool = False
     guidelines: str | None = None
-    route_by: str = "semantic"
+    route_by: str = "softmax"
 
     @field_validator("labels", mode="before")
     @classmethod

@@ -56,6 +56,7 @@ class Database:
             self.engine = _postgresql(url, connections)
             self._reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writing = self.engine.execution_options(writes=True)
+        self._hasty = self._writing.execution_options(hasty=True)
 
     def __str__(self) -> str:
         return urls.shown(self.url)
@@ -67,12 +68,19 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        """A transaction, committed to disk when the block ends."""
+    def write(self, *, durable: bool = True) -> Iterator[Session]:
+        """A transaction, committed to disk when the block ends.
+
+        One that is not `durable` does not wait for the disk. It survives a killed process, and a
+        power cut may undo it, whole.
+        """
         if self.file and not self._writer.acquire(timeout=self._patience):
             raise Busy
         try:
-            with Session(self._writing, expire_on_commit=False) as session, session.begin():
+            engine = self._writing if durable else self._hasty
+            with Session(engine, expire_on_commit=False) as session, session.begin():
+                if not durable and not self.file:
+                    session.connection().exec_driver_sql("SET LOCAL synchronous_commit = off")
                 yield session
         except DBAPIError as error:
             if _is_busy(error.orig):
@@ -202,6 +210,9 @@ def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
         if options.get("migrates"):
             # SQLite alters a table by dropping and rebuilding it; the keys are checked afterwards.
             connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+        if options.get("writes"):
+            wait = "NORMAL" if options.get("hasty") else "FULL"
+            connection.exec_driver_sql(f"PRAGMA synchronous = {wait}")
         # A reader that turns into a writer fails at once, whatever the timeout.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
 

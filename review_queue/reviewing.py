@@ -153,6 +153,8 @@ def decide(
     standing.decision_id, standing.skipped = decision.id, action == "skip"
     session.add(standing)
     if action != "skip":
+        if item.state == "accepted":
+            item.review_probability = 1.0  # closed while they read it, not drawn for the audit
         needed = session.get_one(Task, item.task_id).decisions_needed
         if item.state in ("decided", "disputed"):
             needed = min(needed, item.votes)  # it may have been settled when fewer were needed
@@ -173,6 +175,9 @@ def undo(
         raise QueueError("A lead has dealt with that item since, so it cannot be undone.")
     if standing is None or standing.decision_id != decision.id:
         return decision  # sent twice
+    taken = item.held_by not in (None, user_id) and item.held_until and item.held_until > now()
+    if decision.kind == "skip" and taken:
+        raise QueueError("Someone else has that item now.")
     session.delete(standing)
     session.add(
         Decision(

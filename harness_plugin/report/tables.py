@@ -130,8 +130,10 @@ def _commonest(part: Part) -> tuple[str, float] | None:
 
 
 def _would_be_accepted(prediction: Prediction) -> bool:
-    """An audited document was confident enough, and is the only view of those that were."""
-    return prediction.route == "accept" or prediction.reason == AUDIT
+    """An audited document was confident enough, and is the only view of those that were. An
+    export's route is "review" even where a later prediction gave no reason for one."""
+    rerouted = from_queue(prediction) and prediction.evidence is not None and not prediction.reason
+    return prediction.route == "accept" or prediction.reason == AUDIT or rerouted
 
 
 class LabelRow(NamedTuple):

@@ -11,7 +11,7 @@ from typing import BinaryIO, TextIO
 import click
 
 import review_queue
-from review_queue.commands.shared import db_option, reading
+from review_queue.commands.shared import db_option
 from review_queue.errors import BadLine, QueueError, quoted
 from review_queue.wording import counted
 
@@ -75,13 +75,13 @@ def export(
 ) -> None:
     """Write people's verdicts, in the form that `fit` and `report` read."""
     from review_queue import export as exporting
-    from review_queue import tasks
+    from review_queue import tasks, transfer
 
     suffix = out.suffix.lower()
     if suffix not in ("", ".jsonl", ".ndjson", ".json", ".csv"):
         raise click.BadParameter("the name must end in .jsonl or .csv.", param_hint="--out")
     write = exporting.write_csv if suffix == ".csv" else exporting.write_jsonl
-    with reading(db) as session:
+    with transfer.existing(db) as database, database.read() as session:
         wanted = exporting.Selection(
             everything=everything,
             task_id=tasks.named(session, task).id if task is not None else None,

@@ -39,7 +39,7 @@ def home() -> ResponseReturnValue:
 @pages.get("/review")
 @allow("moderator")
 def next_item() -> ResponseReturnValue:
-    with database().write() as session:
+    with database().write(durable=False) as session:  # a lost lease only frees its item
         task = chosen_task(session)
         if "switch" in request.args:
             reviewing.release(session, me().id)

@@ -201,3 +201,10 @@ def test_backup_and_restore_lose_nothing_and_work_goes_on(queue, blank_url):
 def test_a_mistyped_source_is_not_backed_up_as_an_empty_queue():
     assert "no queue at" in command("db", "backup", "b.db", "--db", "typo.db").output
     assert list(Path().iterdir()) == []
+
+
+def test_only_a_hasty_write_skips_waiting_for_the_disk(tmp_path):
+    with opened(f"sqlite:///{tmp_path}/queue.db") as database:
+        for durable, level in ((False, 1), (True, 2)):
+            with database.write(durable=durable) as session:
+                assert session.scalar(text("PRAGMA synchronous")) == level

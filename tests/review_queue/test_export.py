@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from review_queue import export
-from tests.review_queue.support import accepted, audited, line
+from tests.review_queue.support import accepted, audited, command, line
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "'=already", "'plain", 'a,"b"\r\nc']
 
@@ -86,6 +86,14 @@ def test_a_formula_stays_text_in_csv(queue):
     assert [row["text"] for row in rows] == [f"'{x}" for x in FORMULAS[:-2]] + FORMULAS[-2:]
     assert not [x for row in rows for x in row.values() if x.startswith(tuple("=+-@\t\r"))]
     assert json.loads(rows[0]["votes"])[0]["note"] == "=1+1"
+
+
+def test_a_mistyped_database_leaves_the_earlier_file(tmp_path):
+    out = tmp_path / "labels.jsonl"
+    out.write_text("earlier")
+    result = command("export", "--out", out, "--db", f"sqlite:///{tmp_path}/typo.db")
+    assert (result.exit_code, out.read_text()) == (1, "earlier")
+    assert "There is no queue" in result.output
 
 
 def test_a_failed_export_leaves_the_earlier_file(sqlite_queue, monkeypatch):

@@ -91,7 +91,15 @@ def test_a_person_outranks_a_closing_that_crossed_their_decision(queue):
     ticket = queue.ticket("mia", "a")
     queue.add(accepted("a"))
     queue.send(ticket, "rude")
-    assert queue.item("a").final == ["rude"]
+    assert (queue.item("a").final, queue.item("a").review_probability) == (["rude"], 1)
+
+
+def test_undoing_a_skip_does_not_take_the_item_from_someone_else(queue):
+    queue.add(line("a"))
+    queue.decide("mia", "a", action="skip")
+    assert queue.claim("omar") == "a"
+    with pytest.raises(QueueError, match="Someone else"):
+        queue.undo("mia")
 
 
 def test_one_form_sent_many_times_at_once_is_one_decision(queue):
