@@ -47,20 +47,20 @@ RUNS = {
     "civil_comments_ambiguous": Run(T5, "civil_comments_ambiguous"),
     "commonsense_qa": Run(T5, "commonsense_qa"),
     "mmlu": Run(T5, "mmlu", 100),
-    "hellaswag": Run(T5, "hellaswag", 200),
+    "hellaswag": Run(T5, "hellaswag", 150),
     "mnli": Run(T5, "mnli", 400),
     "aqua_rat": Run(T5, "aqua_rat"),
     "goemotions-135m": Run(SMOL_135M, "goemotions", 1000),
     "goemotions-360m": Run(SMOL_360M, "goemotions", 1000),
-    "civil_comments-360m": Run(SMOL_360M, "civil_comments", 400),
-    "commonsense_qa-360m": Run(SMOL_360M, "commonsense_qa", 400),
-    "goemotions-1.7b": Run(SMOL_1700M, "goemotions", 300),
+    "civil_comments-360m": Run(SMOL_360M, "civil_comments", 300),
+    "commonsense_qa-360m": Run(SMOL_360M, "commonsense_qa", 300),
+    "goemotions-1.7b": Run(SMOL_1700M, "goemotions", 200),
     "civil_comments-135m": Run(
         SMOL_135M, "civil_comments", 1000, "dtype=bfloat16,methods=softmax+semantic"
     ),
     **{
         f"commonsense_qa-{style}": Run(
-            T5, "commonsense_qa", 400, f"dtype=bfloat16,distractor_style={style}"
+            T5, "commonsense_qa", 300, f"dtype=bfloat16,distractor_style={style}"
         )
         for style in ("probe", "corruption")
     },
