@@ -1,8 +1,6 @@
 """Faster forms of a model's own layers, in place only while the engine runs."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -36,16 +34,6 @@ class Kernels:
         finally:
             for module, _ in self._forwards:
                 del vars(module)["forward"]
-
-
-def reuse_freed_memory() -> None:
-    """glibc hands large freed blocks back to the system, so that every layer of a model on the
-    CPU would fault its activations' pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
 
 
 def _faster(module: nn.Module) -> Callable[[Tensor], Tensor] | None:

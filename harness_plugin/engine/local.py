@@ -12,10 +12,11 @@ import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
+from harness_plugin.allocator import release_freed_memory, reuse_freed_memory
 from harness_plugin.engine import loading
 from harness_plugin.engine.batching import batches
 from harness_plugin.engine.gathering import Gatherer
-from harness_plugin.engine.kernels import Kernels, reuse_freed_memory
+from harness_plugin.engine.kernels import Kernels
 from harness_plugin.engine.plain import PlainRunner
 from harness_plugin.engine.runners import Runner, fastest_exact, packing_limit, sample_requests
 from harness_plugin.engine.tokens import Tokens
@@ -33,6 +34,7 @@ _CPU_BUDGET, _ACCELERATOR_BUDGET = 1536, 16384
 _LOGITS_PER_TOKEN = 16384
 """This many logits weigh as much as a token, which bounds their memory with the same budget."""
 _HINT_TOKENS = 16
+_BATCHES_PER_RELEASE = 16
 _LITTLE_MASS = 0.01
 _NO_EVIDENCE = Settings(methods=("softmax",))
 
@@ -199,8 +201,11 @@ class LocalModel:
         self, questions: Sequence[Question], gatherer: Gatherer
     ) -> Iterator[tuple[int, Scored]]:
         jobs = [_Job(i, x, self._tokens.request(x)) for i, x in enumerate(questions)]
-        for runner, opening, batch in self._plan(jobs, gatherer.hints_per_question):
+        plan = self._plan(jobs, gatherer.hints_per_question)
+        for number, (runner, opening, batch) in enumerate(plan, 1):
             results = self._run(gatherer, runner, opening, batch)
+            if number % _BATCHES_PER_RELEASE == 0:
+                release_freed_memory()
             yield from zip((job.index for job in batch), results, strict=True)
 
     def _plan(self, jobs: list[_Job], hints: int) -> Iterator[tuple[Runner, list[int], list[_Job]]]:

@@ -1,13 +1,12 @@
 """Fits methods so that each document is scored by a fit that never saw it."""
 
-import ctypes
-import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from harness_plugin.allocator import release_freed_memory
 from harness_plugin.methods.base import FOLDS, LeftOut, Method, Training, rows_with
 from harness_plugin.methods.batch import Batch, Floats, draw, fields_of, first_answer
 from harness_plugin.methods.pool import Pool, survey
@@ -120,16 +119,9 @@ def cross_fit(training: Training, names: Collection[str]) -> list[Fitted]:
     """For each fold, the methods fitted on the other folds. All have the same methods."""
     folds = np.array([fold_of(p) for p in training.batch.predictions])
     fits = [fit_methods(training.where(folds != fold), names) for fold in range(FOLDS)]
-    _release_memory()
+    release_freed_memory()
     left_out = {name: why for fit in fits for name, why in fit.left_out.items()}
     return [
         Fitted({name: fit.methods[name] for name in names if name not in left_out}, left_out)
         for fit in fits
     ]
-
-
-def _release_memory() -> None:
-    """glibc keeps the fits' freed arrays for itself, where the answers that follow cannot use
-    them, and the two would add up in a run's peak."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)
