@@ -23,8 +23,7 @@ class Run:
     model: str
     task: str
     limit: int | None = None
-    # bfloat16 halves the time on the processor that these were made on.
-    arguments: str = "dtype=bfloat16"
+    arguments: str = ""
     split: str | None = None
 
     def command(self, name: str) -> list[str]:
@@ -41,32 +40,32 @@ class Run:
         return command
 
 
-RUNS = {
-    "goemotions-test": Run(T5, "goemotions", arguments=""),
-    "civil_comments-test": Run(T5, "civil_comments", 2000),
-    "civil_comments_ambiguous": Run(T5, "civil_comments_ambiguous"),
-    "commonsense_qa": Run(T5, "commonsense_qa"),
-    "mmlu": Run(T5, "mmlu", 100),
-    "hellaswag": Run(T5, "hellaswag", 150),
-    "mnli": Run(T5, "mnli", 400),
+COMPARED = {
+    "goemotions": Run(T5, "goemotions", 500),
+    "civil_comments": Run(T5, "civil_comments", 500),
+    "civil_comments_ambiguous": Run(T5, "civil_comments_ambiguous", 300),
+    "commonsense_qa": Run(T5, "commonsense_qa", 500),
+    "mmlu": Run(T5, "mmlu", 60),
+    "hellaswag": Run(T5, "hellaswag", 100),
+    "mnli": Run(T5, "mnli", 300),
     "aqua_rat": Run(T5, "aqua_rat"),
-    "goemotions-135m": Run(SMOL_135M, "goemotions", 1000),
-    "goemotions-360m": Run(SMOL_360M, "goemotions", 1000),
-    "civil_comments-360m": Run(SMOL_360M, "civil_comments", 300),
-    "commonsense_qa-360m": Run(SMOL_360M, "commonsense_qa", 300),
-    "goemotions-1.7b": Run(SMOL_1700M, "goemotions", 200),
-    "civil_comments-135m": Run(
-        SMOL_135M, "civil_comments", 1000, "dtype=bfloat16,methods=softmax+semantic"
-    ),
-    **{
-        f"commonsense_qa-{style}": Run(
-            T5, "commonsense_qa", 300, f"dtype=bfloat16,distractor_style={style}"
-        )
-        for style in ("probe", "corruption")
-    },
-    "goemotions-validation": Run(T5, "goemotions", 1200, split="validation"),
-    "civil_comments-validation": Run(T5, "civil_comments", 1000, split="validation"),
+    "goemotions-135m": Run(SMOL_135M, "goemotions", 300),
+    "goemotions-360m": Run(SMOL_360M, "goemotions", 300),
+    "civil_comments-360m": Run(SMOL_360M, "civil_comments", 150),
+    "commonsense_qa-360m": Run(SMOL_360M, "commonsense_qa", 150),
+    "goemotions-1.7b": Run(SMOL_1700M, "goemotions", 100),
 }
+STYLES = {
+    f"commonsense_qa-{style}": Run(T5, "commonsense_qa", 200, f"distractor_style={style}")
+    for style in ("probe", "corruption")
+}
+# Larger runs, for the loop and the guarantee. Without hints they take a quarter of the time.
+LARGE = {
+    "goemotions-test": Run(T5, "goemotions", None, "distractors=0"),
+    "civil_comments-test": Run(T5, "civil_comments", 2000, "distractors=0"),
+    "civil_comments-validation": Run(T5, "civil_comments", 1000, "distractors=0", "validation"),
+}
+RUNS = COMPARED | STYLES | LARGE
 
 
 def main() -> None:
