@@ -1,11 +1,14 @@
 """Writing many rows, for an enqueue or a copy."""
 
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-from sqlalchemy import TypeDecorator, insert, text
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
+from review_queue.columns import Moment
 from review_queue.database import Lock, is_postgresql, lock
 from review_queue.models import Base
 
@@ -22,27 +25,38 @@ def begin(session: Session) -> None:
 
 
 def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
-    """Insert rows that all name the same columns. PostgreSQL's COPY is several times quicker."""
+    """Insert rows that all name the same columns. Only the database's own defaults apply."""
     if not rows:
         return
     table, connection = Base.metadata.tables[table_name], session.connection()
-    if not is_postgresql(session):
-        connection.execute(insert(table), rows)
-        return
+    columns = [
+        _bound(table.columns[name], [row[name] for row in rows], connection.dialect)
+        for name in rows[0]
+    ]
+    names = ", ".join(f'"{name}"' for name in rows[0])
+    target, values = f"{table.name} ({names})", list(zip(*columns, strict=True))
+    if is_postgresql(session):
+        _copy(connection, f"COPY {target} FROM STDIN", values)
+    else:
+        marks = ", ".join("?" * len(columns))
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", values)
 
+
+def _bound(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:
+    """As the driver takes them. A column at a time is quicker than SQLAlchemy's row at a time."""
+    if not isinstance(column.type, TypeDecorator):
+        return values
+    bind = column.type.dialect_impl(dialect).bind_processor(dialect)
+    assert bind is not None
+    return list(map(cache(bind) if isinstance(column.type, Moment) else bind, values))
+
+
+def _copy(connection: Connection, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
     import psycopg
 
-    columns = [table.columns[name] for name in rows[0]]
-    values = [
-        [column.type.process_bind_param(row[column.name], connection.dialect) for row in rows]
-        if isinstance(column.type, TypeDecorator)
-        else [row[column.name] for row in rows]
-        for column in columns
-    ]
-    statement = f"COPY {table.name} ({', '.join(rows[0])}) FROM STDIN"
     try:
         with connection.connection.cursor().copy(statement) as copy:
-            for row in zip(*values, strict=True):
+            for row in rows:
                 copy.write_row(row)
     except psycopg.Error as error:
         raise OperationalError(statement, None, error) from None

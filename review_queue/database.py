@@ -200,7 +200,7 @@ def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
         _use_write_ahead_log(connection, patience)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-            "PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864"
+            "PRAGMA cache_size = -64000; PRAGMA journal_size_limit = 67108864"
         )
         connection.create_function("casefold", 1, str.casefold, deterministic=True)
 

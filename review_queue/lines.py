@@ -145,6 +145,8 @@ def _conform(value: Any, shape: Any, path: str) -> None:
                 continue
             name = key.removesuffix("?")
             if (entry := value.get(name)) is not None or name == key:
+                if type(entry) is inner:
+                    continue
                 place = f"{path}.{name}" if path else name
                 if name not in value:
                     raise _Fault(f'"{place}" is missing.')

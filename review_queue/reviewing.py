@@ -145,21 +145,25 @@ def decide(
         return Outcome.REPEATED if same else Outcome.ALREADY_DECIDED
 
     decision = record(session, ticket, action, labels, note)
+    late = ticket.round != item.round or ruling(session, item)
+    if not late:
+        standing = standing or Standing(item_id=item.id, user_id=ticket.user_id)
+        standing.decision_id, standing.skipped = decision.id, action == "skip"
+        session.add(standing)
+        if action != "skip":
+            _settle_again(session, item)
     if item.held_by == ticket.user_id:
         item.held_by = item.held_until = None
-    if ticket.round != item.round or ruling(session, item):
-        return Outcome.TOO_LATE
-    standing = standing or Standing(item_id=item.id, user_id=ticket.user_id)
-    standing.decision_id, standing.skipped = decision.id, action == "skip"
-    session.add(standing)
-    if action != "skip":
-        if item.state == "accepted":
-            item.review_probability = 1.0  # closed while they read it, not drawn for the audit
-        needed = session.get_one(Task, item.task_id).decisions_needed
-        if item.state in ("decided", "disputed"):
-            needed = min(needed, item.votes)  # it may have been settled when fewer were needed
-        verdicts.settle(session, item, needed)
-    return Outcome.COUNTED
+    return Outcome.TOO_LATE if late else Outcome.COUNTED
+
+
+def _settle_again(session: Session, item: Item) -> None:
+    if item.state == "accepted":
+        item.review_probability = 1.0  # closed while they read it, not drawn for the audit
+    needed = session.get_one(Task, item.task_id).decisions_needed
+    if item.state in ("decided", "disputed"):
+        needed = min(needed, item.votes)  # it may have been settled when fewer were needed
+    verdicts.settle(session, item, needed)
 
 
 def undo(

@@ -65,7 +65,7 @@ class Spool:
         self._runs: dict[tuple[str, str | None], int] = {}
         self._random = random.Random(0)
         self._file = sqlite3.connect("")  # on disk, and gone when closed or killed
-        self._file.execute("PRAGMA journal_mode = OFF")
+        self._file.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000")
         self._file.execute(
             "CREATE TABLE entries (number INTEGER PRIMARY KEY, name UNIQUE, run, key, text,"
             " text_digest, line, label, confidence, needs_person, audit, spot_check, probability)"

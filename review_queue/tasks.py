@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits, verdicts
@@ -13,9 +13,17 @@ from review_queue.models import IS_OPEN, Guidelines, Item, Task
 LABEL_MODES: dict[str, bool | None] = {"auto": None, "one": False, "several": True}
 """Users' words for `Task.multi_label`."""
 
+_EVERY = select(Task).order_by(Task.name)
+_VERSIONS = (
+    select(Guidelines)
+    .where(Guidelines.task_id == bindparam("task"))
+    .order_by(Guidelines.id.desc())
+    .limit(bindparam("limit"))
+)
+
 
 def every(session: Session) -> Sequence[Task]:
-    return session.scalars(select(Task).order_by(Task.name)).all()
+    return session.scalars(_EVERY).all()
 
 
 def named(session: Session, name: str) -> Task:
@@ -46,8 +54,7 @@ def guidelines(session: Session, task_id: int) -> Guidelines | None:
 
 def versions(session: Session, task_id: int, limit: int = 50) -> Sequence[Guidelines]:
     """Newest first."""
-    written = select(Guidelines).where(Guidelines.task_id == task_id)
-    return session.scalars(written.order_by(Guidelines.id.desc()).limit(limit)).all()
+    return session.scalars(_VERSIONS, {"task": task_id, "limit": limit}).all()
 
 
 def set_guidelines(session: Session, task: Task, text: str, *, author: str | None) -> bool:

@@ -62,7 +62,7 @@ def decide() -> ResponseReturnValue:
     action = request.form.get("action", "label")
     if action not in get_args(Action):
         abort(400, "The action must be label, skip or escalate.")
-    with database().read() as session:
+    with database().write() as session:
         showing, task = tickets.returned(session), chosen_task(session)
         try:
             labels = showing.chosen() if action == "label" and showing.prediction else None
@@ -72,7 +72,6 @@ def decide() -> ResponseReturnValue:
                 raise
             context = _around(session, task) | {"showing": showing, "problem": error.message}
             return render_template("review.html", **context), 400
-    with database().write() as session:
         outcome = reviewing.decide(session, showing.ticket, cast(Action, action), labels, note)
     if outcome is Outcome.ALREADY_DECIDED:
         abort(409, "You have already decided that item, and that stands. To change it, undo it.")

@@ -1,5 +1,6 @@
 """Runs the site under waitress."""
 
+import gc
 import logging
 import re
 import signal
@@ -69,4 +70,5 @@ def run(
                 lines.append(f"Open this link to create the first lead. It works once:\n  {link}")
         click.echo("\n".join(lines))
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        gc.freeze()  # else a full collection walks every imported module during some request
         server.run()
