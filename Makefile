@@ -16,7 +16,7 @@ demo: install
 	@$(BIN)/python examples/demo.py $(DEMO)
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the other cores run other tests
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
