@@ -1,8 +1,8 @@
 """Registers secondlook when lm-eval is imported, since lm-eval looks for no plugins itself.
 
-secondlook.pth imports a copy of this file, `_secondlook_autoload`, at every start of Python. So it
-imports only `sys`, and no failure of its own may reach the program. SECONDLOOK_AUTOLOAD=0 turns
-it off.
+It is installed as `_secondlook_autoload`, outside the package, and secondlook.pth imports it at
+every start of Python. So it imports only `sys`, and no failure of its own may reach the program.
+SECONDLOOK_AUTOLOAD=0 turns it off.
 """
 
 import sys

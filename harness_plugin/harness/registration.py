@@ -10,7 +10,6 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from harness_plugin.errors import SecondlookError
-from harness_plugin.harness.autoload import STEPS
 
 MODELS = {
     "calibrated_hf": "harness_plugin.harness.hf:CalibratedHF",
@@ -20,8 +19,9 @@ TASKS = Path(__file__).parents[1] / "tasks" / "definitions"
 
 
 def register_all() -> None:
-    for module, step in STEPS.items():
-        globals()[step](import_module(module))
+    add_models(import_module("lm_eval.models"))
+    add_tasks(import_module("lm_eval.tasks.manager"))
+    add_results(import_module("lm_eval.evaluator"))
 
 
 def add_models(_models: ModuleType) -> None:
