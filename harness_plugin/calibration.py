@@ -17,7 +17,7 @@ from harness_plugin.methods.base import LeftOut, Method
 from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.pool import Pool, survey
 from harness_plugin.methods.table import TABLE
-from harness_plugin.predictions_file import read_predictions, rereadable, write_predictions
+from harness_plugin.predictions_file import read_predictions, rereadable
 from harness_plugin.records import Prediction
 from harness_plugin.routing import Cutoff, Ranking, route, routing_method
 from harness_plugin.settings import Settings
@@ -56,23 +56,11 @@ def calibrate(
     return {task: dict(plan.left_out) for task, plan in plans.items()}
 
 
-def calibrate_file(
-    raw_path: str | PathLike[str],
-    out_path: str | PathLike[str],
-    settings: Settings,
-    calibrator: Calibrator | None = None,
-) -> dict[str, dict[str, str]]:
-    """`calibrate` from file to file, which may be the same one. It reads the file several times,
-    and keeps in memory only the labelled lines that it cross-fits on."""
-    finished, left_out = calibrate_stream(raw_path, settings, calibrator)
-    write_predictions(out_path, finished)
-    return left_out
-
-
 def calibrate_stream(
     path: str | PathLike[str], settings: Settings, calibrator: Calibrator | None
 ) -> tuple[Iterator[Prediction], dict[str, dict[str, str]]]:
-    """The file's finished predictions, and the methods left out. Any refusal comes at once."""
+    """`calibrate` for a file: its finished predictions, and the methods left out. Any refusal
+    comes at once. It reads the file several times, and keeps only the lines that it fits on."""
     read = partial(read_predictions, rereadable(path))
     plans = _plans(read, settings, calibrator)
     cutoffs = _cutoffs(_answered(read(), plans), plans, settings)

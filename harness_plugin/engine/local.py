@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +14,11 @@ from transformers import PreTrainedTokenizerBase
 
 from harness_plugin.allocator import release_freed_memory, reuse_freed_memory
 from harness_plugin.engine import loading
-from harness_plugin.engine.batching import batches
 from harness_plugin.engine.gathering import Gatherer
 from harness_plugin.engine.kernels import Kernels
-from harness_plugin.engine.plain import PlainRunner
-from harness_plugin.engine.runners import Runner, fastest_exact, packing_limit, sample_requests
+from harness_plugin.engine.planning import Job, Planner
+from harness_plugin.engine.runners import Runner, sample_requests
 from harness_plugin.engine.tokens import Tokens
-from harness_plugin.engine.trie import Request, shared_length
 from harness_plugin.engine.writes import find_writes
 from harness_plugin.errors import SecondlookError
 from harness_plugin.questions import Question, Scored
@@ -29,21 +27,9 @@ from harness_plugin.settings import DEFAULT_MODEL, Settings
 
 logger = logging.getLogger(__name__)
 
-# Tokens in a batch. A CPU gains nothing from more, once a batch no longer fits its cache.
-_CPU_BUDGET, _ACCELERATOR_BUDGET = 1536, 16384
-_LOGITS_PER_TOKEN = 16384
-"""This many logits weigh as much as a token, which bounds their memory with the same budget."""
-_HINT_TOKENS = 16
 _BATCHES_PER_RELEASE = 16
 _LITTLE_MASS = 0.01
 _NO_EVIDENCE = Settings(methods=("softmax",))
-
-
-@dataclass(frozen=True, slots=True)
-class _Job:
-    index: int
-    question: Question
-    request: Request
 
 
 class LocalModel:
@@ -61,12 +47,8 @@ class LocalModel:
         prefix_token_id: int | None = None,
         mixed_precision_dtype: torch.dtype | None = None,
     ) -> None:
-        """`batch_size` counts documents; without one, batches fill a budget of tokens."""
         self._model, self._tokenizer, self._name = model, tokenizer, name
         self._autocast = mixed_precision_dtype
-        self._batch_size = documents_per_batch(batch_size)
-        self._max_batch_size = max_batch_size
-        self._budget = _CPU_BUDGET if model.device.type == "cpu" else _ACCELERATOR_BUDGET
         max_length = max_length or loading.context_length(model, tokenizer)
         self._tokens = Tokens(
             tokenizer,
@@ -78,11 +60,9 @@ class LocalModel:
         self._kernels = Kernels(model)
         if model.device.type == "cpu":
             reuse_freed_memory()
-        self._plain = PlainRunner(model, self._budget)
-        self._packing_limit = packing_limit(model.config)
         with self._running():
-            self._packed = fastest_exact(model, self._plain, self._budget)
-            writes = find_writes(model, lambda: self._plain.run([sample_requests(model)[:1]], []))
+            self._planner = planner = Planner(model, batch_size, max_batch_size)
+            writes = find_writes(model, lambda: planner.plain.run([sample_requests(model)[:1]], []))
         self._gatherer = Gatherer(model, tokenizer, self._tokens, settings, writes)
         self._identity: dict[str, str | int | float] = {
             "weights": loading.weights_digest(model),
@@ -147,7 +127,7 @@ class LocalModel:
     @property
     def path(self) -> str:
         """Which way the self-check chose to run this model: "tree", "t5" or "plain"."""
-        return self._packed.name
+        return self._planner.packed.name
 
     def source(self, prompt: str) -> Source:
         return Source(model=self._name, prompt=prompt, settings=self._identity)
@@ -200,47 +180,22 @@ class LocalModel:
     def _gather(
         self, questions: Sequence[Question], gatherer: Gatherer
     ) -> Iterator[tuple[int, Scored]]:
-        jobs = [_Job(i, x, self._tokens.request(x)) for i, x in enumerate(questions)]
-        plan = self._plan(jobs, gatherer.hints_per_question)
+        if not questions:
+            return
+        jobs = [Job(i, x, self._tokens.request(x)) for i, x in enumerate(questions)]
+        plan = self._planner.plan(
+            jobs, self._tokens.opening(questions[0]), gatherer.hints_per_question
+        )
         for number, (runner, opening, batch) in enumerate(plan, 1):
             results = self._run(gatherer, runner, opening, batch)
             if number % _BATCHES_PER_RELEASE == 0:
                 release_freed_memory()
             yield from zip((job.index for job in batch), results, strict=True)
 
-    def _plan(self, jobs: list[_Job], hints: int) -> Iterator[tuple[Runner, list[int], list[_Job]]]:
-        """Batches of similar length, the longest first: if memory runs out, it does so early."""
-        if not jobs:
-            return
-        opening = self._tokens.opening(jobs[0].question)
-        opening = opening[: min(shared_length(opening, job.request.context) for job in jobs)]
-        vocabulary = self._model.config.get_text_config(decoder=True).vocab_size
-
-        def weight(runner: Runner, job: _Job) -> int:
-            nodes = len(job.request.trie)
-            return max(
-                runner.tokens(job.request, len(opening)),
-                hints * (_HINT_TOKENS + nodes) // 2,
-                max(hints, 1) * nodes * vocabulary // _LOGITS_PER_TOKEN,
-            )
-
-        jobs = sorted(jobs, key=lambda job: -len(job.request.context) - len(job.request.trie))
-        for runner, fits in ((self._plain, False), (self._packed, True)):
-            mine = [job for job in jobs if self._packs(job.request) == fits]
-            for batch in batches(
-                mine,
-                lambda job, runner=runner: weight(runner, job),  # type: ignore[misc]
-                np.inf if self._batch_size else self._budget,
-                self._batch_size or self._max_batch_size,
-            ):
-                yield runner, opening, batch
-
-    def _packs(self, request: Request) -> bool:
-        return len(request.context) + max(request.trie.depths) <= self._packing_limit
-
     def _run(
-        self, gatherer: Gatherer, runner: Runner, opening: list[int], jobs: list[_Job]
+        self, gatherer: Gatherer, runner: Runner, opening: list[int], jobs: list[Job]
     ) -> list[Scored]:
+        planner = self._planner
         try:
             with self._running():
                 batch = runner.start(opening)
@@ -249,7 +204,7 @@ class LocalModel:
                     [job.request for job in jobs],
                     batch,
                     # A hint can push a prompt past the length that packing is exact for.
-                    lambda hinted: batch if all(map(self._packs, hinted)) else self._plain,
+                    lambda hinted: batch if all(map(planner.packs, hinted)) else planner.plain,
                 )
         except torch.OutOfMemoryError:
             if len(jobs) == 1:
@@ -267,14 +222,3 @@ class LocalModel:
         )
         with torch.no_grad(), autocast, self._kernels.in_place():
             yield
-
-
-def documents_per_batch(batch_size: int | str | None) -> int | None:
-    """The number in a `batch_size` argument, or None where the engine is to choose."""
-    if batch_size is None or str(batch_size).startswith("auto"):
-        return None
-    if not str(batch_size).isdecimal() or int(batch_size) < 1:
-        raise SecondlookError(
-            f"batch_size={batch_size} is not possible. It must be auto or a whole number from 1."
-        )
-    return int(batch_size)

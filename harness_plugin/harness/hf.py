@@ -13,7 +13,8 @@ from lm_eval.utils import simple_parse_args_string
 from tqdm import tqdm
 
 from harness_plugin.engine import loading, processes
-from harness_plugin.engine.local import LocalModel, documents_per_batch
+from harness_plugin.engine.local import LocalModel
+from harness_plugin.engine.planning import documents_per_batch
 from harness_plugin.errors import SecondlookError
 from harness_plugin.harness.calibrated import Calibrated, Response
 from harness_plugin.hints import Hints

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from harness_plugin.calibration import calibrate, calibrate_file
+from harness_plugin.calibration import calibrate, calibrate_stream
 from harness_plugin.errors import SecondlookError
 from harness_plugin.fitting.cross_fitting import fold_of, probe_coefficients
 from harness_plugin.metrics import figures
@@ -13,6 +13,12 @@ from harness_plugin.settings import LOCAL_METHODS, Settings
 from tests.synthetic import SOURCE, line, run
 
 FITTED = ("temperature", "calidist", "trajectory", "fused")
+
+
+def calibrate_file(path, out, settings):
+    finished, left_out = calibrate_stream(path, settings, None)
+    write_predictions(out, finished)
+    return left_out
 
 
 def calibrated(predictions, **settings):
