@@ -15,7 +15,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks.rivals import add_rivals
-from benchmarks.runs import RUNS
+from benchmarks.runs import COMPARED, RUNS, STYLES
 from harness_plugin.calibration import calibrate
 from harness_plugin.fitting.cross_fitting import training_set
 from harness_plugin.methods.batch import Batch
@@ -29,9 +29,7 @@ from harness_plugin.settings import LOCAL_METHODS, Settings
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 RIVALS = ("most frequent", "constant", "Platt", "raw probe")
 METRICS = ("acc", "macro_f1", "ece", "brier", "auroc", "aurc", "soft_brier")
-STYLES = {"assertion": "", "probe": "-probe", "corruption": "-corruption"}
-MAIN = [name for name in RUNS if not re.search("-(validation|probe|corruption)$", name)]
-CARRIED = ("commonsense_qa", "mmlu", "mnli", "aqua_rat", "civil_comments-test", "goemotions-test")
+CARRIED = ("commonsense_qa", "mmlu", "mnli", "aqua_rat", "civil_comments", "goemotions")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -67,7 +65,7 @@ class Results:
 
     def methods(self) -> str:
         parts = []
-        for name in MAIN:
+        for name in COMPARED:
             (count, values), run = self.measured(name), RUNS[name]
             metrics = [metric for metric in METRICS if f"{metric},softmax" in values]
             rows = [
@@ -88,7 +86,7 @@ class Results:
     def semantic(self) -> str:
         """The stored voters allow any K up to the run's, and any τ."""
         rows = []
-        for name in (x for x in MAIN if x.startswith("goemotions")):
+        for name in (x for x in COMPARED if x.startswith("goemotions")):
             batch = Batch(self.read(name), None)
             auto = batch.evidence[0].votes.tau
             cases = [(50, tau) for tau in (0.8, 0.6, 0.4, 0.2)] + [
@@ -101,9 +99,10 @@ class Results:
 
     def styles(self) -> str:
         rows, limit = [], RUNS["commonsense_qa-probe"].limit
-        for style, suffix in STYLES.items():
+        for name in ("commonsense_qa", *STYLES):
+            style = name.partition("-")[2] or "assertion"
             for scale in ("robust", "minmax"):
-                predictions = self.read(f"commonsense_qa{suffix}", limit)
+                predictions = self.read(name, limit)
                 calibrate(predictions, Settings(methods="calidist", calidist_scale=scale))
                 values = figures(predictions).values
                 metrics = ("flip_rate", "ece", "brier", "auroc")
@@ -130,7 +129,7 @@ class Results:
         return table(["fitted on", *(RUNS[name].task for name in CARRIED)], rows)
 
     def probe(self) -> str:
-        runs = [values for _, values in map(self.measured, MAIN) if "aurc,trajectory" in values]
+        runs = [values for _, values in map(self.measured, COMPARED) if "aurc,trajectory" in values]
         gains = np.array([x["aurc,softmax"] - x["aurc,trajectory"] for x in runs])
         clear = gains > [x["aurc_stderr,softmax"] for x in runs]
         matches = [
@@ -171,9 +170,7 @@ def _semantic_ece(batch: Batch, k: int, tau: float) -> str:
 
 
 def main(folder: Path) -> None:
-    if missing := [
-        x for x in RUNS if "validation" not in x and not (folder / f"{x}.jsonl").exists()
-    ]:
+    if missing := [x for x in COMPARED | STYLES if not (folder / f"{x}.jsonl").exists()]:
         sys.exit(f"Run this first: python -m benchmarks.runs {folder} {' '.join(missing)}")
     results = Results(folder)
 
