@@ -9,6 +9,7 @@ import numpy as np
 
 from harness_plugin.methods.batch import draw
 from harness_plugin.records import Prediction
+from harness_plugin.settings import Settings
 
 NO_ANSWER = "no answer"
 ALWAYS_REVIEW = "always review"
@@ -17,6 +18,8 @@ LOW_CONFIDENCE = "low confidence"
 AUDIT = "audit"
 
 _FALLBACKS = ("calidist", "temperature", "trajectory", "softmax", "verbalized")
+_FIRST_LABELS = 250
+"""Up to about this many, a random sample teaches more than the least confident texts do."""
 
 Cutoff = tuple[float, float]
 """A confidence, and a draw that breaks ties. What ranks below it is reviewed."""
@@ -25,6 +28,18 @@ Cutoff = tuple[float, float]
 def routing_method(available: Collection[str], named: str | None) -> str | None:
     """`fused` where it is fitted, else the method that the task names, else the best at hand."""
     return next((x for x in ("fused", named, *_FALLBACKS, *available) if x in available), None)
+
+
+def first_round_advice(settings: Settings, texts: int) -> str | None:
+    """For unlabelled texts: ask for a random sample, unless there is a fit or a chosen rate."""
+    chosen = settings.model_fields_set & {"review_rate", "audit_rate"}
+    rate = round(_FIRST_LABELS / max(texts, 1), 3)
+    if settings.calibrator or chosen or not settings.audit_rate < rate <= 0.5:
+        return None
+    return (
+        f"A first fit learns more from {_FIRST_LABELS} random texts than from the least confident. "
+        f"To queue those, stop and add review_rate=0,audit_rate={rate} to --model-args."
+    )
 
 
 def in_audit_sample(prediction: Prediction, audit_rate: float) -> bool:

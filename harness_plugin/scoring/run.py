@@ -24,6 +24,7 @@ from harness_plugin.inputs.table import Layout
 from harness_plugin.label_set import LabelSet
 from harness_plugin.predictions_file import read_predictions, write_predictions
 from harness_plugin.records import Evidence
+from harness_plugin.routing import first_round_advice
 from harness_plugin.scoring.checkpoint import Checkpoint
 from harness_plugin.scoring.scorer import WINDOW, Scorer
 from harness_plugin.scoring.sharding import answer_shared
@@ -73,6 +74,9 @@ class _Writer:
         documents = Documents.read(job.path, job.label_set, job.layout, job.gold_map)
         self._documents = stack.enter_context(closing(documents))
         _say(f"Read {len(documents):,} texts from {job.path}.", *documents.notes)
+        advice = first_round_advice(job.settings, len(documents))
+        if advice and not any(document.gold for document in documents):
+            _say(advice)
         self._finished = False
         self._checkpoint = Checkpoint(self._out)
         stack.callback(self._close)

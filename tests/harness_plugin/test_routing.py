@@ -3,7 +3,7 @@ import random
 import pytest
 
 from harness_plugin.calibration import calibrate
-from harness_plugin.routing import routing_method
+from harness_plugin.routing import first_round_advice, routing_method
 from harness_plugin.settings import Settings
 from tests.synthetic import line
 
@@ -94,3 +94,11 @@ def test_which_method_routes():
     assert routing_method(["softmax", "debiased"], "semantic") == "softmax"
     assert routing_method(["verbalized", "calidist"], None) == "calidist"
     assert routing_method(["fsd"], None) == "fsd"
+
+
+def test_a_first_round_asks_for_a_random_sample():
+    assert "review_rate=0,audit_rate=0.05 " in first_round_advice(Settings(), 5000)
+    assert first_round_advice(Settings(), 100) is None
+    assert first_round_advice(Settings(), 50_000) is None  # the audit sample is large enough
+    assert first_round_advice(Settings(review_rate=0.1), 5000) is None
+    assert first_round_advice(Settings(calibrator="fitted.json"), 5000) is None
