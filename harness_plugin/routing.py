@@ -17,7 +17,7 @@ NOT_COMPARABLE = "missing evidence"
 LOW_CONFIDENCE = "low confidence"
 AUDIT = "audit"
 
-_FALLBACKS = ("calidist", "temperature", "trajectory", "softmax", "verbalized")
+_FALLBACKS = ("trajectory", "calidist", "temperature", "softmax", "verbalized")
 _FIRST_LABELS = 250
 """Up to about this many, a random sample teaches more than the least confident texts do."""
 

@@ -36,6 +36,8 @@ class Vocabulary:
         self._embeddings = embeddings.detach()
         self._near = lru_cache(maxsize=8)(self._neighbourhood)
         self._spell = cache(tokenizer.decode)
+        added = tokenizer.added_tokens_decoder
+        self._special = {(index,) for index, token in added.items() if token.special}
 
     @classmethod
     def load(cls, pretrained: str) -> Self:
@@ -63,7 +65,8 @@ class Vocabulary:
         with labels of one token this is the paper's form exactly.
 
         With `tau="auto"` every label also votes from outside the top. Otherwise a label that just
-        misses it gets nothing, and its rival's confidence jumps to 1.
+        misses it gets nothing, and its rival's confidence jumps to 1. And special tokens get no
+        vote: the end of a turn is no synonym, however near a label its embedding lies.
         """
         near = self._near(labels)
         ids, mass = np.asarray(tokens), np.array(probs, dtype=np.float64)
@@ -77,10 +80,13 @@ class Vocabulary:
         always = set(labels) if tau == "auto" else set()
         ranked = enumerate(np.argsort(-mass, kind="stable").tolist())
         top = [i for rank, i in ranked if rank < top_k or voters[i] in always]
+        cosines = np.concatenate([near.cosines[ids], near.between[extra]])
+        if tau == "auto":
+            cosines[[x in self._special and x not in labels for x in voters]] = 0
         return Votes(
             tokens=[self._spell(voters[i]) for i in top],
             probs=mass[top],
-            cosines=np.concatenate([near.cosines[ids], near.between[extra]])[top],
+            cosines=cosines[top],
             tau=near.tau if tau == "auto" else tau,
         )
 

@@ -93,6 +93,7 @@ def test_which_method_routes():
     assert routing_method(["softmax", "semantic"], "semantic") == "semantic"
     assert routing_method(["softmax", "debiased"], "semantic") == "softmax"
     assert routing_method(["verbalized", "calidist"], None) == "calidist"
+    assert routing_method(["temperature", "calidist", "trajectory"], None) == "trajectory"
     assert routing_method(["fsd"], None) == "fsd"
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from transformers import AddedToken
 
 from harness_plugin.engine.vocabulary import Vocabulary, auto_tau
 from harness_plugin.harness.hf import CalibratedHF
@@ -8,6 +9,9 @@ from harness_plugin.label_set import LabelSet
 
 
 class Spelling:
+    def __init__(self):
+        self.added_tokens_decoder = {5: AddedToken("glad", special=True)}
+
     def decode(self, ids):
         return "".join([" ", "ad", "mire", "vice", "joy", "glad"][i] for i in ids)
 
@@ -52,6 +56,14 @@ def test_only_with_auto_does_a_label_vote_from_outside_the_top():
     case = (((4,), (1,)), [0.5, 0.01], {4: 0.5, 5: 0.2})
     assert list(votes(*case, top_k=2, tau=0.8)[0]) == ["joy", "glad"]
     assert list(votes(*case, top_k=2, tau="auto")[0]) == ["joy", "glad", "ad"]
+
+
+def test_only_with_auto_does_a_special_token_lose_its_vote():
+    case = (((4,), (1,)), [0.01, 0.01], {5: 0.9})
+    assert votes(*case, top_k=1, tau=0.5)[1].cosines[0] == pytest.approx([0.96, 0.8], abs=1e-3)
+    assert votes(*case, top_k=1, tau="auto")[1].cosines[0].tolist() == [0, 0]
+    as_label = votes(((5,), (1,)), [0.9, 0.01], {5: 0.9}, top_k=1, tau="auto")[1]
+    assert as_label.cosines[0, 0] == pytest.approx(1, abs=1e-3)
 
 
 def test_auto_tau_keeps_opposites_from_voting_for_each_other():
