@@ -1,5 +1,6 @@
 """What every method is: fitted parameters, and a function from evidence to answers."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -105,8 +106,9 @@ class Method(Parameters):
         """The parameters that must have one entry for each label."""
         return []
 
+    @abstractmethod
     def answer(self, batch: Batch) -> Answers:
-        raise NotImplementedError
+        """For documents whose evidence it `reads`."""
 
 
 def check_shape(what: str, given: int, fitted: int) -> None:

@@ -1,5 +1,7 @@
 """What the sampling baselines share: the most frequent of n sampled answers."""
 
+from abc import abstractmethod
+
 import numpy as np
 
 from harness_plugin.methods.base import Answers, Method
@@ -11,10 +13,10 @@ class Sampled(Method):
     lacking = "no sampled answer named a label"
 
     @staticmethod
+    @abstractmethod
     def confidence(shares: Floats) -> Floats:
         """From (documents, width) shares of the samples to (documents,). Replies that named no
         label count in n, so a row may add up to less than 1."""
-        raise NotImplementedError
 
     def answer(self, batch: Batch) -> Answers:
         samples = [evidence.samples or [] for evidence in batch.evidence]
