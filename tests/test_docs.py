@@ -8,24 +8,16 @@ import pytest
 
 import harness_plugin
 import review_queue
-from cli import main
 from harness_plugin.served.options import ServerOptions
 from harness_plugin.settings import METHODS, Settings
+from tests.release.surface import commands
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
-def commands(group, path=()):
-    for name, command in group.commands.items():
-        if isinstance(command, click.Group):
-            yield from commands(command, (*path, name))
-        else:
-            yield " ".join((*path, name)), command
-
-
-@pytest.mark.parametrize(("name", "command"), list(commands(main)))
+@pytest.mark.parametrize(("name", "command"), list(commands()))
 def test_each_option_is_on_a_page_with_its_command(name, command):
     pages = [
         text for page in PAGES if re.search(rf"(`|secondlook ){name}\b", text := page.read_text())
