@@ -10,15 +10,15 @@ import click
 import numpy as np
 from scipy.special import expit
 
-from harness_plugin.calibration import calibrate
-from harness_plugin.calibrator import Fit
-from harness_plugin.fitting.gathering import Label
-from harness_plugin.fitting.learning import Goal, guaranteed_fit
+from harness_plugin.calibration.calibrator import Fit
+from harness_plugin.calibration.fitting import Goal, guaranteed_fit
+from harness_plugin.calibration.merging import Label
+from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.methods.batch import Batch, Floats
 from harness_plugin.methods.pool import survey
-from harness_plugin.predictions_file import read_predictions
-from harness_plugin.records import Evidence, Prediction
-from harness_plugin.settings import Settings
 
 LABELS = ["fine", "toxic"]
 DESIGNS = ("fully labelled", "queue")

@@ -20,13 +20,13 @@ import numpy as np
 from click.testing import CliRunner
 
 from cli import main as secondlook
-from harness_plugin.calibration import calibrate
-from harness_plugin.calibrator import Calibrator
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.records import Prediction
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.predictions_file import read_predictions, write_predictions
 from harness_plugin.methods.batch import draw
 from harness_plugin.metrics import figures, formulas
-from harness_plugin.predictions_file import read_predictions, write_predictions
-from harness_plugin.records import Prediction
-from harness_plugin.settings import Settings
 from review_queue import accounts, reviewing
 from review_queue.database import opened
 

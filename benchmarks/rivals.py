@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from harness_plugin.fitting.cross_fitting import fold_of
-from harness_plugin.records import Answer, Prediction
+from harness_plugin.calibration.cross_fitting import fold_of
+from harness_plugin.core.records import Answer, Prediction
 
 Array = NDArray[np.float64]
 

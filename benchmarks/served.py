@@ -22,13 +22,13 @@ from scipy.special import softmax
 
 from benchmarks.served_gguf import write_gguf
 from harness_plugin import tasks
-from harness_plugin.calibration import calibrate
-from harness_plugin.engine.local import LocalModel
+from harness_plugin.backends.hf.local_model import LocalModel
+from harness_plugin.backends.openai.served_model import ServedModel
+from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.questions import Model, Question
+from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.settings import SAMPLING_METHODS, Settings
 from harness_plugin.metrics import figures
-from harness_plugin.questions import Model, Question
-from harness_plugin.records import Evidence, Prediction
-from harness_plugin.served.model import ServedModel
-from harness_plugin.settings import SAMPLING_METHODS, Settings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LETTERS = tuple("ABCDE")

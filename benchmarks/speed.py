@@ -25,9 +25,9 @@ from lm_eval.tasks import TaskManager
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import local_tasks
-from harness_plugin.engine.kernels import onednn_linear
+from harness_plugin.backends.hf.kernels import onednn_linear
 from harness_plugin.harness.calibrated import Run
-from harness_plugin.harness.hf import CalibratedHF
+from harness_plugin.harness.calibrated_hf import CalibratedHF
 from harness_plugin.harness.registration import TASKS
 
 SMOL, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-base"

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 
 if TYPE_CHECKING:
-    from harness_plugin.label_set import Label, LabelSet
-    from harness_plugin.label_set_file import read_label_set
-    from harness_plugin.predictions_file import read_predictions, write_predictions
-    from harness_plugin.records import Prediction
-    from harness_plugin.scoring.classifier import Classifier
+    from harness_plugin.core.label_set import Label, LabelSet
+    from harness_plugin.core.records import Prediction
+    from harness_plugin.files.label_set_file import read_label_set
+    from harness_plugin.files.predictions_file import read_predictions, write_predictions
+    from harness_plugin.pipeline.classifier import Classifier
 
 __all__ = [
     "Classifier",
@@ -25,13 +25,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Classifier": "scoring.classifier",
-    "Label": "label_set",
-    "LabelSet": "label_set",
-    "Prediction": "records",
-    "read_label_set": "label_set_file",
-    "read_predictions": "predictions_file",
-    "write_predictions": "predictions_file",
+    "Classifier": "pipeline.classifier",
+    "Label": "core.label_set",
+    "LabelSet": "core.label_set",
+    "Prediction": "core.records",
+    "read_label_set": "files.label_set_file",
+    "read_predictions": "files.predictions_file",
+    "write_predictions": "files.predictions_file",
 }
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 
 if TYPE_CHECKING:
-    from harness_plugin.records import Prediction
+    from harness_plugin.core.records import Prediction
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -44,11 +44,15 @@ def apply(
     carry_calidist: bool,
 ) -> None:
     """Answer and route stored predictions again with a calibrator. No model is loaded."""
-    from harness_plugin.calibration import calibrate_stream
-    from harness_plugin.calibrator import Calibrator
-    from harness_plugin.fitting.summary import left_out_lines
-    from harness_plugin.predictions_file import read_predictions, rereadable, write_predictions
-    from harness_plugin.settings import Settings
+    from harness_plugin.calibration.calibrator import Calibrator
+    from harness_plugin.calibration.fit_summary import left_out_lines
+    from harness_plugin.calibration.predicting import calibrate_stream
+    from harness_plugin.core.settings import Settings
+    from harness_plugin.files.predictions_file import (
+        read_predictions,
+        rereadable,
+        write_predictions,
+    )
 
     loaded = Calibrator.load(calibrator)
     if out.exists() and out.samefile(calibrator):

@@ -6,7 +6,7 @@ from typing import Literal
 
 import click
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 
 
 def _open_share(
@@ -57,10 +57,10 @@ def fit(
     Give the run's predictions as well as the export: a text counts once, the moderators' label
     wins, and unlabelled texts improve the fit. No model is loaded.
     """
-    from harness_plugin.calibrator import Calibrator
-    from harness_plugin.fitting.gathering import gather
-    from harness_plugin.fitting.learning import Goal, learn
-    from harness_plugin.fitting.summary import summarise
+    from harness_plugin.calibration.calibrator import Calibrator
+    from harness_plugin.calibration.fit_summary import summarise
+    from harness_plugin.calibration.fitting import Goal, learn
+    from harness_plugin.calibration.merging import gather
 
     if out.exists() and any(path.exists() and out.samefile(path) for path in files):
         raise SecondlookError(f"--out would overwrite {out}, which is an input. Name another file.")

@@ -15,7 +15,7 @@ def report(file: Path, out: Path) -> None:
 
     It loads no model. Without gold labels, it shows what does not need them.
     """
-    from harness_plugin.outputs import check_output
+    from harness_plugin.files.output_check import check_output
     from harness_plugin.report.page import write_report
 
     check_output(out, [file])

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 
 _PATH = click.Path(path_type=Path, readable=False)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
@@ -44,10 +44,10 @@ def score(file: Path, out: Path, **options: Any) -> None:
     FILE is CSV, TSV, xlsx, JSON Lines, Parquet or one text a line. Columns with usual names are
     found without options. After an interruption, run the same command again to go on.
     """
-    from harness_plugin.inputs.table import Layout
-    from harness_plugin.scoring import arguments
-    from harness_plugin.scoring.run import Job, score_file
-    from harness_plugin.settings import Settings
+    from harness_plugin.core.settings import Settings
+    from harness_plugin.files.columns import Layout
+    from harness_plugin.pipeline import arguments
+    from harness_plugin.pipeline.batch_job import Job, score_file
 
     label_set = arguments.choose_label_set(
         options["labels"], options["task"], options["label_set"], options["instruction"]
@@ -96,7 +96,7 @@ def _with_options(model_args: dict[str, Any], options: dict[str, Any]) -> dict[s
 
 
 def _check_out(out: Path, inputs: list[Path | str | None]) -> None:
-    from harness_plugin.outputs import check_output
+    from harness_plugin.files.output_check import check_output
 
     check_output(out, inputs)
     if out.suffix.lower() in _TABLE_SUFFIXES:

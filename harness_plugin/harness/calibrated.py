@@ -12,16 +12,16 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task
 from tqdm import tqdm
 
-from harness_plugin import queueing
-from harness_plugin.calibrator import Calibrator
-from harness_plugin.engine import processes
-from harness_plugin.errors import SecondlookError
-from harness_plugin.harness.documents import Document, documents
+from harness_plugin.backends.hf import processes
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.label_set import fingerprint
+from harness_plugin.core.questions import Question, Scored
+from harness_plugin.core.records import Evidence, Prediction, Source
+from harness_plugin.core.settings import Settings
 from harness_plugin.harness.registration import add_results
-from harness_plugin.label_set import fingerprint
-from harness_plugin.questions import Question, Scored
-from harness_plugin.records import Evidence, Prediction, Source
-from harness_plugin.settings import Settings
+from harness_plugin.harness.task_documents import Document, documents
+from harness_plugin.pipeline import queueing
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -9,13 +9,17 @@ from unittest.mock import patch
 from lm_eval.api.model import CacheHook, CachingLM
 from lm_eval.evaluator_utils import _handle_back_comp
 
-from harness_plugin import queueing
-from harness_plugin.calibration import calibrate
-from harness_plugin.engine import processes
+from harness_plugin.backends.hf import processes
+from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.harness.calibrated import Run
-from harness_plugin.harness.documents import fixed_labels, is_multiple_choice, prompt_fingerprint
-from harness_plugin.harness.outputs import deliver, predictions_path, rescue
+from harness_plugin.harness.delivery import deliver, predictions_path, rescue
 from harness_plugin.harness.results import add_figures
+from harness_plugin.harness.task_documents import (
+    fixed_labels,
+    is_multiple_choice,
+    prompt_fingerprint,
+)
+from harness_plugin.pipeline import queueing
 
 
 def evaluate_calibrated(

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 
 MODELS = {
-    "calibrated_hf": "harness_plugin.harness.hf:CalibratedHF",
-    "calibrated_api": "harness_plugin.harness.api:CalibratedAPI",
+    "calibrated_hf": "harness_plugin.harness.calibrated_hf:CalibratedHF",
+    "calibrated_api": "harness_plugin.harness.calibrated_api:CalibratedAPI",
 }
 TASKS = Path(__file__).parents[1] / "tasks" / "definitions"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from harness_plugin.core.records import Prediction
 from harness_plugin.metrics import figures
-from harness_plugin.records import Prediction
 
 _HIGHER_IS_BETTER = {"acc", "macro_f1", "auroc"}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harness_plugin.questions import Question
+from harness_plugin.core.questions import Question
 
 _CUE_LINE = re.compile(r"\n+[^\n]{1,60}[:：]\s*\Z")
 _CUE_WORDS = re.compile(r"(?<=[.?!\"'”)])\s+\w+( \w+){0,3}[:：]\s*\Z")

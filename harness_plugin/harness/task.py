@@ -8,8 +8,8 @@ import numpy as np
 from lm_eval.api.task import ConfigurableTask
 
 from harness_plugin import tasks
-from harness_plugin.label_set import LabelSet
-from harness_plugin.label_set_file import read_label_set
+from harness_plugin.core.label_set import LabelSet
+from harness_plugin.files.label_set_file import read_label_set
 
 
 class LabelSetTask(ConfigurableTask):

@@ -1,1 +1,1 @@
-"""One file per method, each arithmetic on evidence. `table` lists them."""
+"""One file per method, each arithmetic on evidence. `registry` lists them."""

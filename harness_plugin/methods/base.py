@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw
 from harness_plugin.methods.pool import Pool
 

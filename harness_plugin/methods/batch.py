@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harness_plugin.records import Evidence, Prediction, Stated
+from harness_plugin.core.records import Evidence, Prediction, Stated
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]

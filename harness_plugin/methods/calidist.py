@@ -14,9 +14,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 from scipy.special import expit
 
+from harness_plugin.core.records import Evidence
 from harness_plugin.methods.base import Answers, Method, Training
 from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, first_answer
-from harness_plugin.records import Evidence
 
 _GRID = 100
 _POWERS = (1, 0.7, 0.5, 0.35, 0.2)

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import model_validator
 from scipy.special import expit
 
-from harness_plugin.methods import logistic
+from harness_plugin.methods._solvers import logistic
 from harness_plugin.methods.base import FOLDS, Answers, Method, Training, rows_with
 from harness_plugin.methods.batch import Batch, Bools, Floats
 from harness_plugin.methods.calidist import instability

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness_plugin.core.records import Votes
 from harness_plugin.methods.semantic import Semantic
-from harness_plugin.records import Votes
 
 SHOWN = 7
 

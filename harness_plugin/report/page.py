@@ -8,11 +8,11 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from harness_plugin.atomic import replacing
-from harness_plugin.errors import SecondlookError
-from harness_plugin.fitting.cross_fitting import probe_coefficients
-from harness_plugin.methods.trajectory_features import FEATURES
-from harness_plugin.predictions_file import read_predictions
+from harness_plugin.calibration.cross_fitting import probe_coefficients
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.trajectory_features import FEATURES
+from harness_plugin.files.atomic import replacing
+from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.report import charts, internals, tables
 from harness_plugin.report.part import Part, split
 from harness_plugin.report.rates import cuts

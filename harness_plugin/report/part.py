@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.fitting.sampling import label_weights
+from harness_plugin.calibration.sampling import label_weights
+from harness_plugin.core.records import Prediction
 from harness_plugin.methods.batch import Bools, Floats
 from harness_plugin.methods.pool import LabelLists
-from harness_plugin.methods.table import TABLE
-from harness_plugin.metrics.table import answers_of
-from harness_plugin.records import Prediction
+from harness_plugin.methods.registry import TABLE
+from harness_plugin.metrics.all_figures import answers_of
 from harness_plugin.report.neighbours import Neighbours
 
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.fitting.sampling import from_queue
+from harness_plugin.calibration.routing import AUDIT
+from harness_plugin.calibration.sampling import from_queue
+from harness_plugin.core.records import Prediction
 from harness_plugin.metrics import figures
-from harness_plugin.records import Prediction
 from harness_plugin.report.part import Part
 from harness_plugin.report.rates import Rate, Z, rate
-from harness_plugin.routing import AUDIT
 
 DOCUMENTS_SHOWN = 15
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from harness_plugin.errors import SecondlookError
-from harness_plugin.label_set import LabelSet
-from harness_plugin.label_set_file import read_label_set
-from harness_plugin.settings import suggest
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.label_set import LabelSet
+from harness_plugin.core.settings import suggest
+from harness_plugin.files.label_set_file import read_label_set
 from harness_plugin.tasks.data import READERS, Document
 
 __all__ = ["NAMES", "Document", "documents", "label_set"]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from harness_plugin.errors import SecondlookError
-from harness_plugin.ids import content_ids
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.ids import content_ids
 
 # In the order of the data set's label indices (Demszky et al. 2020), each with the Ekman class
 # that its authors put it in.

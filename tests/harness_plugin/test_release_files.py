@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness_plugin.calibration import calibrate
-from harness_plugin.calibrator import Calibrator
-from harness_plugin.predictions_file import read_predictions, to_line
-from harness_plugin.settings import Settings
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.predictions_file import read_predictions, to_line
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)

@@ -17,8 +17,8 @@ from pydantic import BaseModel
 import harness_plugin
 import review_queue
 from cli import main
-from harness_plugin.served.options import ServerOptions
-from harness_plugin.settings import METHODS, Settings
+from harness_plugin.backends.openai.options import ServerOptions
+from harness_plugin.core.settings import METHODS, Settings
 from review_queue.database import opened
 from review_queue.web.app import create_app
 

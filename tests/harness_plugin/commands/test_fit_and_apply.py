@@ -6,13 +6,13 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from harness_plugin.calibration import calibrate
-from harness_plugin.calibrator import Calibrator
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.predictions_file import read_predictions, write_predictions
 from harness_plugin.methods.batch import draw
-from harness_plugin.predictions_file import read_predictions, write_predictions
-from harness_plugin.settings import Settings
 from tests.synthetic import fitted, line, run
 
 

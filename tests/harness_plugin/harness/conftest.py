@@ -6,8 +6,8 @@ import pytest
 import yaml
 from lm_eval.tasks import TaskManager
 
+from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.harness.registration import TASKS
-from harness_plugin.predictions_file import read_predictions
 from tests.tiny import WORDS
 
 

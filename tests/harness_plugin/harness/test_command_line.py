@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.harness.registration import TASKS
-from harness_plugin.predictions_file import read_predictions
 
 BIN = Path(sys.executable).parent
 

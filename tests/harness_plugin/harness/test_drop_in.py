@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import local_tasks
-from harness_plugin.engine import processes
-from harness_plugin.engine.local import LocalModel
-from harness_plugin.harness.hf import CalibratedHF
+from harness_plugin.backends.hf import processes
+from harness_plugin.backends.hf.local_model import LocalModel
+from harness_plugin.harness.calibrated_hf import CalibratedHF
 
 
 def assert_same_as_stock(ours, stock):

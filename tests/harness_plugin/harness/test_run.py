@@ -9,9 +9,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import review_queue
 from cli import main
 from harness_plugin import SecondlookError
-from harness_plugin.engine.local import LocalModel
-from harness_plugin.predictions_file import read_predictions
-from harness_plugin.settings import LOCAL_METHODS
+from harness_plugin.backends.hf.local_model import LocalModel
+from harness_plugin.core.settings import LOCAL_METHODS
+from harness_plugin.files.predictions_file import read_predictions
 
 
 @pytest.fixture

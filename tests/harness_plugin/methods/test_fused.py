@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness_plugin.errors import SecondlookError
+from harness_plugin.core.errors import SecondlookError
 from harness_plugin.methods.fused import Fused
 from harness_plugin.methods.trajectory import Trajectory
 from harness_plugin.metrics import formulas

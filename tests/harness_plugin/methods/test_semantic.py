@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from harness_plugin.core.records import Source
 from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.semantic import Semantic
-from harness_plugin.records import Source
 from tests.synthetic import line, run, training
 
 

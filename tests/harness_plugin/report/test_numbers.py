@@ -4,8 +4,8 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_fscore_support
 
+from harness_plugin.core.records import Distracted, Votes
 from harness_plugin.metrics.formulas import equal_width_bins
-from harness_plugin.records import Distracted, Votes
 from harness_plugin.report import internals, tables
 from harness_plugin.report.part import split
 from harness_plugin.report.rates import by_bin, cuts, rate

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from harness_plugin import write_predictions
-from harness_plugin.calibration import calibrate
+from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.commands.report import report as command
-from harness_plugin.settings import Settings
+from harness_plugin.core.settings import Settings
 from tests.synthetic import line, run
 
 MARKUP = '<img src=x onerror="document.title=1"></style>{{ 7*7 }}$\\frac$'

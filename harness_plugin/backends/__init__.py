@@ -1,0 +1,1 @@
+"""Back ends, which turn documents into evidence."""

@@ -1,0 +1,224 @@
+"""A model in this process: questions in, evidence out."""
+
+import inspect
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import PreTrainedTokenizerBase
+
+from harness_plugin.backends.hf import loading
+from harness_plugin.backends.hf.gathering import Gatherer
+from harness_plugin.backends.hf.kernels import Kernels
+from harness_plugin.backends.hf.mlp_outputs import find_writes
+from harness_plugin.backends.hf.planning import Job, Planner
+from harness_plugin.backends.hf.runners import Runner, sample_requests
+from harness_plugin.backends.hf.tokens import Tokens
+from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.questions import Question, Scored
+from harness_plugin.core.records import Evidence, Source
+from harness_plugin.core.settings import DEFAULT_MODEL, Settings
+
+logger = logging.getLogger(__name__)
+
+_BATCHES_PER_RELEASE = 16
+_LITTLE_MASS = 0.01
+_NO_EVIDENCE = Settings(methods=("softmax",))
+
+
+class LocalModel:
+    def __init__(
+        self,
+        model: nn.Module,
+        tokenizer: PreTrainedTokenizerBase,
+        settings: Settings,
+        *,
+        name: str,
+        batch_size: int | str | None = None,
+        max_batch_size: int | None = None,
+        max_length: int | None = None,
+        add_bos_token: bool | None = None,
+        prefix_token_id: int | None = None,
+        mixed_precision_dtype: torch.dtype | None = None,
+    ) -> None:
+        self._model, self._tokenizer, self._name = model, tokenizer, name
+        self._autocast = mixed_precision_dtype
+        max_length = max_length or loading.context_length(model, tokenizer)
+        self._tokens = Tokens(
+            tokenizer,
+            causal=not model.config.is_encoder_decoder,
+            max_length=max_length,
+            add_bos_token=add_bos_token,
+            prefix_token_id=prefix_token_id,
+        )
+        self._kernels = Kernels(model)
+        if model.device.type == "cpu":
+            reuse_freed_memory()
+        with self._running():
+            self._planner = planner = Planner(model, batch_size, max_batch_size)
+            writes = find_writes(model, lambda: planner.plain.run([sample_requests(model)[:1]], []))
+        self._gatherer = Gatherer(model, tokenizer, self._tokens, settings, writes)
+        self._identity: dict[str, str | int | float] = {
+            "weights": loading.weights_digest(model),
+            "top_k": settings.top_k,
+            "tau": settings.tau,
+            **self._gatherer.hints.identity(),
+        }
+        if self._tokens.lead:
+            self._identity["first_token"] = tokenizer.decode(self._tokens.lead)
+        self.cache_identity = repr(
+            [
+                name,
+                self._identity,
+                self._gatherer.needs,
+                model.dtype,
+                self._autocast,
+                max_length,
+                add_bos_token,
+                prefix_token_id,
+                tokenizer.name_or_path,
+            ]
+        )
+        """Everything but the question that its answer depends on."""
+        self._warned = False
+
+    @classmethod
+    def load(
+        cls,
+        settings: Settings,
+        *,
+        pretrained: str = DEFAULT_MODEL,
+        device: str | None = None,
+        dtype: str | None = None,
+        tokenizer: str | None = None,
+        batch_size: int | str | None = None,
+        max_batch_size: int | None = None,
+        max_length: int | None = None,
+        add_bos_token: bool | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """Load a model without lm-eval. Other `arguments` go to `from_pretrained`."""
+        known = {*inspect.signature(cls.load).parameters, *type(settings).model_fields, "revision"}
+        with loading.explained(pretrained, known - {"settings", "arguments"}):
+            model, loaded = loading.load(
+                str(pretrained),
+                device=loading.choose_device(device),
+                dtype=dtype,
+                tokenizer=tokenizer,
+                **arguments,
+            )
+        return cls(
+            model,
+            loaded,
+            settings,
+            name=str(pretrained),
+            batch_size=batch_size,
+            max_batch_size=max_batch_size,
+            max_length=max_length,
+            add_bos_token=add_bos_token,
+        )
+
+    @property
+    def path(self) -> str:
+        """Which way the self-check chose to run this model: "tree", "t5" or "plain"."""
+        return self._planner.packed.name
+
+    def source(self, prompt: str) -> Source:
+        return Source(model=self._name, prompt=prompt, settings=self._identity)
+
+    def chat(self, question: Question) -> Question:
+        """`question` as the user's turn in the model's chat template, with thinking off."""
+        if not self._tokenizer.chat_template:
+            raise SecondlookError(f"{self._name} has no chat template. Run it without one.")
+        marker = "\ue000"
+        opening, closing = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": marker}],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+        ).split(marker)
+        return replace(
+            question,
+            before=opening + question.before,
+            cue=question.cue + closing,
+            continuations=tuple(text.removeprefix(" ") for text in question.continuations),
+        )
+
+    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
+        for index, scored in self.score(questions):
+            yield index, scored.evidence
+
+    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        """Like `answer`, with what lm-eval needs beside the evidence."""
+        masses = []
+        for index, scored in self._gather(questions, self._gatherer):
+            if questions[index].has_short_labels:
+                masses.append(np.exp([value for value, _ in scored.responses]).sum())
+            yield index, scored
+        if masses and np.median(masses) < _LITTLE_MASS and not self._warned:
+            self._warned = True
+            logger.warning(
+                "The labels get only %.2g%% of the model's probability, so it wants to say "
+                "something else. Likely causes: it thinks before it answers, it needs its chat "
+                "template (or does worse with it), or the prompt does not ask for these words.",
+                100 * np.median(masses),
+            )
+
+    def loglikelihoods(
+        self, questions: Sequence[Question]
+    ) -> Iterator[tuple[int, list[tuple[float, bool]]]]:
+        """Only `Scored.responses`, at no cost for evidence."""
+        bare = Gatherer(self._model, self._tokenizer, self._tokens, _NO_EVIDENCE, None)
+        return ((index, scored.responses) for index, scored in self._gather(questions, bare))
+
+    def _gather(
+        self, questions: Sequence[Question], gatherer: Gatherer
+    ) -> Iterator[tuple[int, Scored]]:
+        if not questions:
+            return
+        jobs = [Job(i, x, self._tokens.request(x)) for i, x in enumerate(questions)]
+        plan = self._planner.plan(
+            jobs, self._tokens.opening(questions[0]), gatherer.hints_per_question
+        )
+        for number, (runner, opening, batch) in enumerate(plan, 1):
+            results = self._run(gatherer, runner, opening, batch)
+            if number % _BATCHES_PER_RELEASE == 0:
+                release_freed_memory()
+            yield from zip((job.index for job in batch), results, strict=True)
+
+    def _run(
+        self, gatherer: Gatherer, runner: Runner, opening: list[int], jobs: list[Job]
+    ) -> list[Scored]:
+        planner = self._planner
+        try:
+            with self._running():
+                batch = runner.start(opening)
+                return gatherer.gather(
+                    [job.question for job in jobs],
+                    [job.request for job in jobs],
+                    batch,
+                    # A hint can push a prompt past the length that packing is exact for.
+                    lambda hinted: batch if all(map(planner.packs, hinted)) else planner.plain,
+                )
+        except torch.OutOfMemoryError:
+            if len(jobs) == 1:
+                raise SecondlookError(
+                    "One document does not fit the device's memory. Lower max_length or "
+                    "distractors, or use a smaller dtype."
+                ) from None
+        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+        return [x for half in halves for x in self._run(gatherer, runner, opening, half)]
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        autocast = torch.autocast(
+            self._model.device.type, dtype=self._autocast, enabled=self._autocast is not None
+        )
+        with torch.no_grad(), autocast, self._kernels.in_place():
+            yield

@@ -1,0 +1,90 @@
+"""The path that is exact for any architecture: one ordinary sequence for each branch of labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutput
+
+from harness_plugin.backends.hf.batching import batches, pad, present
+from harness_plugin.backends.hf.hooks import Activations, read
+from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.trie import Request
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    request: int
+    tokens: list[int]
+    reads: int
+    """How many of its last positions are read."""
+
+
+class PlainRunner:
+    name = "plain"
+
+    def __init__(self, model: nn.Module, budget: int) -> None:
+        self._model = model
+        self._budget = budget
+
+    def start(self, opening: list[int]) -> Self:
+        return self
+
+    def tokens(self, request: Request, shared: int) -> int:
+        return len(request.context) + len(request.trie)
+
+    def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
+        requests = [request for document in documents for request in document]
+        if not self._model.config.is_encoder_decoder:
+            rows = _rows(requests, [request.context for request in requests])
+            parts = batches(rows, lambda row: len(row.tokens), self._budget)
+            return Activations.join([self._decode(part, writes) for part in parts])
+        groups = batches(requests, lambda request: len(request.context), self._budget)
+        return Activations.join([self._encode_and_decode(group, writes) for group in groups])
+
+    def _encode_and_decode(self, requests: list[Request], writes: Sequence[Write]) -> Activations:
+        model = self._model
+        contexts = [request.context for request in requests]
+        mask = present(contexts, model.device).long()
+        encoded = model.get_encoder()(input_ids=pad(contexts, model.device), attention_mask=mask)[0]
+        rows = _rows(requests, [[decoder_start(model)]] * len(requests))
+        parts = []
+        for part in batches(rows, lambda row: len(row.tokens) + mask.shape[1], self._budget):
+            which = torch.tensor([row.request for row in part], device=model.device)
+            states = BaseModelOutput(last_hidden_state=encoded[which])
+            parts.append(
+                self._decode(part, writes, encoder_outputs=states, attention_mask=mask[which])
+            )
+        return Activations.join(parts)
+
+    def _decode(self, rows: list[_Row], writes: Sequence[Write], **inputs: Any) -> Activations:
+        # Padding is on the right, where a causal model cannot see it.
+        tokens = pad([row.tokens for row in rows], self._model.device)
+        inputs["decoder_input_ids" if inputs else "input_ids"] = tokens
+        at = [
+            index * tokens.shape[1] + position
+            for index, row in enumerate(rows)
+            for position in range(len(row.tokens) - row.reads, len(row.tokens))
+        ]
+        return read(self._model, partial(self._logits, inputs), at, writes, tokens.shape)
+
+    def _logits(self, inputs: dict[str, Any]) -> Tensor:
+        return self._model(**inputs, use_cache=False).logits
+
+
+def decoder_start(model: nn.Module) -> int:
+    """The token that an encoder-decoder model's decoder begins with."""
+    holders = (model.config, model.generation_config)
+    starts = (getattr(holder, "decoder_start_token_id", None) for holder in holders)
+    return next((start for start in starts if start is not None), model.config.pad_token_id)
+
+
+def _rows(requests: Sequence[Request], starts: Sequence[list[int]]) -> list[_Row]:
+    return [
+        _Row(index, [*start, *path], reads)
+        for index, (request, start) in enumerate(zip(requests, starts, strict=True))
+        for path, reads in request.trie.branches
+    ]

@@ -1,0 +1,80 @@
+"""Which questions share a batch, and which runner takes it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torch import nn
+
+from harness_plugin.backends.hf.batching import batches
+from harness_plugin.backends.hf.plain import PlainRunner
+from harness_plugin.backends.hf.runners import Runner, fastest_exact, packing_limit
+from harness_plugin.backends.hf.trie import Request, shared_length
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.questions import Question
+
+# Tokens in a batch. A CPU gains nothing from more, once a batch no longer fits its cache.
+_CPU_BUDGET, _ACCELERATOR_BUDGET = 1536, 16384
+_LOGITS_PER_TOKEN = 16384
+"""This many logits weigh as much as a token, which bounds their memory with the same budget."""
+_HINT_TOKENS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    index: int
+    question: Question
+    request: Request
+
+
+class Planner:
+    def __init__(
+        self, model: nn.Module, batch_size: int | str | None, max_batch_size: int | None
+    ) -> None:
+        """Runs the model, to choose its packed runner. `batch_size` counts documents; without
+        one, batches fill a budget of tokens."""
+        budget = _CPU_BUDGET if model.device.type == "cpu" else _ACCELERATOR_BUDGET
+        documents = documents_per_batch(batch_size)
+        self._most_tokens = math.inf if documents else budget
+        self._most_documents = documents or max_batch_size
+        self._vocabulary = model.config.get_text_config(decoder=True).vocab_size
+        self._packing_limit = packing_limit(model.config)
+        self.plain = PlainRunner(model, budget)
+        self.packed = fastest_exact(model, self.plain, budget)
+
+    def plan(
+        self, jobs: Sequence[Job], opening: list[int], hints: int
+    ) -> Iterator[tuple[Runner, list[int], list[Job]]]:
+        """Batches of similar length, the longest first: if memory runs out, it does so early.
+        Each comes with as much of `opening` as all jobs start with."""
+        opening = opening[: min(shared_length(opening, job.request.context) for job in jobs)]
+
+        def weight(runner: Runner, job: Job) -> int:
+            nodes = len(job.request.trie)
+            return max(
+                runner.tokens(job.request, len(opening)),
+                hints * (_HINT_TOKENS + nodes) // 2,
+                max(hints, 1) * nodes * self._vocabulary // _LOGITS_PER_TOKEN,
+            )
+
+        jobs = sorted(jobs, key=lambda job: -len(job.request.context) - len(job.request.trie))
+        for runner, fits in ((self.plain, False), (self.packed, True)):
+            mine = [job for job in jobs if self.packs(job.request) == fits]
+            weigh = partial(weight, runner)
+            for batch in batches(mine, weigh, self._most_tokens, self._most_documents):
+                yield runner, opening, batch
+
+    def packs(self, request: Request) -> bool:
+        return len(request.context) + max(request.trie.depths) <= self._packing_limit
+
+
+def documents_per_batch(batch_size: int | str | None) -> int | None:
+    """The number in a `batch_size` argument, or None where the engine is to choose."""
+    if batch_size is None or str(batch_size).startswith("auto"):
+        return None
+    if not str(batch_size).isdecimal() or int(batch_size) < 1:
+        raise SecondlookError(
+            f"batch_size={batch_size} is not possible. It must be auto or a whole number from 1."
+        )
+    return int(batch_size)

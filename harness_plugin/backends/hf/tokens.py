@@ -1,0 +1,140 @@
+"""Questions into tokens, split between prompt and label as lm-eval splits them."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
+
+from transformers import PreTrainedTokenizerBase
+
+from harness_plugin.backends.hf.trie import Ids, LabelTrie, Request, shared_length
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.questions import Question
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Few tokens are longer, so more characters than this per token of context need not be looked at.
+_CHARACTERS_PER_TOKEN = 32
+
+
+class Tokens:
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        *,
+        causal: bool,
+        max_length: int,
+        add_bos_token: bool | None = None,
+        prefix_token_id: int | None = None,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._causal = causal
+        self._max_length = max_length
+        starts = (prefix_token_id, tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
+        self._start = next(token for token in starts if token is not None)
+        self._start_text = tokenizer.decode(self._start)
+
+        bare = self._encode("a")
+        framed = tokenizer.encode("a", add_special_tokens=add_bos_token is not False)
+        at = framed.index(bare[0])
+        self.lead = framed[:at]
+        self._trail = [] if causal else framed[at + len(bare) :]
+
+        special = [
+            re.escape(token.content)
+            for token in tokenizer.added_tokens_decoder.values()
+            if len(token.content) > 1 and (token.special or token.content[0] in "<[")
+        ]
+        self._special = re.compile("|".join(special) or "(?!)")
+        self._trie = lru_cache(maxsize=64)(self._build_trie)
+
+    def request(self, question: Question) -> Request:
+        """Tokenise `question`, cut down if it does not fit the context."""
+        trie = self._labels(question)
+        room = self._max_length - (max(trie.depths) if self._causal else 0)
+        if room < 1:
+            raise SecondlookError(
+                f"A label is longer than the context of {self._max_length} tokens. "
+                "Raise max_length, or shorten the label."
+            )
+        fitted = question
+        if question.plain_text:
+            fitted = replace(question, text=question.text[: room * _CHARACTERS_PER_TOKEN])
+        context = self._context(fitted)
+        if len(context) <= room:
+            return Request(context, trie, shortened=fitted.text != question.text)
+        if question.plain_text:
+            context = self._context(self._shorten(fitted, room))
+        # What is still too much goes from the left, as in lm-eval: the earliest examples.
+        return Request(context[-room:], trie, shortened=True)
+
+    def opening(self, question: Question) -> list[int]:
+        """The tokens before the document, which other questions are likely to share."""
+        return self._context(replace(question, text="", after="", cue=""))
+
+    def _encode(self, text: str) -> list[int]:
+        text = _SURROGATE.sub("\ufffd", text)
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _context(self, question: Question) -> list[int]:
+        prompt = question.prompt.rstrip()
+        if not prompt:
+            return [self._start]
+        cuts = []
+        if question.plain_text:
+            # A special token that is encoded in two halves is ordinary text.
+            found = self._special.finditer(question.text)
+            cuts = [len(question.before) + match.start() + 1 for match in found]
+        pieces = (prompt[start:end] for start, end in pairwise([0, *cuts, len(prompt)]))
+        ids = [token for piece in pieces for token in self._encode(piece)]
+        if prompt.startswith(self._start_text):
+            return ids
+        return self.lead + ids + self._trail
+
+    def _shorten(self, question: Question, room: int) -> Question:
+        """Keep as much of the text's start as fits beside the instruction and the cue."""
+        alone = replace(question, before=question.before[question.examples :])
+        low, high = -1, len(question.text)
+        while low < high:
+            middle = (low + high + 1) // 2
+            if len(self._context(replace(alone, text=question.text[:middle]))) <= room:
+                low = middle
+            else:
+                high = middle - 1
+        if low < min(1, len(question.text)):
+            raise SecondlookError(
+                f"The instruction and labels alone fill the context of {self._max_length} tokens. "
+                "Shorten them, raise max_length, or use a model with a longer context."
+            )
+        return replace(question, text=question.text[:low])
+
+    def _labels(self, question: Question) -> LabelTrie:
+        prompt = question.prompt
+        context = prompt.rstrip()
+        # Only the prompt's last line can change how a label is split, and it is usually the same
+        # for every document.
+        line = context[max(context.rfind("\n"), 0) :] if self._causal else ""
+        trie = self._trie(line, prompt[len(context) :], question.continuations)
+        if question.plain_text and len(set(trie.labels)) < len(trie.labels):
+            twice = next(ids for ids in trie.labels if trie.labels.count(ids) > 1)
+            names = [question.labels[i] for i, ids in enumerate(trie.labels) if ids == twice]
+            raise SecondlookError(
+                f"This model reads the labels {names[0]!r} and {names[1]!r} as the same tokens. "
+                "Rename one, or give it another `answer`."
+            )
+        return trie
+
+    def _build_trie(self, line: str, space: str, continuations: tuple[str, ...]) -> LabelTrie:
+        start = self._encode(line)
+        labels: list[Ids] = []
+        for continuation in continuations:
+            whole = self._encode(line + space + continuation)
+            ids = whole[len(start) :]
+            merged = whole[: len(start)] != start
+            if not ids or (merged and self._tokenizer.decode(ids).strip() != continuation.strip()):
+                # A token spans the boundary, and lm-eval's split would lose part of the label.
+                ids = self._encode(space + continuation)
+            labels.append(tuple(ids or [self._tokenizer.eos_token_id]))
+
+        shared = min(min(shared_length(labels[0], ids), len(ids) - 1) for ids in labels)
+        blank = (not self._tokenizer.decode(token).strip() for token in labels[0][:shared])
+        return LabelTrie(labels, stem=[*blank, False].index(False))

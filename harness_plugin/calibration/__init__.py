@@ -1,0 +1,1 @@
+"""From evidence to predictions: calibrators, their fitting, limits, routing and explanations."""

@@ -1,0 +1,127 @@
+"""Fits methods so that each document is scored by a fit that never saw it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from harness_plugin.core.allocator import release_freed_memory
+from harness_plugin.core.records import Prediction
+from harness_plugin.methods.base import FOLDS, LeftOut, Method, Training, rows_with
+from harness_plugin.methods.batch import Batch, Floats, draw, fields_of, first_answer
+from harness_plugin.methods.pool import Pool, survey
+from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods.trajectory import Trajectory
+
+MIN_LABELLED = 50
+MIN_PER_OUTCOME = 3
+
+
+@dataclass
+class Fitted:
+    """Methods that are ready to answer, and why the others are not."""
+
+    methods: dict[str, Method] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def fold_of(prediction: Prediction) -> int:
+    """Decided by the text alone: copies of a text cannot teach each other their label, and
+    neither the order of documents nor their number matters."""
+    return int(draw("fold", prediction.text) * FOLDS)
+
+
+def can_teach(prediction: Prediction) -> bool:
+    """Whether there are both evidence and a gold label to learn from."""
+    gold = set(prediction.gold or ()) & set(prediction.labels)
+    return bool(gold and prediction.evidence and fields_of(prediction.evidence))
+
+
+def training_set(
+    pool: Pool,
+    labelled: Sequence[Prediction],
+    weights: Floats,
+    calidist_scale: Literal["robust", "minmax"],
+) -> Training:
+    """Raises LeftOut unless the labels are enough to fit on."""
+    texts = len({p.text for p in labelled})
+    if not texts:
+        raise LeftOut("it needs gold labels or a calibrator")
+    if texts < MIN_LABELLED:
+        raise LeftOut(f"fitting needs {MIN_LABELLED} different labelled texts, not {texts}")
+    outcomes = [
+        p.labels[first.answer] in (p.gold or ())
+        for p in labelled
+        if p.evidence and (first := first_answer(p.evidence))
+    ]
+    right, wrong = sum(outcomes), len(outcomes) - sum(outcomes)
+    if min(right, wrong) < MIN_PER_OUTCOME:
+        raise LeftOut(
+            f"fitting needs {MIN_PER_OUTCOME} right and {MIN_PER_OUTCOME} wrong answers, and the "
+            f"model gave {right} right and {wrong} wrong"
+        )
+    # A fixed order makes every sum, and so every parameter, the same to the last bit.
+    order = sorted(
+        range(len(labelled)), key=lambda i: draw("order", labelled[i].task, labelled[i].id)
+    )
+    batch = Batch([labelled[i] for i in order], pool.labels.classes)
+    return Training(batch, weights[order], pool, calidist_scale)
+
+
+def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
+    """The methods that need no gold. One that needs gold is in neither part of the result,
+    unless its evidence is missing."""
+    fitted = Fitted()
+    for name in names:
+        method = TABLE[name]
+        try:
+            if not method.applies(pool.present):
+                raise LeftOut(pool.missing.get(name, method.lacking))
+            if not method.needs_gold:
+                fitted.methods[name] = method.without_gold(pool)
+        except LeftOut as reason:
+            fitted.left_out[name] = str(reason)
+    return fitted
+
+
+def fit_methods(training: Training, names: Iterable[str]) -> Fitted:
+    fitted = Fitted()
+    for name in names:
+        method = TABLE[name]
+        rows = rows_with(training.batch, method.applies)
+        try:
+            if rows.sum() < MIN_LABELLED // 2:
+                raise LeftOut(f"only {rows.sum()} labelled documents have the evidence for it")
+            fitted.methods[name] = method.fit(training.where(rows))
+        except LeftOut as reason:
+            fitted.left_out[name] = str(reason)
+    return fitted
+
+
+def probe_coefficients(predictions: Iterable[Prediction]) -> Floats | None:
+    """(layers, 11) for a report: the log-odds of an error per standard deviation of each feature,
+    at the mean MSP, from a probe fitted on all the labels. None where there are too few."""
+    labelled = [p for p in predictions if can_teach(p)]
+    if not (pools := survey((p, 1) for p in labelled)):
+        return None
+    pool = max(pools, key=lambda pool: pool.documents)
+    labelled = [p for p in labelled if p.task in pool.sources]
+    try:
+        training = training_set(pool, labelled, np.ones(len(labelled)), "robust")
+    except LeftOut:
+        return None
+    probe = fit_methods(training, ["trajectory"]).methods.get("trajectory")
+    return probe.effects() if isinstance(probe, Trajectory) else None
+
+
+def cross_fit(training: Training, names: Collection[str]) -> list[Fitted]:
+    """For each fold, the methods fitted on the other folds. All have the same methods."""
+    folds = np.array([fold_of(p) for p in training.batch.predictions])
+    fits = [fit_methods(training.where(folds != fold), names) for fold in range(FOLDS)]
+    release_freed_memory()
+    left_out = {name: why for fit in fits for name, why in fit.left_out.items()}
+    return [
+        Fitted({name: fit.methods[name] for name in names if name not in left_out}, left_out)
+        for fit in fits
+    ]

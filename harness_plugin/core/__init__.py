@@ -1,0 +1,1 @@
+"""What every stage shares: records, questions, label sets, settings and errors."""

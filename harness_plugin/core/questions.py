@@ -1,0 +1,66 @@
+"""What is put to a model, and what a model must offer in return."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from harness_plugin.core.records import Evidence, Source
+
+_MOST_WORDS = 3
+# Thai to Khmer, Japanese and Chinese put no space between words: take two characters for one.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One prompt, cut where it may be changed, and the answers to score after it."""
+
+    before: str
+    """Any few-shot examples, and the instruction."""
+    text: str
+    """The document."""
+    after: str
+    """The rest of the question. A hint goes between this and `cue`."""
+    cue: str
+    """What asks for the answer: "\\nAnswer:", and the end of the user's turn in a chat."""
+    labels: tuple[str, ...]
+    """The answers' names, as people and hints call them."""
+    continuations: tuple[str, ...]
+    """For each label, the string whose likelihood is taken, with its leading space."""
+    plain_text: bool = False
+    """Whether `text` is known to be only the user's words. Special tokens in it are then read as
+    ordinary characters, and it is what gets shortened when the prompt does not fit."""
+    examples: int = 0
+    """How many leading characters of `before` are few-shot examples, which may be cut."""
+
+    @property
+    def prompt(self) -> str:
+        return self.before + self.text + self.after + self.cue
+
+    @property
+    def has_short_labels(self) -> bool:
+        """False where a choice is a phrase or a sentence, which no one token is a synonym of."""
+        return all(len(_WORD.findall(text)) <= _MOST_WORDS for text in self.continuations)
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A question's evidence, and the same answer in the form that lm-eval asks for."""
+
+    evidence: Evidence
+    responses: list[tuple[float, bool]]
+    """For each label, its log-likelihood and whether greedy decoding would produce it."""
+
+
+class Model(Protocol):
+    """Turns questions into evidence: the local engine, or a served model."""
+
+    def source(self, prompt: str) -> Source:
+        """Name this model and its settings, for the prompt with the given fingerprint."""
+        ...
+
+    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
+        """Yield each question's index and evidence once, in whichever order is fastest."""
+        ...

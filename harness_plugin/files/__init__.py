@@ -1,0 +1,1 @@
+"""Users' tables, label-set files and predictions files."""

@@ -1,0 +1,46 @@
+"""Which reader a file needs. Its content decides before its name does."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.columns import Columns, Layout, Row, Table
+from harness_plugin.files.delimited import looks_delimited, read_delimited
+from harness_plugin.files.json_lines import looks_like_json, read_json_lines
+from harness_plugin.files.text_file import GUESSED_ENCODING, TextFile, first_bytes
+
+
+def open_table(path: Path, layout: Layout, stack: ExitStack) -> Table:
+    """Open a file of any supported format, until `stack` closes."""
+    start = first_bytes(path)
+    if start.startswith(b"PK\x03\x04"):
+        from harness_plugin.files.workbook import read_workbook
+
+        return read_workbook(path, layout, stack)
+    if layout.sheet is not None:
+        raise SecondlookError(f"{path} is not an .xlsx workbook, so leave out --sheet.")
+    if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        from harness_plugin.files.parquet import read_parquet
+
+        return read_parquet(path, layout)
+    file = TextFile.open(path, layout.encoding)
+    table = _read_text(file, layout)
+    if file.encoding == GUESSED_ENCODING and layout.encoding is None:
+        table.notes.insert(0, "It is not UTF-8, so it was read as Windows-1252; see --encoding.")
+    return table
+
+
+def _read_text(file: TextFile, layout: Layout) -> Table:
+    suffix = file.path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson", ".json") or looks_like_json(file):
+        return read_json_lines(file, layout)
+    named = layout.text_column or layout.id_column or layout.gold_column
+    if suffix in (".csv", ".tsv", ".tab") or named or looks_delimited(file, layout):
+        return read_delimited(file, layout)
+    if suffix in (".xls", ".xlsx", ".html", ".htm", ".xml"):
+        raise SecondlookError(
+            f"{file.path} is not a table that can be read. Open it in a spreadsheet, and save it "
+            "as .xlsx or CSV."
+        )
+    rows = (Row(number, [line]) for number, line in enumerate(file.lines(), 1) if line.strip())
+    return Table(Columns([""], 0), rows, "line")

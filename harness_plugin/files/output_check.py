@@ -1,0 +1,19 @@
+"""Whether a command may write where it was told to, asked before it starts its work."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness_plugin.core.errors import SecondlookError
+
+
+def check_output(out: Path, inputs: Iterable[Path | str | None]) -> None:
+    """Refuse a folder, a device, or one of the command's own inputs."""
+    try:
+        if not out.exists():
+            return
+        if not out.is_file():
+            raise SecondlookError(f"{out} is not a file. Give --out a file's name.")
+        if any(path and Path(path).exists() and out.samefile(path) for path in inputs):
+            raise SecondlookError(f"{out} is an input, and would be lost. Choose another --out.")
+    except OSError as error:
+        raise SecondlookError(f"Cannot use {error.filename}: {error.strerror}.") from None

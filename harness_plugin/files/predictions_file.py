@@ -1,0 +1,156 @@
+"""Reads and writes predictions files, a line at a time. docs/formats.md describes the format."""
+
+import codecs
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.records import FORMAT, Evidence, Prediction
+from harness_plugin.core.settings import suggest
+from harness_plugin.core.trajectory_features import FEATURES
+from harness_plugin.files.atomic import replacing
+from harness_plugin.methods.batch import Floats
+
+MAX_LINE = 32_000_000
+# UTF-8 cannot hold a lone surrogate, and some readers end a line at the other three.
+_MUST_ESCAPE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+_SHAPE = "A predictions file has one JSON object on each line."
+
+
+def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
+    """Yield each line's prediction. An error names the file, the line and the cause."""
+    number = 0
+    try:
+        with Path(path).open("rb") as raw:
+            wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            # Undecodable bytes are kept, so that the error can name their line.
+            text = io.TextIOWrapper(raw, "utf-16" if wide else "utf-8", "surrogateescape")
+            for line in iter(partial(text.readline, MAX_LINE + 1), ""):
+                number += 1
+                if len(line) > MAX_LINE:
+                    raise ValueError(f"it is longer than {MAX_LINE:,} characters. {_SHAPE}")
+                if content := line.lstrip("\ufeff").strip():
+                    yield _parse(content)
+    except OSError as error:
+        raise SecondlookError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise SecondlookError(
+            f"{path}, line {max(number, 1)}: this is not UTF-8 text. {_SHAPE} Save it as UTF-8."
+        ) from None
+    except ValueError as error:
+        table = Path(path).suffix.lower() in (".csv", ".tsv") and number == 1
+        hint = " Export to a .jsonl file instead: a table has no evidence." if table else ""
+        raise SecondlookError(f"{path}, line {number}: {error}{hint}") from None
+
+
+def rereadable(path: str | PathLike[str]) -> Path:
+    """Refuse a pipe, which would look empty on a second reading."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise SecondlookError(f"{path} is read more than once, so it must be an ordinary file.")
+    return Path(path)
+
+
+def write_predictions(path: str | PathLike[str], predictions: Iterable[Prediction]) -> int:
+    """Write the whole file or leave `path` as it was. Return the number of lines."""
+    count = 0
+    with replacing(path) as file:
+        for prediction in predictions:
+            file.write(to_line(prediction) + "\n")
+            count += 1
+    return count
+
+
+def to_line(prediction: Prediction) -> str:
+    """The prediction as JSON on one line, without the line break."""
+    line = json.dumps(
+        prediction.model_dump(exclude_none=True), ensure_ascii=False, separators=(",", ":")
+    )
+    return _MUST_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def describe(error: ValidationError) -> str:
+    """The first fault that pydantic found, as a clause."""
+    first = error.errors()[0]
+    field = ".".join(map(str, first["loc"]))
+    if first["type"] == "missing":
+        return f"the field {field!r} is missing"
+    if isinstance(first["input"], float) and math.isnan(first["input"]):
+        return f"{field!r} is not valid (it is NaN)"
+    cause = first["msg"].removeprefix("Value error, ")
+    return f"{field!r} is not valid ({cause[0].lower()}{cause[1:]})" if field else cause
+
+
+def _parse(line: str) -> Prediction:
+    line.encode()  # Fails on the bytes that were not UTF-8.
+    try:
+        fields = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"it is not JSON, or was cut short ({error.msg}: column {error.colno}). {_SHAPE}"
+        ) from None
+    except RecursionError:
+        raise ValueError(f"it is nested too deeply. {_SHAPE}") from None
+    if not isinstance(fields, dict):
+        raise ValueError(f"it is not a JSON object. {_SHAPE}")
+    version = fields.get("format")
+    if isinstance(version, int | float) and version > FORMAT:
+        raise ValueError(
+            f"its format is {version}, and this release reads format {FORMAT}. Upgrade secondlook."
+        )
+    if version != FORMAT:
+        raise ValueError(f'it lacks "format": {FORMAT}, so it is not a prediction.')
+    try:
+        prediction = Prediction.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(f"{describe(error)}.") from None
+    _check_labels(prediction)
+    if prediction.evidence:
+        _check_evidence(prediction.evidence, len(prediction.labels))
+    return prediction
+
+
+def _check_labels(prediction: Prediction) -> None:
+    labels = prediction.labels
+    if not labels:
+        raise ValueError("'labels' is empty. List the possible labels.")
+    named = [("gold", label) for label in prediction.gold or ()]
+    named += [("label", prediction.label)] if prediction.label else []
+    for name, answer in prediction.methods.items():
+        named.append((f"{name}'s label", answer.label))
+        if answer.probs is not None and len(answer.probs) != len(labels):
+            raise ValueError(f"{name} has {len(answer.probs)} probs for {len(labels)} labels.")
+    for field, label in named:
+        if label not in labels:
+            raise ValueError(f"{field} {label!r} is not among 'labels'. {suggest(label, labels)}")
+
+
+def _check_evidence(evidence: Evidence, labels: int) -> None:
+    shapes: dict[str, tuple[Floats, tuple[int, ...]]] = {}
+    if evidence.loglikelihoods is not None:
+        shapes["loglikelihoods"] = (evidence.loglikelihoods, (labels,))
+    if votes := evidence.votes:
+        shapes["votes.probs"] = (votes.probs, (len(votes.tokens),))
+        shapes["votes.cosines"] = (votes.cosines, (len(votes.tokens), labels))
+    if evidence.features is not None:
+        shapes["features"] = (evidence.features, (*evidence.features.shape[:1], len(FEATURES)))
+    if evidence.hidden is not None:
+        shapes["hidden"] = (evidence.hidden, (evidence.hidden.size,))
+    for name, (array, expected) in shapes.items():
+        if array.shape != expected:
+            raise ValueError(
+                f"evidence.{name} has the shape {array.shape}, not {expected}. If 'labels' was "
+                "edited, score the text again."
+            )
+    indices = [index for index in evidence.samples or () if index != -1]  # −1 named no label.
+    indices += [evidence.stated.answer] if evidence.stated else []
+    indices += [index for x in evidence.distracted or () for index in (x.hinted, x.answer)]
+    if outside := [index for index in indices if not 0 <= index < labels]:
+        raise ValueError(f"the evidence names label {outside[0]}, but there are {labels} labels.")

@@ -1,1 +1,0 @@
-"""Learning from gold labels: cross-fitting in a run, and what `secondlook fit` does."""

@@ -1,0 +1,156 @@
+"""`calibrated_hf`: lm-eval's `hf` model on secondlook's engine."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Self
+from unittest.mock import patch
+
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from lm_eval.utils import simple_parse_args_string
+from tqdm import tqdm
+
+from harness_plugin.backends.hf import loading, processes
+from harness_plugin.backends.hf.local_model import LocalModel
+from harness_plugin.backends.hf.planning import documents_per_batch
+from harness_plugin.backends.hints import Hints
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.questions import Question, Scored
+from harness_plugin.core.records import Source
+from harness_plugin.core.settings import DEFAULT_MODEL, Settings
+from harness_plugin.harness.calibrated import Calibrated, Response
+
+_CONTINUATIONS_AT_ONCE = 32
+
+
+class CalibratedHF(Calibrated, HFLM):
+    """Takes every argument of `hf`, and those of `Settings`."""
+
+    def __init__(self, pretrained: Any = DEFAULT_MODEL, **arguments: Any) -> None:
+        settings, arguments = Settings.take(arguments)
+        self.configure(settings)
+        Hints(settings)  # a bad templates file is reported before the model loads
+        batch_size = arguments.pop("batch_size", None)
+        documents_per_batch(batch_size)
+        device = loading.choose_device(arguments.pop("device", None))
+        dtype = loading.choose_dtype(arguments.pop("dtype", None), device)
+        # lm-eval finds an automatic batch size by running out of memory, which a CPU never does.
+        if batch_size is None or (device == "cpu" and str(batch_size).startswith("auto")):
+            arguments["batch_size"] = 1
+        else:
+            arguments["batch_size"] = batch_size
+
+        known = {*inspect.signature(HFLM).parameters, *Settings.model_fields} - {"kwargs"}
+        with ExitStack() as self._loading, loading.explained(pretrained, known):
+            if isinstance(pretrained, str):
+                processes.rank()  # joins the other processes before lm-eval can, on a CPU too
+            else:
+                self._keep_head(pretrained)
+            HFLM.__init__(self, pretrained, device=device, dtype=dtype, **arguments)
+        adapter = getattr(self.model, "active_peft_config", None)
+        if self.backend == "seq2seq" and getattr(adapter, "is_prompt_learning", False):
+            raise SecondlookError(
+                "calibrated_hf cannot run a learned prompt on an encoder-decoder model. Use a LoRA "
+                "adapter, or --model hf."
+            )
+        self.shares_work = arguments.get("tp_plan") is None
+        self._rank, self._world_size = processes.rank(), 1
+
+        variants = [arguments.get(key) for key in ("subfolder", "gguf_file", "peft", "delta")]
+        name = pretrained if isinstance(pretrained, str) else pretrained.name_or_path
+        self.engine = LocalModel(
+            self.model,
+            self.tokenizer,
+            settings,
+            name=" + ".join(str(part) for part in (name, *variants) if part),
+            batch_size=batch_size,
+            max_batch_size=arguments.get("max_batch_size"),
+            max_length=self.max_length,
+            add_bos_token=self.add_bos_token,
+            prefix_token_id=self.prefix_token_id,
+            mixed_precision_dtype=self.mixed_precision_dtype,
+        )
+        self.cache_identity = self.engine.cache_identity + repr(self.think_end_token)
+
+    @classmethod
+    def create_from_arg_string(cls, arg_string: str, additional_config: Any = None) -> Self:
+        return cls.create_from_arg_obj(simple_parse_args_string(arg_string), additional_config)
+
+    @classmethod
+    def create_from_arg_obj(cls, arg_dict: dict[str, Any], additional_config: Any = None) -> Self:
+        """Leave out the command line's defaults, so that the engine can choose. A batch size
+        that was typed arrives as a string."""
+        defaults = {"batch_size": 1, "device": "cuda:0"}
+        told = {
+            name: value
+            for name, value in (additional_config or {}).items()
+            if value is not None and value != defaults.get(name)
+        }
+        return cls(**told | arg_dict)
+
+    def _create_model(self, *args: Any, **kwargs: Any) -> None:
+        super()._create_model(*args, **kwargs)
+        self._keep_head(self._model)
+
+    def _keep_head(self, model: Any) -> None:
+        """`HFLM` ties the weights once more, which replaces a checkpoint's own output head, such
+        as flan-t5's, with the input embeddings."""
+        self._loading.enter_context(patch.object(model, "tie_weights"))
+
+    def answer_at_once(self) -> AbstractContextManager[Any]:
+        """Within this, the chat template has thinking off."""
+        self._refuse_thinking()
+        arguments = {**self.chat_template_args, "enable_thinking": False}
+        return patch.object(self, "chat_template_args", arguments)
+
+    def _refuse_thinking(self) -> None:
+        if self.chat_template_args.get("enable_thinking"):
+            raise SecondlookError(
+                "A model that thinks first gives no answer where its likelihood is read. "
+                "Leave enable_thinking out: generation tasks keep the template's default."
+            )
+
+    def source(self, prompt: str) -> Source:
+        return self.engine.source(prompt)
+
+    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        return self.engine.score(questions)
+
+    def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterator[tuple[int, Response]]:
+        self._refuse_thinking()
+        by_context = defaultdict(list)
+        for index, request in enumerate(requests):
+            by_context[request.args[0]].append(index)
+        groups = [
+            indices[start : start + _CONTINUATIONS_AT_ONCE]
+            for indices in by_context.values()
+            for start in range(0, len(indices), _CONTINUATIONS_AT_ONCE)
+        ]
+        questions = []
+        for group in groups:
+            endings = tuple(requests[index].args[1] for index in group)
+            questions.append(Question("", requests[group[0]].args[0], "", "", endings, endings))
+        found = self.engine.loglikelihoods(questions)
+        hidden = processes.rank() > 0
+        for number, responses in tqdm(found, "Log-likelihoods", len(groups), disable=hidden):
+            yield from zip(groups[number], responses, strict=True)
+
+    def loglikelihood_rolling(self, requests: list[Instance], disable_tqdm: bool = False) -> list:
+        rolling = super().loglikelihood_rolling
+        return self.shared(
+            requests, lambda mine: enumerate(rolling(mine, disable_tqdm)), _arguments
+        )
+
+    def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
+        generate = super().generate_until
+        return self.shared(
+            requests,
+            lambda mine: enumerate(generate(mine, disable_tqdm)),
+            lambda request: None if request.args[1].get("do_sample") else request.args,
+        )
+
+
+def _arguments(request: Instance) -> object:
+    return request.args

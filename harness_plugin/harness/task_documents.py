@@ -1,0 +1,185 @@
+"""A multiple-choice task's documents as questions, and as predictions that await evidence."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from lm_eval.api.instance import Instance
+from lm_eval.api.task import Task
+
+from harness_plugin.core.ids import content_ids
+from harness_plugin.core.label_set import fingerprint
+from harness_plugin.core.questions import Question
+from harness_plugin.core.records import Prediction
+from harness_plugin.harness.splitting import common_last_line, split_prompt
+from harness_plugin.harness.task import LabelSetTask
+
+_PROMPT_KEYS = ("doc_to_text", "doc_to_choice", "description", "gen_prefix", "target_delimiter")
+_SAMPLE = 8
+"""How many of a task's first documents show what all of them have in common."""
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    instances: list[Instance]
+    """lm-eval's request for each label."""
+    question: Question | None
+    """None where each choice has a prompt of its own, as in WinoGrande."""
+    prediction: Prediction
+
+
+def is_multiple_choice(task: Task) -> bool:
+    return task.OUTPUT_TYPE == "multiple_choice" and hasattr(task, "doc_to_choice")
+
+
+def prompt_fingerprint(task: Task, call: Mapping[str, Any], template: Mapping[str, Any]) -> str:
+    """`Source.prompt` for `task` under `evaluate`'s arguments and the chat template's."""
+    chat = bool(call["apply_chat_template"])
+    if isinstance(task, LabelSetTask) and not task.config.description:
+        parts = [task.label_set.fingerprint(chat=chat)]
+    else:
+        config = task.dump_config()
+        parts = [fingerprint(*(str(config.get(key)) for key in _PROMPT_KEYS), str(chat))]
+    if shots := task.config.num_fewshot:
+        parts.append(f"{shots} examples, in turns: {chat and call['fewshot_as_multiturn']}")
+    if call["system_instruction"]:
+        parts.append(call["system_instruction"])
+    if chat and (given := sorted(x for x in template.items() if x[0] != "enable_thinking")):
+        parts.append(repr(given))
+    return parts[0] if len(parts) == 1 else fingerprint(*parts)
+
+
+def fixed_labels(task: Task) -> list[str] | None:
+    """The task's labels, or None where they differ by question."""
+    if isinstance(task, LabelSetTask):
+        return task.label_set.names
+    found = {tuple(_names(task.doc_to_choice(doc))) for doc in _first(task)}
+    return list(found.pop()) if len(found) == 1 else None
+
+
+def documents(name: str, task: Task, samples: Sequence[int] | None) -> list[Document]:
+    """One for each document that lm-eval has built requests for."""
+    by_document = defaultdict(list)
+    for instance in task.instances:
+        by_document[instance.doc_id].append(instance)
+    groups = list(by_document.values())
+    build = _from_label_set if isinstance(task, LabelSetTask) else _from_any_task
+    found = list(build(name, task, groups))
+    rows = sorted(set(samples or ()))
+    for document in found:
+        number = document.instances[0].doc_id
+        document.prediction.doc_id = rows[number] if rows else number
+    return found
+
+
+def _from_label_set(
+    name: str, task: LabelSetTask, groups: list[list[Instance]]
+) -> Iterator[Document]:
+    fields: dict[str, Any] = task.label_set.prediction_fields() | {"task": name}
+    for instances in groups:
+        doc, prompt = instances[0].doc, instances[0].args[0]
+        question = task.label_set.question(doc["text"])
+        opening, _, closing = prompt.rpartition(question.prompt.strip())
+        question = replace(
+            question,
+            before=opening + question.before.lstrip(),
+            cue=question.cue.rstrip() + closing,
+            continuations=tuple(instance.args[1] for instance in instances),
+            examples=len(opening) if task.config.num_fewshot else 0,
+        )
+        prediction = Prediction(
+            **fields,
+            id=str(doc["id"]),
+            text=doc["text"],
+            gold=doc["gold"],
+            gold_share=doc.get("share"),
+            label="",
+            confidence=0,
+        )
+        yield Document(instances, question, prediction)
+
+
+def _from_any_task(name: str, task: Task, groups: list[list[Instance]]) -> Iterator[Document]:
+    several_prompts = getattr(task, "multiple_input", 0)
+    cue = "" if several_prompts else common_last_line([task.doc_to_text(x) for x in _first(task)])
+    found = []
+    for instances in groups:
+        doc = instances[0].doc
+        choices = task.doc_to_choice(doc)
+        asked = len(instances)
+        instances = instances[: len(choices)]  # mutual information asks again, without the prompt
+        labels = _names(choices)
+        if several_prompts:
+            question, text, target = None, f"… {task.doc_to_target(doc)}", task.doc_to_text(doc)
+        else:
+            question = split_prompt(
+                instances[0].args[0],
+                task.doc_to_text(doc),
+                cue=cue,
+                labels=[str(choice) for choice in choices],
+                continuations=[instance.args[1] for instance in instances],
+            )
+            text, target = question.text + question.after, task.doc_to_target(doc)
+        if callable(task.config.process_results):
+            target = _rewarded(task, doc, len(choices), asked)
+        gold = [labels[index] for index in _gold(target, choices)]
+        prediction = Prediction(
+            task=name,
+            id="",
+            text=text if text.strip() else "\n".join(labels),  # in BLiMP the choices are all
+            labels=labels,
+            gold=gold or None,
+            multi_label=len(gold) > 1 or None,
+            label="",
+            confidence=0,
+        )
+        found.append(Document(instances, question, prediction))
+    contents = ("\n".join([x.prediction.text, *x.prediction.labels]) for x in found)
+    for document, key in zip(found, content_ids(contents), strict=True):
+        document.prediction.id = key
+        yield document
+
+
+def _first(task: Task) -> list[dict[str, Any]]:
+    docs = task.eval_docs
+    return [docs[index] for index in range(min(_SAMPLE, len(docs)))]
+
+
+def _names(choices: Sequence[Any]) -> list[str]:
+    """Distinct, non-empty names: data sets do repeat a choice now and then."""
+    seen: Counter[str] = Counter()
+    names = []
+    for choice in choices:
+        name = str(choice).strip() or "(empty)"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
+def _rewarded(task: Task, doc: dict[str, Any], choices: int, requests: int) -> list[int]:
+    """The choices that a task's own scoring counts as right. Its target may be only one of them
+    (TruthfulQA), or stand for nothing (CrowS-Pairs); without an `acc` there is no gold."""
+
+    def accuracy(chosen: int) -> Any:
+        responses = [(-0.01, True) if i == chosen else (-1e3, False) for i in range(requests)]
+        return task.process_results(doc, responses).get("acc")
+
+    scores = map(accuracy, range(choices))
+    return [
+        index
+        for index, score in enumerate(scores)
+        if isinstance(score, Real) and float(score) > 0.5
+    ]
+
+
+def _gold(target: Any, choices: Sequence[Any]) -> list[int]:
+    """The right choices. A hidden test set's -1, or a target that is no choice, gives none."""
+    found = []
+    for value in target if isinstance(target, list) else [target]:
+        if isinstance(value, Integral) and 0 <= int(value) < len(choices):
+            found.append(int(value))
+        elif isinstance(value, str) and value in choices:
+            found.append(choices.index(value))
+    return found

@@ -1,0 +1,205 @@
+"""Every metric for every method of some predictions."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from harness_plugin.core.records import Answer, Prediction
+from harness_plugin.methods.batch import Batch, Bools, Floats, first_answer
+from harness_plugin.methods.pool import LabelLists
+from harness_plugin.methods.registry import TABLE
+from harness_plugin.metrics import formulas
+
+RESAMPLES = 400
+OWN_ANSWER = "given"
+"""The method's name for lines that have only a label and a confidence."""
+
+_AT_ONCE = 20
+_DIFFER = "the labels differ by question"
+
+Statistic = Callable[[Floats], Floats]
+"""From (..., documents) weights to (...)."""
+Entries = Iterator[tuple[str, Statistic | str]]
+"""Metrics by name, each with its statistic or the reason that there is none."""
+
+
+@dataclass
+class Figures:
+    values: dict[str, float] = field(default_factory=dict)
+    """By "metric,method", and "metric_stderr,method"."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why a figure is undefined, by the same keys."""
+
+
+def figures(
+    predictions: Iterable[Prediction],
+    *,
+    extra: bool = False,
+    weights: Sequence[float] | None = None,
+    standard_errors: bool = True,
+) -> Figures:
+    """Pool the predictions and score each method, the same in any order of documents.
+
+    `extra` adds equal-mass ECE, multi-class Brier score, log loss and class AUROC. `weights`
+    says how many documents each prediction stands for.
+    """
+    listed = list(predictions)
+    order = sorted(range(len(listed)), key=lambda i: (listed[i].task, listed[i].id, listed[i].text))
+    listed = [listed[i] for i in order]
+    weight = np.ones(len(listed)) if weights is None else np.array(weights, float)[order]
+    labelled = np.array([bool(p.gold) for p in listed], dtype=bool)
+    result = Figures()
+
+    def add(method: str, entries: Entries, weight: Floats) -> None:
+        for metric, statistic in entries:
+            _measure(result, metric, method, statistic, weight, standard_errors)
+
+    lists = LabelLists()
+    for prediction in listed:
+        lists.add(prediction.labels)
+    tasks = {p.task for p in listed}
+    found = {name for p in listed for name in answers_of(p)}
+    gold = Batch(listed, lists.classes).where(labelled) if labelled.any() else None
+    for method in [*(x for x in TABLE if x in found), *sorted(found - TABLE.keys())]:
+        if lacking := tasks - {p.task for p in listed if method in answers_of(p)}:
+            result.left_out[f"acc,{method}"] = f"{method} was left out of {min(lacking)}"
+        elif gold is None:
+            result.left_out[f"acc,{method}"] = "there are no gold labels"
+        else:
+            add(method, _against_gold(gold, method, extra), weight[labelled])
+        add(method, _without_gold(listed, method, bool(lacking)), weight)
+    add("calidist", _flip_rate(listed), weight)
+    return result
+
+
+def answers_of(prediction: Prediction) -> dict[str, Answer]:
+    """Each method's answer. A line from another classifier has just its own."""
+    if prediction.methods or not prediction.label:
+        return prediction.methods
+    own = Answer(label=prediction.label, confidence=prediction.confidence)
+    return {prediction.method or OWN_ANSWER: own}
+
+
+def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
+    """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
+    to judge, so the other metrics leave it out."""
+    answers = [answers_of(p).get(method) for p in batch.predictions]
+    chosen = (
+        batch.spread(
+            [answer is not None and label == answer.label for label in p.labels]
+            for p, answer in zip(batch.predictions, answers, strict=True)
+        )
+        > 0
+    )
+    right = (chosen & batch.gold).sum(axis=1) > 0
+    yield "acc", partial(formulas.mean, right)
+    yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER
+
+    answered = np.array([answer is not None for answer in answers])
+    if not answered.any():
+        yield "ece", "no labelled document has an answer"
+        return
+    given = [answer for answer in answers if answer]
+    for metric, statistic in _of_answers(batch.where(answered), given, right[answered], extra):
+        yield metric, _over(answered, statistic)
+
+
+def _of_answers(batch: Batch, answers: list[Answer], right: Bools, extra: bool) -> Entries:
+    confidence = np.array([answer.confidence for answer in answers])
+    yield "ece", partial(formulas.ece, confidence, right)
+    yield "brier", partial(formulas.brier, confidence, right)
+    if right.all() or not right.any():
+        yield "auroc", f"every answer is {'right' if right.all() else 'wrong'}"
+    else:
+        yield "auroc", partial(formulas.auroc, confidence, right)
+    yield "aurc", partial(formulas.aurc, confidence, right)
+    pairs = list(zip(batch.predictions, answers, strict=True))
+    rated = np.array([p.gold_share is not None and len(p.labels) == 2 for p, _ in pairs])
+    if rated.any():
+        gaps = np.array([_second(p, answer) - (p.gold_share or 0) for p, answer in pairs])
+        yield "soft_brier", _over(rated, partial(formulas.mean, gaps[rated] ** 2))
+    if extra:
+        yield "equal_mass_ece", partial(formulas.equal_mass_ece, confidence, right)
+        yield from _of_distributions(batch, answers)
+
+
+def _of_distributions(batch: Batch, answers: list[Answer]) -> Entries:
+    if any(answer.probs is None for answer in answers):
+        for metric in ("multiclass_brier", "log_loss", "class_auroc"):
+            yield metric, "the method gives no distribution over the labels"
+        return
+    probs, gold = batch.spread(answer.probs or [] for answer in answers), batch.gold
+    target = gold / np.maximum(gold.sum(axis=1, keepdims=True), 1)
+    yield "multiclass_brier", partial(formulas.mean, ((probs - target) ** 2).sum(axis=1))
+    yield "log_loss", partial(formulas.mean, -np.log((probs * gold).sum(axis=1).clip(1e-15, 1)))
+    yield "class_auroc", partial(formulas.class_auroc, probs, gold) if batch.classes else _DIFFER
+
+
+def _without_gold(predictions: list[Prediction], method: str, partly: bool) -> Entries:
+    answers = [answers_of(p).get(method) for p in predictions]
+    if None in answers and not partly:
+        yield "unanswered_rate", partial(formulas.mean, np.array([x is None for x in answers]))
+    if any(fell_back := [bool(answer and answer.fell_back) for answer in answers]):
+        yield "fallback_rate", partial(formulas.mean, np.array(fell_back))
+
+
+def _flip_rate(predictions: list[Prediction]) -> Entries:
+    """The share of a document's hints that changed the answer, averaged over documents."""
+    rates = np.full(len(predictions), np.nan)
+    for row, prediction in enumerate(predictions):
+        evidence = prediction.evidence
+        if evidence and evidence.distracted and (first := first_answer(evidence)):
+            flips = [x.answer != first.answer for x in evidence.distracted]
+            rates[row] = sum(flips) / len(flips)
+    if (hinted := np.isfinite(rates)).any():
+        yield "flip_rate", _over(hinted, partial(formulas.mean, rates[hinted]))
+
+
+def _second(prediction: Prediction, answer: Answer) -> float:
+    """The probability of the second of two labels."""
+    if answer.probs:
+        return answer.probs[-1]
+    return answer.confidence if answer.label == prediction.labels[-1] else 1 - answer.confidence
+
+
+def _over(rows: Bools, statistic: Statistic | str) -> Statistic | str:
+    if isinstance(statistic, str) or rows.all():
+        return statistic
+    return lambda weights: statistic(weights[..., rows])
+
+
+def _measure(
+    result: Figures,
+    metric: str,
+    method: str,
+    statistic: Statistic | str,
+    weights: Floats,
+    standard_errors: bool,
+) -> None:
+    key, error_key = f"{metric},{method}", f"{metric}_stderr,{method}"
+    if isinstance(statistic, str):
+        result.left_out[key] = statistic
+        return
+    weights = weights / weights.mean()
+    if np.isnan(value := float(statistic(weights))):
+        result.left_out[key] = "the gold labels do not vary"
+        return
+    result.values[key] = value
+    if not standard_errors:
+        return
+    resampled = np.concatenate([statistic(weights * n) for n in _resamples(len(weights))])
+    resampled = resampled[np.isfinite(resampled)]
+    if len(resampled) < RESAMPLES / 2 or np.ptp(resampled) < 1e-12:
+        result.left_out[error_key] = "the documents are too few or too alike to estimate it"
+    else:
+        result.values[error_key] = float(resampled.std(ddof=1))
+
+
+def _resamples(documents: int) -> Iterator[Floats]:
+    """How often each document is drawn, for a few resamples at a time."""
+    random = np.random.default_rng(0)
+    for _ in range(RESAMPLES // _AT_ONCE):
+        draws = random.integers(documents, size=(_AT_ONCE, documents))
+        yield np.array([np.bincount(drawn, minlength=documents) for drawn in draws], np.float64)

@@ -1,0 +1,1 @@
+"""From documents to routed predictions, for lm-eval, `secondlook score` and `Classifier`."""

@@ -1,0 +1,128 @@
+"""The Python API. docs/your-own-data.md shows it in use."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.ids import content_ids
+from harness_plugin.core.label_set import LabelSet
+from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.documents import MAX_TEXT, Document
+from harness_plugin.files.gold import GoldReader, UnknownLabelError
+from harness_plugin.files.spelling import quoted, tidy
+from harness_plugin.pipeline import queueing
+from harness_plugin.pipeline.arguments import from_names, instructed
+from harness_plugin.pipeline.scorer import LOCAL, WINDOW, Scorer
+
+
+class Classifier:
+    """A model that is loaded once, and then scores texts as `secondlook score` does.
+
+    Args:
+        labels: the labels' names, or a label set.
+        instruction: the question to ask, in place of the label set's own.
+        model: a model's name on huggingface.co, its folder, or "calibrated_api".
+        calibrator: a file from `secondlook fit`.
+        apply_chat_template: whether to ask in a local model's chat template.
+        **model_args: the same as `--model-args`, such as `device` or `review_rate`.
+
+    Raises:
+        SecondlookError: for any bad argument, here or in a method. The message names the fix.
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[str] | LabelSet,
+        *,
+        instruction: str | None = None,
+        model: str | PathLike[str] = LOCAL,
+        calibrator: str | PathLike[str] | None = None,
+        apply_chat_template: bool = False,
+        **model_args: Any,
+    ) -> None:
+        if isinstance(labels, LabelSet):
+            self._label_set = instructed(labels, instruction)
+        else:
+            self._label_set = from_names(_strings(labels, "labels"), instruction)
+        if "predictions" in model_args:
+            raise SecondlookError("A Classifier writes no file. Use write_predictions.")
+        path = None if calibrator is None else fspath(calibrator)
+        self._settings, arguments = Settings.take(model_args | {"calibrator": path})
+        self._calibrator = None if path is None else Calibrator.load(path)
+        self._scorer = Scorer(
+            self._label_set, self._settings, fspath(model), arguments, chat=apply_chat_template
+        )
+        self._scorer.check(self._calibrator)
+
+    def score(
+        self,
+        texts: Iterable[str],
+        *,
+        ids: Iterable[str] | None = None,
+        gold: Iterable[str | Sequence[str] | None] | None = None,
+    ) -> list[Prediction]:
+        """Return one routed prediction for each text, in their order.
+
+        Until a calibrator has a threshold, the least confident `review_rate` of these texts go
+        to review, and at least one. So score many at a time, or fit with `--max-error`.
+
+        Args:
+            texts: the texts, none of them empty.
+            ids: a unique id for each text. Without them, ids are made from the texts.
+            gold: each text's right label or labels, or None where they are not known.
+        """
+        documents = self._documents([tidy(x) for x in _strings(texts, "texts")], ids, gold)
+        distinct = list(dict.fromkeys(document.text for document in documents))
+        answers: dict[str, Evidence] = {}
+        with self._scorer.run(len(distinct)):
+            for start in range(0, len(distinct), WINDOW):
+                answers.update(self._scorer.answer(distinct[start : start + WINDOW]))
+        predictions = [self._scorer.raw(x, answers[x.text]) for x in documents]
+        calibrate(predictions, self._settings, self._calibrator)
+        return predictions
+
+    def enqueue(self, predictions: Iterable[Prediction]) -> str:
+        """Store predictions in the review queue that `queue=` or SECONDLOOK_DB names, and return
+        a sentence on what was stored."""
+        return queueing.enqueue(predictions, self._settings) or "The queue is off."
+
+    def _documents(
+        self, texts: list[str], ids: Iterable[str] | None, gold: Iterable[Any] | None
+    ) -> list[Document]:
+        for index, text in enumerate(texts):
+            if not 0 < len(text) <= MAX_TEXT:
+                raise SecondlookError(
+                    f"texts[{index}] has {len(text):,} characters. It needs 1 to {MAX_TEXT:,}."
+                )
+        names = list(content_ids(texts)) if ids is None else _strings(ids, "ids")
+        cells = [None] * len(texts) if gold is None else list(gold)
+        for what, values in (("ids", names), ("gold", cells)):
+            if len(values) != len(texts):
+                raise SecondlookError(
+                    f"{what} has {len(values):,} entries for {len(texts):,} texts. Give one each."
+                )
+        reader = GoldReader(self._label_set)
+        documents: dict[str, Document] = {}
+        for index, (id_, text, cell) in enumerate(zip(names, texts, cells, strict=True)):
+            if not id_ or id_ in documents:
+                raise SecondlookError(f"ids[{index}], {quoted(id_)}, is empty or is not unique.")
+            try:
+                documents[id_] = Document(id_, text, reader.read(cell))
+            except UnknownLabelError as error:
+                raise SecondlookError(f"gold[{index}]: {error}") from None
+        return list(documents.values())
+
+
+def _strings(values: Iterable[str], what: str) -> list[str]:
+    if isinstance(values, str | bytes | PathLike):
+        other = ", or read_label_set(path)" if what == "labels" else ""
+        raise SecondlookError(f"{what} is one string. Give a list of strings{other}.")
+    listed = list(values)
+    for index, value in enumerate(listed):
+        if not isinstance(value, str):
+            raise SecondlookError(f"{what}[{index}] is a {type(value).__name__}, not a string.")
+    return listed

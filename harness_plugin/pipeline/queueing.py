@@ -1,0 +1,43 @@
+"""The one place where predictions pass from this package to the review queue."""
+
+from collections.abc import Iterable
+from urllib.parse import parse_qs, urlsplit
+
+import review_queue
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.records import Prediction
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.predictions_file import to_line
+
+
+def refuse_password(settings: Settings) -> None:
+    """lm-eval prints its model arguments and saves them with the results."""
+    credentials = settings.queue.partition("://")[2].rpartition("@")[0]
+    if ":" in credentials or "password" in parse_qs(urlsplit(settings.queue).query):
+        raise SecondlookError(
+            "The queue's URL holds a password, which lm-eval would print and save with the "
+            "results. Put the URL in SECONDLOOK_DB, and leave queue= out."
+        )
+
+
+def check(settings: Settings) -> None:
+    """Raise now if the queue could not take predictions after the run."""
+    if settings.queue != "off":
+        try:
+            review_queue.check(_url(settings))
+        except review_queue.QueueError as error:
+            raise SecondlookError(f"{error.message} To run without a queue: queue=off.") from None
+
+
+def enqueue(predictions: Iterable[Prediction], settings: Settings) -> str | None:
+    """Store routed predictions, and say what was stored and how to review it."""
+    if settings.queue == "off":
+        return None
+    try:
+        return str(review_queue.enqueue(map(to_line, predictions), _url(settings)))
+    except review_queue.QueueError as error:
+        raise SecondlookError(error.message) from None
+
+
+def _url(settings: Settings) -> str | None:
+    return None if settings.queue == "on" else settings.queue

@@ -1,1 +1,0 @@
-"""Scoring users' own texts, without lm-eval: `secondlook score` and the Python API."""

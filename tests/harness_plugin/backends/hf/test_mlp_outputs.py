@@ -1,0 +1,69 @@
+"""The captured MLP writes, against the residual stream that transformers computes."""
+
+import numpy as np
+import pytest
+import torch
+
+from harness_plugin.backends.hf.mlp_outputs import find_writes
+from harness_plugin.backends.hf.plain import PlainRunner
+from harness_plugin.backends.hf.runners import fastest_exact, sample_requests
+from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.core.questions import Question
+from harness_plugin.core.trajectory_features import features
+from harness_plugin.harness.calibrated_hf import CalibratedHF
+
+# For each architecture: its layers, and in a layer what attention adds to the stream.
+LLAMA = ("model.layers", ["self_attn"])
+STREAMS = {
+    **dict.fromkeys(["llama", "qwen3", "phi3", "phi4_mini", "moe"], LLAMA),
+    "gemma3": ("model.layers", ["post_attention_layernorm"]),
+    "gpt2": ("transformer.h", ["attn"]),
+    "gpt_neox": ("gpt_neox.layers", ["attention"]),
+    "bloom": ("transformer.h", ["self_attention.dense"]),
+    "t5": ("decoder.block", ["layer.0.SelfAttention", "layer.1.EncDecAttention"]),
+}
+
+
+def last(output):
+    return (output[0] if isinstance(output, tuple) else output)[0, -1].clone()
+
+
+def writes_of(model):
+    plain = PlainRunner(model, 1000)
+    return plain, find_writes(model, lambda: plain.run([sample_requests(model)[:1]], []))
+
+
+@pytest.mark.parametrize("architecture", STREAMS)
+@torch.no_grad()
+def test_writes_add_up_to_the_residual_stream(tiny, architecture):
+    lm = CalibratedHF(tiny(architecture))
+    model = lm.model
+    question = Question("the film ", "was good", "", "\nanswer", ("a", "b"), (" joy", " annoyed"))
+    context = lm.tok_encode(question.prompt)
+    plain, writes = writes_of(model)
+    batch = fastest_exact(model, plain, 1000).start(context[:2])
+    mlp = batch.run([[Request(context, LabelTrie([(7,), (8, 9)]))]], writes).writes[0]
+    ((_, evidence),) = lm.engine.answer([question])
+
+    path, attention = STREAMS[architecture]
+    layers = model.get_submodule(path)
+    others, ends = [], []
+    layers[0].register_forward_pre_hook(lambda _, args: others.append(last(args[0])))
+    layers[-1].register_forward_hook(lambda _, args, output: ends.append(last(output)))
+    for module in (layer.get_submodule(name) for layer in layers for name in attention):
+        module.register_forward_hook(lambda _, args, output: others.append(last(output)))
+    start = {"decoder_input_ids": torch.tensor([[0]])} if architecture == "t5" else {}
+    logits = model(torch.tensor([context]), **start).logits[0, -1]
+
+    assert len(mlp) == len(layers)
+    torch.testing.assert_close(sum(others) + mlp.sum(0), ends[0], atol=1e-3, rtol=1e-4)
+    gram = (mlp.double() @ mlp.double().T).numpy()
+    np.testing.assert_allclose(evidence.features, features(gram), atol=2e-3)
+    from_hidden = model.get_output_embeddings()(torch.tensor(evidence.hidden).float())
+    torch.testing.assert_close(from_hidden, logits, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("architecture", ["mamba", "bart"])
+@torch.no_grad()
+def test_no_writes_without_a_sum_of_mlp_and_attention(tiny, architecture):
+    assert writes_of(CalibratedHF(tiny(architecture)).model)[1] is None

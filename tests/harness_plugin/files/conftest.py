@@ -1,0 +1,36 @@
+from contextlib import closing
+
+import pytest
+
+from harness_plugin.core.label_set import Label, LabelSet
+from harness_plugin.files.columns import Layout
+from harness_plugin.files.documents import Documents
+
+LABELS = LabelSet(
+    name="forum",
+    labels=(
+        "fine",
+        Label(name="spam", synonyms=("advert",)),
+        Label(name="hate speech", answer="hate"),
+    ),
+)
+
+
+class Found(list):
+    notes = ""
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Write `content`, if any, to a file of that name, and read its (id, text, gold) rows."""
+
+    def read(content, name="in.csv", gold_map=None, labels=LABELS, **layout):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with closing(Documents.read(path, labels, Layout(**layout), gold_map)) as documents:
+            found = Found(documents)
+            found.notes = " ".join(documents.notes)
+        return found
+
+    return read
