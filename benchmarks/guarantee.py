@@ -14,11 +14,12 @@ from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.fitting import Goal, guaranteed_fit
 from harness_plugin.calibration.merging import Label
 from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.pool import survey
 from harness_plugin.core.records import Evidence, Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions
-from harness_plugin.methods.batch import Batch, Floats
-from harness_plugin.methods.pool import survey
 
 LABELS = ["fine", "toxic"]
 DESIGNS = ("fully labelled", "queue")

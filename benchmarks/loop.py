@@ -22,10 +22,10 @@ from click.testing import CliRunner
 from cli import main as secondlook
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
-from harness_plugin.methods.batch import draw
 from harness_plugin.metrics import figures, formulas
 from review_queue import accounts, reviewing
 from review_queue.database import opened
@@ -46,7 +46,7 @@ def main(file: str, more: list[str], max_error: float, repeats: int) -> None:
     pool = [p for path in more for p in read_predictions(path)]
     test: list[Prediction] = []
     for prediction in read_predictions(file):
-        (test if draw("loop", prediction.id) < 0.5 else pool).append(prediction)
+        (test if keyed_random("loop", prediction.id) < 0.5 else pool).append(prediction)
     if len(pool) < BUDGETS[-1]:
         raise click.ClickException(f"The pool has {len(pool)} texts, and needs {BUDGETS[-1]}.")
     click.echo(f"{len(pool):,} texts in the pool, {len(test):,} in the test half.\n")

@@ -18,12 +18,13 @@ from benchmarks.rivals import add_rivals
 from benchmarks.runs import COMPARED, RUNS, STYLES
 from harness_plugin.calibration.cross_fitting import training_set
 from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.method_table import LOCAL_METHODS
+from harness_plugin.core.pool import survey
 from harness_plugin.core.records import Prediction
-from harness_plugin.core.settings import LOCAL_METHODS, Settings
+from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions
-from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.calidist import CaliDist
-from harness_plugin.methods.pool import survey
 from harness_plugin.metrics import figures, formulas
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"

@@ -25,9 +25,10 @@ from harness_plugin import tasks
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.openai.served_model import ServedModel
 from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.core.method_table import SAMPLING_METHODS
 from harness_plugin.core.questions import Model, Question
 from harness_plugin.core.records import Evidence, Prediction
-from harness_plugin.core.settings import SAMPLING_METHODS, Settings
+from harness_plugin.core.settings import Settings
 from harness_plugin.metrics import figures
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

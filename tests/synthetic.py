@@ -6,11 +6,11 @@ from scipy.special import softmax
 
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.commands.fit import fit
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.pool import survey
 from harness_plugin.core.records import Distracted, Evidence, Prediction, Source, Votes
 from harness_plugin.files.predictions_file import write_predictions
-from harness_plugin.methods.base import Training
-from harness_plugin.methods.batch import Batch
-from harness_plugin.methods.pool import survey
+from harness_plugin.methods import Training
 
 SOURCE = Source(model="toy", prompt="p1", settings={"top_k": 8})
 

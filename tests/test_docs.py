@@ -9,7 +9,8 @@ import pytest
 import harness_plugin
 import review_queue
 from harness_plugin.backends.openai.options import ServerOptions
-from harness_plugin.core.settings import METHODS, Settings
+from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.settings import Settings
 from tests.release.surface import commands
 
 ROOT = Path(__file__).parents[1]

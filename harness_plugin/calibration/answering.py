@@ -5,9 +5,9 @@ from functools import cache
 from typing import TypeVar
 
 from harness_plugin.calibration.routing import routing_method
+from harness_plugin.core.batch import Batch, rows_with
 from harness_plugin.core.records import Answer, Record
-from harness_plugin.methods.base import Answers, Method, rows_with
-from harness_plugin.methods.batch import Batch
+from harness_plugin.methods import Answers, Method
 
 R = TypeVar("R", bound=Record)
 

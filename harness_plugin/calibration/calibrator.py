@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.pool import difference
 from harness_plugin.core.records import Probability, Source
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import describe
-from harness_plugin.methods.base import Method, Parameters
-from harness_plugin.methods.pool import difference
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods import Method, Parameters
+from harness_plugin.methods.registry import METHOD_CLASSES
 
 FORMAT = 1
 _REFIT = "Write it again with `secondlook fit`."
@@ -59,10 +59,10 @@ class Fit(Parameters):
             return methods
         read = {}
         for name, parameters in methods.items():
-            if name not in TABLE:
+            if name not in METHOD_CLASSES:
                 raise ValueError(f"this release does not know the method {name!r}")
             try:
-                read[name] = TABLE[name].model_validate(parameters)
+                read[name] = METHOD_CLASSES[name].model_validate(parameters)
             except ValidationError as error:
                 raise ValueError(f"in {name}, {describe(error)}") from None
         return read
@@ -202,7 +202,7 @@ class Calibrator(Parameters):
             labels=None,
             labelled=donor.labelled,
             route_by=None,
-            left_out={name: why for name in TABLE if name != "calidist"},
+            left_out={name: why for name in METHOD_CLASSES if name != "calidist"},
             methods={"calidist": donor.methods["calidist"]},
         )
 

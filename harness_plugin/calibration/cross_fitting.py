@@ -7,11 +7,13 @@ from typing import Literal
 import numpy as np
 
 from harness_plugin.core.allocator import release_freed_memory
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch, fields_of, first_answer, rows_with
+from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import Prediction
-from harness_plugin.methods.base import FOLDS, LeftOut, Method, Training, rows_with
-from harness_plugin.methods.batch import Batch, Floats, draw, fields_of, first_answer
-from harness_plugin.methods.pool import Pool, survey
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods import FOLDS, LeftOut, Method, Training
+from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.methods.trajectory import Trajectory
 
 MIN_LABELLED = 50
@@ -29,7 +31,7 @@ class Fitted:
 def fold_of(prediction: Prediction) -> int:
     """Decided by the text alone: copies of a text cannot teach each other their label, and
     neither the order of documents nor their number matters."""
-    return int(draw("fold", prediction.text) * FOLDS)
+    return int(keyed_random("fold", prediction.text) * FOLDS)
 
 
 def can_teach(prediction: Prediction) -> bool:
@@ -63,7 +65,7 @@ def training_set(
         )
     # A fixed order makes every sum, and so every parameter, the same to the last bit.
     order = sorted(
-        range(len(labelled)), key=lambda i: draw("order", labelled[i].task, labelled[i].id)
+        range(len(labelled)), key=lambda i: keyed_random("order", labelled[i].task, labelled[i].id)
     )
     batch = Batch([labelled[i] for i in order], pool.labels.classes)
     return Training(batch, weights[order], pool, calidist_scale)
@@ -74,7 +76,7 @@ def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
     unless its evidence is missing."""
     fitted = Fitted()
     for name in names:
-        method = TABLE[name]
+        method = METHOD_CLASSES[name]
         try:
             if not method.applies(pool.present):
                 raise LeftOut(pool.missing.get(name, method.lacking))
@@ -88,7 +90,7 @@ def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
 def fit_methods(training: Training, names: Iterable[str]) -> Fitted:
     fitted = Fitted()
     for name in names:
-        method = TABLE[name]
+        method = METHOD_CLASSES[name]
         rows = rows_with(training.batch, method.applies)
         try:
             if rows.sum() < MIN_LABELLED // 2:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from harness_plugin.calibration.answering import slim
+from harness_plugin.core.batch import Batch, fields_of, first_answer
 from harness_plugin.core.records import Alarm, Evidence, Explanation, Flip, Prediction, Vote, Votes
 from harness_plugin.core.trajectory_features import FEATURES
-from harness_plugin.methods.base import Method
-from harness_plugin.methods.batch import Batch, fields_of, first_answer
+from harness_plugin.methods import Method
 from harness_plugin.methods.fused import Fused
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.methods.trajectory import Trajectory

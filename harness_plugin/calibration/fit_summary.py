@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from harness_plugin.calibration.fitting import Goal, Learned
 from harness_plugin.calibration.merging import Gathered, Label
-from harness_plugin.core.settings import LOCAL_METHODS
-from harness_plugin.methods.pool import Pool
+from harness_plugin.core.method_table import LOCAL_METHODS
+from harness_plugin.core.pool import Pool
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.metrics import Figures
 

@@ -13,10 +13,11 @@ from harness_plugin.calibration.cross_fitting import Fitted
 from harness_plugin.calibration.merging import Label
 from harness_plugin.calibration.routing import forced_review, routing_method
 from harness_plugin.calibration.sampling import capped
-from harness_plugin.methods.base import LeftOut, Method, Training
-from harness_plugin.methods.batch import Batch, draw
-from harness_plugin.methods.pool import Pool
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.pool import Pool
+from harness_plugin.methods import LeftOut, Method, Training
+from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics import Figures, figures
 
 
@@ -49,7 +50,7 @@ class _Attempt:
 
 def learn(pool: Pool, labels: Sequence[Label], goal: Goal) -> Learned:
     """The labels' predictions are overwritten with held-out answers."""
-    unfitted = cross_fitting.prepare(pool, TABLE).methods
+    unfitted = cross_fitting.prepare(pool, METHOD_CLASSES).methods
     _answer(labels, pool, unfitted, routing_method(unfitted, pool.route_by))
     before = _figures(labels)
     fit, more_labels = None, None
@@ -75,7 +76,7 @@ def guaranteed_fit(
     reserved: list[Label] = []
     rest: list[Label] = []
     for label in labels:
-        drawn = draw("reserved", label.prediction.task, label.prediction.id) < share
+        drawn = keyed_random("reserved", label.prediction.task, label.prediction.id) < share
         (reserved if label.uniform and drawn else rest).append(label)
     attempt = _fit(pool.without((x.prediction, x.surveyed) for x in reserved), rest, goal)
     _answer_held_out(attempt, rest)
@@ -97,8 +98,8 @@ def _share_reserved(labels: Sequence[Label]) -> float:
 
 
 def _fit(pool: Pool, labels: Sequence[Label], goal: Goal) -> _Attempt:
-    fitted = cross_fitting.prepare(pool, TABLE)
-    names = [name for name in TABLE if name not in fitted.left_out]
+    fitted = cross_fitting.prepare(pool, METHOD_CLASSES)
+    names = [name for name in METHOD_CLASSES if name not in fitted.left_out]
     usable = [label for label in labels if cross_fitting.can_teach(label.prediction)]
     weights = capped(np.array([label.weight for label in usable], np.float64))
     training = None
@@ -109,7 +110,9 @@ def _fit(pool: Pool, labels: Sequence[Label], goal: Goal) -> _Attempt:
     except LeftOut as reason:
         learned = Fitted(left_out={x: str(reason) for x in names if x not in fitted.methods})
     fitted = Fitted(fitted.methods | learned.methods, learned.left_out | fitted.left_out)
-    fitted.methods = {name: fitted.methods[name] for name in TABLE if name in fitted.methods}
+    fitted.methods = {
+        name: fitted.methods[name] for name in METHOD_CLASSES if name in fitted.methods
+    }
     fitted.left_out = {x: why for x, why in fitted.left_out.items() if x not in fitted.methods}
     return _Attempt(pool, fitted, training, routing_method(fitted.methods, pool.route_by))
 

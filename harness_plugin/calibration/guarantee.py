@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import betabinom, binom
 
 from harness_plugin.calibration.calibrator import Guarantee
-from harness_plugin.methods.batch import Bools, Floats
+from harness_plugin.core.arrays import Bools, Floats
 
 _COVERAGES = np.linspace(0.02, 0.99, 98)
 _SAMPLE_SIZES = np.unique(np.geomspace(1, 1e6, 500).astype(int))

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_plugin.calibration.sampling import Coverage, from_queue
+from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.pool import Pool, check_source, survey
 from harness_plugin.core.records import Prediction
 from harness_plugin.files.predictions_file import read_predictions, rereadable
-from harness_plugin.methods.batch import draw
-from harness_plugin.methods.pool import Pool, check_source, survey
 
 Key = tuple[str, str, float]
 
@@ -88,7 +88,7 @@ def gather(paths: Sequence[Path]) -> Gathered:
 
 def _key(prediction: Prediction) -> Key:
     """An id with other text is another document: a label must never attach to new text."""
-    return prediction.task, prediction.id, draw("text", prediction.text)
+    return prediction.task, prediction.id, keyed_random("text", prediction.text)
 
 
 def _merge(earlier: Label, later: Label, keep_earlier: bool) -> Label:

@@ -14,13 +14,13 @@ from harness_plugin.calibration.answering import fill
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
 from harness_plugin.calibration.routing import Cutoff, Ranking, route, routing_method
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, rereadable
-from harness_plugin.methods.base import LeftOut, Method
-from harness_plugin.methods.batch import Batch
-from harness_plugin.methods.pool import Pool, survey
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods import LeftOut, Method
+from harness_plugin.methods.registry import METHOD_CLASSES
 
 _CHUNK = 256
 
@@ -72,7 +72,9 @@ def calibrate_stream(
 
 def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, _Plan]:
     labelled: defaultdict[str, list[Prediction]] = defaultdict(list)
-    keep = calibrator is None and any(settings.wants(x) and TABLE[x].needs_gold for x in TABLE)
+    keep = calibrator is None and any(
+        settings.wants(x) and METHOD_CLASSES[x].needs_gold for x in METHOD_CLASSES
+    )
 
     def noted() -> Iterator[tuple[Prediction, float]]:
         for prediction in read():
@@ -104,7 +106,7 @@ def _wanted(pool: Pool, settings: Settings) -> list[str]:
     sampled = settings.methods is None and pool.present["samples"]
     return [
         name
-        for name, method in TABLE.items()
+        for name, method in METHOD_CLASSES.items()
         if (settings.wants(name) or (sampled and "samples" in method.needs))
         and (spoken or name != "verbalized")
     ]
@@ -152,7 +154,7 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> _Plan:
 def _or_own_answer(methods: dict[str, Method], pool: Pool) -> dict[str, Method]:
     """In the table's order. If none of the methods asked for applies, the model still answers."""
     methods = methods or cross_fitting.prepare(pool, ["softmax", "verbalized"]).methods
-    return {name: methods[name] for name in TABLE if name in methods}
+    return {name: methods[name] for name in METHOD_CLASSES if name in methods}
 
 
 def _answered(predictions: Iterable[Prediction], plans: dict[str, _Plan]) -> Iterator[Prediction]:

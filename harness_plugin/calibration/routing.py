@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
-from harness_plugin.methods.batch import draw
 
 NO_ANSWER = "no answer"
 ALWAYS_REVIEW = "always review"
@@ -44,7 +44,7 @@ def first_round_advice(settings: Settings, texts: int) -> str | None:
 
 def in_audit_sample(prediction: Prediction, audit_rate: float) -> bool:
     """Decided by the task and id alone, so every run and process audits the same documents."""
-    return draw("audit", prediction.task, prediction.id) < audit_rate
+    return keyed_random("audit", prediction.task, prediction.id) < audit_rate
 
 
 def forced_review(prediction: Prediction, method: str | None) -> str | None:
@@ -89,4 +89,4 @@ def route(prediction: Prediction, method: str | None, cutoff: Cutoff, audit_rate
 
 
 def _rank(prediction: Prediction) -> Cutoff:
-    return prediction.confidence, draw("tie", prediction.task, prediction.id)
+    return prediction.confidence, keyed_random("tie", prediction.task, prediction.id)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.records import Prediction
-from harness_plugin.methods.batch import Floats
 
 MAX_WEIGHT = 2
 """In fitting. Review depends on the evidence alone, so a label says the same about its text however

@@ -7,19 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.method_table import METHODS, SAMPLING_METHODS
 
 DEFAULT_MODEL = "google/flan-t5-base"
-LOCAL_METHODS = (
-    "softmax",
-    "temperature",
-    "debiased",
-    "semantic",
-    "calidist",
-    "trajectory",
-    "fused",
-)
-SAMPLING_METHODS = ("self_consistency", "entropy", "fsd")
-METHODS = (*LOCAL_METHODS, "verbalized", *SAMPLING_METHODS)
 
 
 def suggest(word: str, known: Collection[str]) -> str:

@@ -14,7 +14,8 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import Label, LabelSet
-from harness_plugin.core.settings import METHODS, suggest
+from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.settings import suggest
 from harness_plugin.files.spelling import fold, quoted, tidy
 from harness_plugin.files.text_file import TextFile
 

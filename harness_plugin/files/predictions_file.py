@@ -12,12 +12,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import FORMAT, Evidence, Prediction
 from harness_plugin.core.settings import suggest
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.files.atomic import replacing
-from harness_plugin.methods.batch import Floats
 
 MAX_LINE = 32_000_000
 # UTF-8 cannot hold a lone surrogate, and some readers end a line at the other three.

@@ -14,9 +14,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 from scipy.special import expit
 
+from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.core.batch import Batch, first_answer
 from harness_plugin.core.records import Evidence
-from harness_plugin.methods.base import Answers, Method, Training
-from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, first_answer
+from harness_plugin.methods import Answers, Method, Training
 
 _GRID = 100
 _POWERS = (1, 0.7, 0.5, 0.35, 0.2)

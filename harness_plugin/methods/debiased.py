@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from harness_plugin.methods.base import Answers, LeftOut, Method
-from harness_plugin.methods.batch import Batch, log_softmax
-from harness_plugin.methods.pool import Pool
+from harness_plugin.core.batch import Batch, log_softmax
+from harness_plugin.core.pool import Pool
+from harness_plugin.methods import Answers, LeftOut, Method
 
 MIN_DOCUMENTS = 20
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from harness_plugin.methods.batch import Floats
-from harness_plugin.methods.sampled import Sampled
+from harness_plugin.core.arrays import Floats
+from harness_plugin.methods._shared.sampled import Sampled
 
 
 class Entropy(Sampled):

@@ -12,11 +12,12 @@ import numpy as np
 from pydantic import model_validator
 from scipy.special import expit
 
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.batch import Batch, rows_with
+from harness_plugin.methods import FOLDS, Answers, Method, Training
+from harness_plugin.methods._fused.correction import Correction, fit_correction
 from harness_plugin.methods._solvers import logistic
-from harness_plugin.methods.base import FOLDS, Answers, Method, Training, rows_with
-from harness_plugin.methods.batch import Batch, Bools, Floats
 from harness_plugin.methods.calidist import instability
-from harness_plugin.methods.correction import Correction, fit_correction
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.methods.trajectory import Trajectory, fit_probe
 

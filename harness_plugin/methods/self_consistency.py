@@ -1,7 +1,7 @@
 """n₁ / n: the share of the samples that gave the most frequent answer."""
 
-from harness_plugin.methods.batch import Floats
-from harness_plugin.methods.sampled import Sampled
+from harness_plugin.core.arrays import Floats
+from harness_plugin.methods._shared.sampled import Sampled
 
 
 class SelfConsistency(Sampled):

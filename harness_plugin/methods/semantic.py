@@ -9,10 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.pool import Pool
 from harness_plugin.core.records import Prediction, Votes
-from harness_plugin.methods.base import Answers, LeftOut, Method, Training
-from harness_plugin.methods.batch import Batch, Floats
-from harness_plugin.methods.pool import Pool
+from harness_plugin.methods import Answers, LeftOut, Method, Training
 
 _QUORUM = 0.01
 _CANDIDATE_QUANTILES = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from harness_plugin.methods.base import Answers, Method, Training
-from harness_plugin.methods.batch import Batch, log_softmax
+from harness_plugin.core.batch import Batch, log_softmax
+from harness_plugin.methods import Answers, Method, Training
 
 
 class Temperature(Method):

@@ -11,11 +11,13 @@ import numpy as np
 from pydantic import model_validator
 from scipy.special import expit
 
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.batch import Batch
 from harness_plugin.core.records import Single
 from harness_plugin.core.trajectory_features import FEATURES
+from harness_plugin.methods import FOLDS, Answers, Method, Training
+from harness_plugin.methods._shared.base import check_shape
 from harness_plugin.methods._solvers import logistic
-from harness_plugin.methods.base import FOLDS, Answers, Method, Training, check_shape
-from harness_plugin.methods.batch import Batch, Bools, Floats
 
 # In standard deviations of the gradient of a feature that is pure noise.
 _PENALTIES = np.array([8, 3, 1.5, 0.6])

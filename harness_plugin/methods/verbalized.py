@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from harness_plugin.methods.base import Answers, Method
-from harness_plugin.methods.batch import Batch
+from harness_plugin.core.batch import Batch
+from harness_plugin.methods import Answers, Method
 
 
 class Verbalized(Method):

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.batch import Batch, first_answer
+from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Answer, Prediction
-from harness_plugin.methods.batch import Batch, Bools, Floats, first_answer
-from harness_plugin.methods.pool import LabelLists
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics import formulas
 
 RESAMPLES = 400
@@ -62,7 +63,10 @@ def figures(
     tasks = {p.task for p in listed}
     found = {name for p in listed for name in answers_of(p)}
     gold = Batch(listed, lists.classes).where(labelled) if labelled.any() else None
-    for method in [*(x for x in TABLE if x in found), *sorted(found - TABLE.keys())]:
+    for method in [
+        *(x for x in METHOD_CLASSES if x in found),
+        *sorted(found - METHOD_CLASSES.keys()),
+    ]:
         if lacking := tasks - {p.task for p in listed if method in answers_of(p)}:
             result.left_out[f"acc,{method}"] = f"{method} was left out of {min(lacking)}"
         elif gold is None:

@@ -4,7 +4,7 @@ scores many bootstrap resamples. Where a metric is undefined it is NaN."""
 import numpy as np
 from scipy.special import digamma
 
-from harness_plugin.methods.batch import Bools, Floats, Ints
+from harness_plugin.core.arrays import Bools, Floats, Ints
 
 BINS = 15
 

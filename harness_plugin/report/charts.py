@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness_plugin.methods.batch import Floats, Ints
+from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.metrics.formulas import BINS, equal_width_bins
 from harness_plugin.report.internals import Instability, Trajectory
 from harness_plugin.report.part import Marks

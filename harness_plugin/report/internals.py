@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness_plugin.core.arrays import Floats, Ints
+from harness_plugin.core.batch import first_answer
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.trajectory_features import FEATURES
-from harness_plugin.methods.batch import Floats, Ints, first_answer
 from harness_plugin.methods.calidist import instability
 from harness_plugin.report.part import Part
 from harness_plugin.report.rates import Point, by_bin

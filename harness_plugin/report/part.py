@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from harness_plugin.calibration.sampling import label_weights
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
-from harness_plugin.methods.batch import Bools, Floats
-from harness_plugin.methods.pool import LabelLists
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics.all_figures import answers_of
 from harness_plugin.report.neighbours import Neighbours
 
@@ -64,7 +64,10 @@ class Part:
     @cached_property
     def methods(self) -> list[str]:
         found = {name for p in self.predictions for name in answers_of(p)}
-        return [*(name for name in TABLE if name in found), *sorted(found - TABLE.keys())]
+        return [
+            *(name for name in METHOD_CLASSES if name in found),
+            *sorted(found - METHOD_CLASSES.keys()),
+        ]
 
     @cached_property
     def routed_by(self) -> str | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.methods.batch import Bools, Floats, Ints
+from harness_plugin.core.arrays import Bools, Floats, Ints
 
 Z = 1.96
 """Every interval on the page is a 95% one."""

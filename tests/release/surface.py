@@ -18,7 +18,8 @@ import harness_plugin
 import review_queue
 from cli import main
 from harness_plugin.backends.openai.options import ServerOptions
-from harness_plugin.core.settings import METHODS, Settings
+from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.settings import Settings
 from review_queue.database import opened
 from review_queue.web.app import create_app
 

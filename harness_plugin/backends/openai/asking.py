@@ -17,9 +17,9 @@ from harness_plugin.backends.openai.probe import THINKING_TOKENS, Support, check
 from harness_plugin.backends.openai.replies import Choice, Position, Reply
 from harness_plugin.backends.openai.server import Flawed, Server, TooLong, Unanswered, excerpt
 from harness_plugin.backends.openai.voting import Voting
+from harness_plugin.core.method_table import SAMPLING_METHODS
 from harness_plugin.core.questions import Question
 from harness_plugin.core.records import Distracted, Evidence, Stated
-from harness_plugin.core.settings import SAMPLING_METHODS
 
 UNREADABLE = -1
 """In `Evidence.samples`, a reply that named no label."""

@@ -7,7 +7,8 @@ from harness_plugin.backends.openai.options import ServerOptions
 from harness_plugin.backends.openai.probe import Support, probe
 from harness_plugin.backends.openai.server import Server
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.settings import SAMPLING_METHODS, Settings
+from harness_plugin.core.method_table import SAMPLING_METHODS
+from harness_plugin.core.settings import Settings
 
 _NEED_LOGPROBS = ("softmax", "temperature", "debiased", "semantic")
 _NO_EMBEDDINGS = "name a model with the same output embeddings, as embeddings=NAME"

@@ -4,7 +4,7 @@ and penalties together, or take a few Newton steps; the tests hold them to sciki
 import numpy as np
 from scipy.special import expit
 
-from harness_plugin.methods.batch import Bools, Floats
+from harness_plugin.core.arrays import Bools, Floats
 
 _EDGE = 1e-6
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harness_plugin.methods.batch import Bools, Floats, log_softmax
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.batch import log_softmax
 
 
 class Solution(NamedTuple):

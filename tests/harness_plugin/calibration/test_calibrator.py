@@ -6,7 +6,8 @@ import pytest
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.settings import LOCAL_METHODS, Settings
+from harness_plugin.core.method_table import LOCAL_METHODS
+from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import to_line, write_predictions
 from tests.synthetic import SOURCE, fitted, run
 

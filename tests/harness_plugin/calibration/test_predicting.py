@@ -7,7 +7,8 @@ import pytest
 from harness_plugin.calibration.cross_fitting import fold_of, probe_coefficients
 from harness_plugin.calibration.predicting import calibrate, calibrate_stream
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.settings import LOCAL_METHODS, Settings
+from harness_plugin.core.method_table import LOCAL_METHODS
+from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, to_line, write_predictions
 from harness_plugin.metrics import figures
 from tests.synthetic import SOURCE, line, run

@@ -10,9 +10,9 @@ from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
+from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
-from harness_plugin.methods.batch import draw
 from tests.synthetic import fitted, line, run
 
 
@@ -65,7 +65,7 @@ def test_the_loop_keeps_its_promise_on_new_text():
 def test_the_labels_that_test_the_threshold_take_no_part_in_the_fit(tmp_path):
     honest, changed = run(300), run(300)
     for p in changed:
-        if draw("reserved", p.task, p.id) < 0.5:
+        if keyed_random("reserved", p.task, p.id) < 0.5:
             p.gold = p.labels
             p.evidence.loglikelihoods = p.evidence.loglikelihoods[::-1]
     first, second = (fitted(tmp_path, x, "--max-error", "0.3").fits[0] for x in (honest, changed))

@@ -10,7 +10,7 @@ import review_queue
 from cli import main
 from harness_plugin import SecondlookError
 from harness_plugin.backends.hf.local_model import LocalModel
-from harness_plugin.core.settings import LOCAL_METHODS
+from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.files.predictions_file import read_predictions
 
 

@@ -3,7 +3,7 @@ from math import exp
 import numpy as np
 import pytest
 
-from harness_plugin.methods.batch import Batch
+from harness_plugin.core.batch import Batch
 from harness_plugin.methods.calidist import CaliDist, instability, raw_stability
 from tests.synthetic import line, run, training
 

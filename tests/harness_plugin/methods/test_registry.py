@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from harness_plugin.core.settings import METHODS
-from harness_plugin.methods.base import LeftOut
-from harness_plugin.methods.batch import Batch
-from harness_plugin.methods.pool import survey
-from harness_plugin.methods.registry import TABLE
+from harness_plugin.core.batch import Batch
+from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.pool import survey
+from harness_plugin.methods import LeftOut
+from harness_plugin.methods.registry import METHOD_CLASSES
 from tests.synthetic import line, run, training
 
 
 def answer(name, prediction):
-    answers = TABLE[name]().answer(Batch([prediction], prediction.labels))
+    answers = METHOD_CLASSES[name]().answer(Batch([prediction], prediction.labels))
     return prediction.labels[answers.choice[0]], pytest.approx(answers.confidence[0], abs=1e-6)
 
 
 def test_the_table_has_the_methods_that_settings_accept():
-    assert tuple(TABLE) == METHODS
+    assert tuple(METHOD_CLASSES) == tuple(METHODS)
 
 
 def test_softmax_normalises_over_the_labels():
@@ -64,7 +64,7 @@ def test_temperature_recovers_the_true_one_and_keeps_every_answer(temperature):
         gold = [random.choice(["a", "b", "c"], p=softmax(scores)).item()]
         predictions.append(line(i, evidence={"loglikelihoods": scores * temperature}, gold=gold))
     data = training(predictions)
-    fitted = TABLE["temperature"].fit(data)
+    fitted = METHOD_CLASSES["temperature"].fit(data)
     assert fitted.temperature == pytest.approx(temperature, rel=0.1)
     assert (fitted.answer(data.batch).choice == data.batch.log_probs.argmax(axis=1)).all()
 
@@ -72,7 +72,7 @@ def test_temperature_recovers_the_true_one_and_keeps_every_answer(temperature):
 def test_debiased_divides_by_the_mean_distribution():
     rows = [[0.9, 0.1]] * 10 + [[0.7, 0.3]] * 10
     predictions = [line(i, "ab", probs=row) for i, row in enumerate(rows)]
-    method = TABLE["debiased"].without_gold(survey((p, 1) for p in predictions)[0])
+    method = METHOD_CLASSES["debiased"].without_gold(survey((p, 1) for p in predictions)[0])
     assert method.means == pytest.approx([0.8, 0.2])
     # (0.7 / 0.8, 0.3 / 0.2), normalised.
     assert method.answer(Batch(predictions, "ab")).probs[-1] == pytest.approx([7 / 19, 12 / 19])
@@ -80,10 +80,10 @@ def test_debiased_divides_by_the_mean_distribution():
 
 def test_debiased_does_not_favour_a_label_that_few_questions_offer():
     predictions = [line(i, "ab", probs=[1, 1]) for i in range(30)] + [line(30, probs=[1, 1, 1])]
-    method = TABLE["debiased"].without_gold(survey((p, 1) for p in predictions)[0])
+    method = METHOD_CLASSES["debiased"].without_gold(survey((p, 1) for p in predictions)[0])
     assert method.means == pytest.approx([1 / 3] * 3)
 
 
 def test_debiased_refuses_a_few_documents():
     with pytest.raises(LeftOut, match="needs 20 documents, not 5"):
-        TABLE["debiased"].without_gold(survey((p, 1) for p in run(5))[0])
+        METHOD_CLASSES["debiased"].without_gold(survey((p, 1) for p in run(5))[0])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from harness_plugin.core.batch import Batch
 from harness_plugin.core.records import Source
-from harness_plugin.methods.batch import Batch
 from harness_plugin.methods.semantic import Semantic
 from tests.synthetic import line, run, training
 

@@ -4,8 +4,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from harness_plugin.methods.base import Answers, Method
-from harness_plugin.methods.batch import Batch, Floats
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch
+from harness_plugin.methods import Answers, Method
 
 
 class Sampled(Method):

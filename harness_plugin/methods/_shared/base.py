@@ -9,9 +9,11 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.core.batch import Batch
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.methods.batch import Batch, Bools, Floats, Ints, draw
-from harness_plugin.methods.pool import Pool
+from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.pool import Pool
 
 FOLDS = 5
 T = TypeVar("T")
@@ -60,7 +62,7 @@ class Training:
     @cached_property
     def folds(self) -> Ints:
         """Each document's fold for tuning. Copies of a text stay together."""
-        draws = [draw("tuning", p.text) for p in self.batch.predictions]
+        draws = [keyed_random("tuning", p.text) for p in self.batch.predictions]
         return np.unique(draws, return_inverse=True)[1] % FOLDS
 
     def once(self, work: Callable[["Training"], T]) -> T:
@@ -117,7 +119,3 @@ def check_shape(what: str, given: int, fitted: int) -> None:
             f"The calibrator was fitted on {what} of {fitted} numbers, and these have {given}: "
             "the model is another one under the same name. Fit a new one with `secondlook fit`."
         )
-
-
-def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
-    return np.array([enough(fields) for fields in batch.fields])

@@ -1,20 +1,15 @@
 """Predictions as arrays: one row per document, one column per label."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from math import exp
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Evidence, Prediction, Stated
-
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Bools = NDArray[np.bool_]
 
 _NO_EVIDENCE = Evidence()
 
@@ -92,6 +87,10 @@ class Batch:
         return log_softmax(self.spread(rows, fill=-np.inf))
 
 
+def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
+    return np.array([enough(fields) for fields in batch.fields])
+
+
 def fields_of(evidence: Evidence) -> set[str]:
     """The fields that a method can read. A failed document has none."""
     if evidence.failure:
@@ -118,10 +117,3 @@ def first_answer(evidence: Evidence) -> Stated | None:
 def log_softmax(scores: Floats) -> Floats:
     shifted = scores - scores.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-
-
-def draw(key: str, *parts: str) -> float:
-    """A number in [0, 1) that looks random and depends on nothing but the arguments."""
-    message = "\0".join(parts).encode("utf-8", "surrogatepass")
-    digest = hashlib.blake2b(message, key=key.encode(), digest_size=6).digest()
-    return int.from_bytes(digest) / 2**48

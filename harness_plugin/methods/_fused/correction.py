@@ -13,10 +13,12 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch, log_softmax
 from harness_plugin.core.records import Single
+from harness_plugin.methods import FOLDS, Parameters, Training
+from harness_plugin.methods._shared.base import check_shape
 from harness_plugin.methods._solvers.multinomial import Multinomial, Solution
-from harness_plugin.methods.base import FOLDS, Parameters, Training, check_shape
-from harness_plugin.methods.batch import Batch, Floats, log_softmax
 from harness_plugin.methods.semantic import Semantic
 
 Signal = Literal["loglikelihood", "semantic", "per_character"]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from harness_plugin.core.batch import fields_of, log_softmax
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import Prediction, Source
-from harness_plugin.methods.batch import fields_of, log_softmax
 
 # Sums are kept as integers, which add up the same in any order.
 _UNIT = 2.0**62
