@@ -27,8 +27,9 @@ from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
 from harness_plugin.metrics import figures, formulas
-from review_queue import accounts, reviewing
-from review_queue.database import opened
+from review_queue.accounts import users
+from review_queue.db.engine import open_database
+from review_queue.review import decisions, leases
 
 BUDGETS = (250, 500, 1000)
 DB = "sqlite:///loop.db"
@@ -112,14 +113,14 @@ def _at_random(pool: list[Prediction], max_error: float, seed: int) -> Iterator[
 
 
 def _moderate(count: int, gold: dict[str, list[str]]) -> None:
-    with opened(DB) as database, database.write() as session:
+    with open_database(DB) as database, database.write() as session:
         name = "stand-in"
-        user = accounts.find(session, name) or accounts.add(session, name, "moderator", "!")
+        user = users.find(session, name) or users.add(session, name, "moderator", "!")
         for _ in range(count):
-            item = reviewing.claim(session, user.id)
+            item = leases.claim(session, user.id)
             if item is None:
                 raise click.ClickException("The queue ran out of items. Use a larger pool.")
-            ticket = reviewing.Ticket(
+            ticket = decisions.Ticket(
                 item_id=item.id,
                 user_id=user.id,
                 run_id=item.run_id,
@@ -129,7 +130,7 @@ def _moderate(count: int, gold: dict[str, list[str]]) -> None:
                 shown_at=time.time(),
                 nonce=secrets.token_hex(),
             )
-            reviewing.decide(session, ticket, "label", gold[item.key])
+            decisions.decide(session, ticket, "label", gold[item.key])
 
 
 def _score(test: list[Prediction], calibrator: Calibrator | None, max_error: float) -> list[float]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from benchmarks.queue_speed import databases
-from review_queue.database import opened
+from review_queue.db.engine import open_database
 from tests.review_queue.crowd import Crowd
 from tests.review_queue.support import Queue
 
@@ -23,7 +23,7 @@ def main(kind: str, servers: int) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         databases(kind, Path(folder)) as new_database,
-        opened(new_database()) as database,
+        open_database(new_database()) as database,
     ):
         crowd = Crowd(Queue(database), clients=20, decisions=5_000)
         start = time.perf_counter()

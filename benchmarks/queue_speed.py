@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 from sqlalchemy import text
 
-from review_queue.database import opened
+from review_queue.db.engine import open_database
 from tests.review_queue import postgres
 from tests.review_queue.serving import SECONDLOOK, Server, Visitor, hidden_fields
 from tests.review_queue.support import Queue, line
@@ -83,7 +83,7 @@ def enqueue(url: str, path: Path, count: int) -> None:
 
 
 def add_history(url: str) -> None:
-    with opened(url) as database:
+    with open_database(url) as database:
         queue = Queue(database)
         queue.user("mia")
         queue.user("lena", "lead")

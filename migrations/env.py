@@ -1,9 +1,9 @@
-"""Runs migrations on the connection that review_queue.schema hands over."""
+"""Runs migrations on the connection that review_queue.db.schema hands over."""
 
 from alembic import context
 
-from review_queue.models import Base
-from review_queue.schema import VERSION_TABLE
+from review_queue.db.models import Base
+from review_queue.db.schema import VERSION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -16,16 +16,16 @@ def check(db: str | None = None) -> None:
 
     `db` is a SQLAlchemy URL. None means SECONDLOOK_DB, or else `sqlite:///secondlook.db`.
     """
-    from review_queue.database import opened
+    from review_queue.db.engine import open_database
 
-    with opened(db) as database:
+    with open_database(db) as database:
         database.check_writable()
 
 
 def enqueue(lines: Iterable[str | bytes], db: str | None = None) -> Enqueued:
     """Store the lines of a predictions file: all of them or, after a `QueueError`, none."""
-    from review_queue.database import opened
-    from review_queue.intake import store
+    from review_queue.db.engine import open_database
+    from review_queue.intake.storing import store
 
-    with opened(db) as database:
+    with open_database(db) as database:
         return store(database, lines)

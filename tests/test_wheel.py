@@ -19,11 +19,11 @@ for package in (harness_plugin, review_queue):
         importlib.import_module(module.name)
 
 from harness_plugin import tasks
-from review_queue.database import opened
+from review_queue.db.engine import open_database
 from review_queue.web.app import create_app
 
 assert len(tasks.label_set("goemotions").names) == 28
-with opened("sqlite:///queue.db") as database:
+with open_database("sqlite:///queue.db") as database:
     client = create_app(database).test_client()
     assert client.get("/login").status_code == client.get("/static/review.js").status_code == 200
 predictions = os.environ["PREDICTIONS"]

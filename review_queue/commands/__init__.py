@@ -2,8 +2,10 @@
 
 import click
 
-from review_queue.commands.data import enqueue, export, purge
-from review_queue.commands.db import database
+from review_queue.commands.database import database
+from review_queue.commands.enqueue import enqueue
+from review_queue.commands.export import export
+from review_queue.commands.purge import purge
 from review_queue.commands.serve import serve
 from review_queue.commands.stats import stats
 from review_queue.commands.task import task

@@ -20,17 +20,17 @@ db_option = click.option(
 
 @contextmanager
 def reading(db: str | None) -> Iterator["Session"]:
-    from review_queue.database import opened
+    from review_queue.db.engine import open_database
 
-    with opened(db) as database, database.read() as session:
+    with open_database(db) as database, database.read() as session:
         yield session
 
 
 @contextmanager
 def writing(db: str | None) -> Iterator["Session"]:
-    from review_queue.database import opened
+    from review_queue.db.engine import open_database
 
-    with opened(db) as database, database.write() as session:
+    with open_database(db) as database, database.write() as session:
         yield session
 
 

@@ -9,7 +9,7 @@ from review_queue.commands.shared import db_option, echo_table, reading
 from review_queue.wording import age, counted, percent
 
 if TYPE_CHECKING:
-    from review_queue.figures import Figures, Share
+    from review_queue.dashboard.figures import Figures, Share
 
 
 @click.command()
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 @db_option
 def stats(as_json: bool, task: str | None, db: str | None) -> None:
     """Show the backlog, agreement, and how often the model is wrong."""
-    from review_queue import figures, tasks
+    from review_queue.dashboard import figures
+    from review_queue.tasks import settings
 
     with reading(db) as session:
-        chosen = tasks.named(session, task) if task is not None else None
+        chosen = settings.task_named(session, task) if task is not None else None
         if as_json:
             click.echo(json.dumps(figures.as_json(session, chosen), indent=2))
             return

@@ -11,7 +11,7 @@ from review_queue.errors import QueueError
 from review_queue.wording import visible
 
 if TYPE_CHECKING:
-    from review_queue.models import Task
+    from review_queue.db.models import Task
 
 
 @click.group()
@@ -23,10 +23,10 @@ def task() -> None:
 @db_option
 def list_tasks(db: str | None) -> None:
     """List the tasks and their settings."""
-    from review_queue import tasks
+    from review_queue.tasks import settings
 
     with reading(db) as session:
-        _echo(*tasks.every(session))
+        _echo(*settings.all_tasks(session))
 
 
 @task.command()
@@ -34,12 +34,12 @@ def list_tasks(db: str | None) -> None:
 @db_option
 def show(name: str, db: str | None) -> None:
     """Show a task's settings and guidelines."""
-    from review_queue import tasks
+    from review_queue.tasks import settings
 
     with reading(db) as session:
-        found = tasks.named(session, name)
+        found = settings.task_named(session, name)
         _echo(found)
-        if guidelines := tasks.guidelines(session, found.id):
+        if guidelines := settings.guidelines(session, found.id):
             click.echo(f"\nGuidelines, version {guidelines.version}:\n{visible(guidelines.text)}")
 
 
@@ -71,26 +71,26 @@ def change(
     db: str | None,
 ) -> None:
     """Change a task's settings or guidelines."""
-    from review_queue import tasks
+    from review_queue.tasks import settings
 
     if not (decisions or guidelines or guess or labels):
         raise click.UsageError("Give --decisions, --guidelines, --guess or --labels.")
     text = _read_text(guidelines) if guidelines else None
     with writing(db) as session:
-        found = tasks.named(session, name)
+        found = settings.task_named(session, name)
         if text is not None:
-            tasks.set_guidelines(session, found, text, author="the command line")
+            settings.set_guidelines(session, found, text, author="the command line")
         if decisions:
-            tasks.set_decisions_needed(session, found, decisions)
+            settings.set_decisions_needed(session, found, decisions)
         if guess:
             found.show_guess = guess == "shown"
         if labels:
-            found.multi_label = tasks.LABEL_MODES[labels]
+            found.multi_label = settings.LABEL_MODES[labels]
     _echo(found)
 
 
 def _echo(*found: "Task") -> None:
-    from review_queue.tasks import LABEL_MODES
+    from review_queue.tasks.settings import LABEL_MODES
 
     modes = {value: word for word, value in LABEL_MODES.items()}
     echo_table(

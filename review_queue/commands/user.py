@@ -26,11 +26,11 @@ def user() -> None:
 @db_option
 def add(name: str, role: str, password_stdin: bool, db: str | None) -> None:
     """Create an account."""
-    from review_queue import accounts
+    from review_queue.accounts import users
 
-    password_hash = accounts.hash_password(_ask_password(password_stdin))
+    password_hash = users.hash_password(_ask_password(password_stdin))
     with writing(db) as session:
-        added = accounts.add(session, name, role, password_hash)
+        added = users.add(session, name, role, password_hash)
     click.echo(f"Added {added.name} as a {role}.")
 
 
@@ -38,10 +38,10 @@ def add(name: str, role: str, password_stdin: bool, db: str | None) -> None:
 @db_option
 def list_users(db: str | None) -> None:
     """List the accounts."""
-    from review_queue import accounts
+    from review_queue.accounts import users
 
     with reading(db) as session:
-        rows = [(each.name, each.role, each.status) for each in accounts.every(session)]
+        rows = [(each.name, each.role, each.status) for each in users.every(session)]
     echo_table(("name", "role", "status"), *rows)
 
 
@@ -52,16 +52,16 @@ def list_users(db: str | None) -> None:
 @db_option
 def change(name: str, role: str | None, disable: bool | None, db: str | None) -> None:
     """Change an account's role, or disable or enable it."""
-    from review_queue import accounts
+    from review_queue.accounts import users
 
     if role is None and disable is None:
         raise click.UsageError("Give --role, --disable or --enable.")
     with writing(db) as session:
-        found = accounts.named(session, name)
+        found = users.named(session, name)
         if role:
-            accounts.set_role(session, found, role)
+            users.set_role(session, found, role)
         if disable is not None:
-            accounts.set_disabled(session, found, disable)
+            users.set_disabled(session, found, disable)
     click.echo(f"{found.name} is a {found.role}, {found.status}.")
 
 
@@ -71,12 +71,12 @@ def change(name: str, role: str | None, disable: bool | None, db: str | None) ->
 @db_option
 def password(name: str, password_stdin: bool, db: str | None) -> None:
     """Set a new password, and end the account's logins."""
-    from review_queue import accounts
+    from review_queue.accounts import users
 
-    password_hash = accounts.hash_password(_ask_password(password_stdin))
+    password_hash = users.hash_password(_ask_password(password_stdin))
     with writing(db) as session:
-        found = accounts.named(session, name)
-        accounts.set_password(session, found, password_hash)
+        found = users.named(session, name)
+        users.set_password(session, found, password_hash)
     click.echo(f"Set a new password for {found.name}.")
 
 
@@ -86,15 +86,15 @@ def password(name: str, password_stdin: bool, db: str | None) -> None:
 @db_option
 def token(name: str, revoke: bool, db: str | None) -> None:
     """Print a new API token for a lead. It is shown only once."""
-    from review_queue import accounts
+    from review_queue.accounts import users
 
     with writing(db) as session:
-        found = accounts.named(session, name)
+        found = users.named(session, name)
         if revoke:
-            accounts.revoke(session, found, "api")
+            users.revoke(session, found, "api")
             message = f"Revoked the API tokens of {found.name}."
         else:
-            message = accounts.issue(session, "api", found)
+            message = users.issue(session, "api", found)
     click.echo(message)
 
 

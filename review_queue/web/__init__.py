@@ -1,1 +1,1 @@
-"""The review site and its JSON API."""
+"""The Flask application that joins the features' views, its access rules and its server."""

@@ -1,8 +1,5 @@
 """Who may use which route. A route that states no rule is refused to everyone."""
 
-from collections.abc import Callable
-from typing import Literal, TypeVar
-
 from flask import abort, current_app, g, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import validate_csrf
@@ -10,22 +7,11 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 from wtforms import ValidationError
 
-from review_queue import accounts, adjudication
-from review_queue.web import unsent
-from review_queue.web.context import database
-
-Rule = Literal["anyone", "moderator", "lead", "token"]
-View = TypeVar("View", bound=Callable[..., ResponseReturnValue])
-
-
-def allow(rule: Rule) -> Callable[[View], View]:
-    """State a view's rule. Leads may do all that moderators may."""
-
-    def state(view: View) -> View:
-        view.rule = rule  # type: ignore[attr-defined]
-        return view
-
-    return state
+from review_queue.accounts import users
+from review_queue.pages import unsent
+from review_queue.pages.context import database
+from review_queue.pages.roles import Rule
+from review_queue.review import adjudication
 
 
 def rule_of(endpoint: str) -> Rule | None:
@@ -68,7 +54,7 @@ def _identify() -> None:
     g.user = None
     if token := session.get("login"):
         with database().read() as reading:
-            g.user = accounts.bearer(reading, "login", token)
+            g.user = users.bearer(reading, "login", token)
             if g.user and g.user.role == "lead":
                 g.disputed = adjudication.count_disputed(reading)
 
@@ -77,7 +63,7 @@ def _require_token() -> None:
     sent = request.authorization
     if sent and sent.type == "bearer" and sent.token:
         with database().read() as reading:
-            user = accounts.bearer(reading, "api", sent.token)
+            user = users.bearer(reading, "api", sent.token)
         if user and user.role == "lead":
             return
     raise Unauthorized(

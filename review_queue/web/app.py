@@ -14,12 +14,20 @@ from markupsafe import Markup
 from werkzeug import Response
 from werkzeug.routing import IntegerConverter
 
-from review_queue import accounts, limits, reviewing, wording
-from review_queue.columns import stamp
-from review_queue.database import Database
+from review_queue import limits, wording
+from review_queue.accounts import user_views, users
+from review_queue.accounts import views as account_views
+from review_queue.api import views as api_views
+from review_queue.dashboard import views as dashboard_views
+from review_queue.db.columns import stamp
+from review_queue.db.engine import Database
 from review_queue.folders import folder
-from review_queue.web import access, api, auth, dashboard, failures, items, review, tasks, users
-from review_queue.web.context import LARGEST_ID
+from review_queue.items import views as item_views
+from review_queue.pages.context import LARGEST_ID
+from review_queue.review import leases
+from review_queue.review import views as review_views
+from review_queue.tasks import views as task_views
+from review_queue.web import access, failures
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -35,7 +43,7 @@ def create_app(
     database: Database, *, public_url: str | None = None, lease: timedelta = limits.LEASE
 ) -> Flask:
     with database.write() as session:
-        key = accounts.signing_key(session)
+        key = users.signing_key(session)
     public = urlsplit(public_url or "")
     templates = folder("templates")
     app = Flask(__name__, template_folder=templates, static_folder=templates / "static")
@@ -45,7 +53,7 @@ def create_app(
         ORIGIN=f"{public.scheme}://{public.netloc}" if public_url else None,
         SECRET_KEY=key,
         # Browsers share cookies between ports, so two queues on one machine need two names.
-        SESSION_COOKIE_NAME=f"secondlook-{accounts.digest(key).hex()[:8]}",
+        SESSION_COOKIE_NAME=f"secondlook-{users.digest(key).hex()[:8]}",
         SESSION_COOKIE_PATH=public.path or "/",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=public.scheme == "https",
@@ -57,8 +65,16 @@ def create_app(
         SEND_FILE_MAX_AGE_DEFAULT=timedelta(days=365),
     )
     app.url_map.converters["id"] = partial(IntegerConverter, max=LARGEST_ID)  # type: ignore[assignment]
-    for module in (auth, review, items, dashboard, tasks, users, api):
-        app.register_blueprint(module.pages)
+    for views in (
+        account_views,
+        user_views,
+        review_views,
+        item_views,
+        dashboard_views,
+        task_views,
+        api_views,
+    ):
+        app.register_blueprint(views.pages)
     app.before_request(access.guard)
     app.after_request(_add_headers)
     failures.install(app)
@@ -101,4 +117,4 @@ def _finalize(_: object, value: Any) -> Any:
 
 
 def _capped(count: int) -> str:
-    return f"{count - 1:,}+" if count >= reviewing.COUNT_UP_TO else f"{count:,}"
+    return f"{count - 1:,}+" if count >= leases.COUNT_UP_TO else f"{count:,}"

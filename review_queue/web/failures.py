@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from review_queue import limits
 from review_queue.errors import Busy, QueueError
-from review_queue.web import unsent
+from review_queue.pages import unsent
 
 _log = logging.getLogger(__name__)
 

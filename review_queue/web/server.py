@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 import click
 from waitress import create_server
 
-from review_queue import accounts, limits
-from review_queue.database import opened
+from review_queue import limits
+from review_queue.accounts import users
+from review_queue.db.engine import open_database
 from review_queue.errors import QueueError, quoted
 from review_queue.web.app import create_app
 
@@ -39,7 +40,7 @@ def run(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
 
-    with opened(db, patience=_PATIENCE, connections=threads) as database:
+    with open_database(db, patience=_PATIENCE, connections=threads) as database:
         app = create_app(database, public_url=public_url, lease=lease)
         prefix = urlsplit(public_url or "").path
         try:
@@ -65,8 +66,8 @@ def run(
         local = f"http://{f'[{host}]' if ':' in host else host}:{bound}{prefix}"
         lines = [f"Serving {database} at {local}/" + (f" for {public_url}/" if public_url else "")]
         with database.write() as session:
-            if not accounts.has_lead(session):
-                link = f"{public_url or local}/setup/{accounts.issue(session, 'setup', None)}"
+            if not users.has_lead(session):
+                link = f"{public_url or local}/setup/{users.issue(session, 'setup', None)}"
                 lines.append(f"Open this link to create the first lead. It works once:\n  {link}")
         click.echo("\n".join(lines))
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -20,7 +20,7 @@ from cli import main
 from harness_plugin.backends.openai.options import ServerOptions
 from harness_plugin.core.method_table import METHODS
 from harness_plugin.core.settings import Settings
-from review_queue.database import opened
+from review_queue.db.engine import open_database
 from review_queue.web.app import create_app
 
 ROOT = Path(__file__).parents[2]
@@ -107,7 +107,10 @@ def python_names():
 
 
 def routes():
-    with tempfile.TemporaryDirectory() as folder, opened(f"sqlite:///{folder}/q.db") as database:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_database(f"sqlite:///{folder}/q.db") as database,
+    ):
         rules = list(create_app(database).url_map.iter_rules())
     found = {}
     for rule in (x for x in rules if x.rule.startswith("/api/")):

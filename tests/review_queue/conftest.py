@@ -5,10 +5,11 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
-from review_queue.database import opened
-from review_queue.models import Base
+from review_queue.db.engine import open_database
+from review_queue.db.models import Base
 from tests.review_queue import postgres
 from tests.review_queue.support import Queue
+from tests.review_queue.web.site import Site
 
 
 def needs(program, found):
@@ -33,19 +34,19 @@ def cluster():
 @pytest.fixture(scope="session")
 def migrated_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("migrated") / "empty.db"
-    with opened(str(path)):
+    with open_database(str(path)):
         return path
 
 
 @pytest.fixture(scope="session")
 def migrated_postgresql(cluster):
-    with opened(cluster.new_database()) as database:
+    with open_database(cluster.new_database()) as database:
         yield database
 
 
 @pytest.fixture
 def sqlite_queue(migrated_file, tmp_path):
-    with opened(str(shutil.copy(migrated_file, tmp_path / "queue.db"))) as database:
+    with open_database(str(shutil.copy(migrated_file, tmp_path / "queue.db"))) as database:
         yield Queue(database)
 
 
@@ -64,6 +65,17 @@ def postgresql_queue(migrated_postgresql):
 def queue(request):
     """An empty queue, built by the migrations, on each database in turn."""
     return request.getfixturevalue(f"{request.param}_queue")
+
+
+@pytest.fixture
+def site(queue):
+    return Site(queue)
+
+
+@pytest.fixture
+def sqlite_site(sqlite_queue):
+    """For what does not depend on the database."""
+    return Site(sqlite_queue)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

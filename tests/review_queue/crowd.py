@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 
 from sqlalchemy import select
 
-from review_queue.models import Decision, Item, Verdict
+from review_queue.db.models import Decision, Item, Verdict
 from tests.review_queue.serving import Server, Visitor, hidden_fields
 from tests.review_queue.support import line
 

@@ -8,11 +8,16 @@ from click.testing import CliRunner
 from sqlalchemy import func, select
 from werkzeug.security import generate_password_hash
 
-from review_queue import accounts, adjudication, export, figures, reviewing, tasks, verdicts
-from review_queue.columns import now
+from review_queue.accounts import users
 from review_queue.commands import COMMANDS
-from review_queue.intake import store
-from review_queue.models import Item
+from review_queue.dashboard import figures
+from review_queue.db.columns import now
+from review_queue.db.models import Item
+from review_queue.exports import records
+from review_queue.intake.storing import store
+from review_queue.review import adjudication, decisions, leases
+from review_queue.tasks import settings
+from review_queue.verdicts import feed
 
 PASSWORD = "correct horse"
 
@@ -56,17 +61,17 @@ class Queue:
     def user(self, name, role="moderator"):
         """The user's id. The account is made on first use."""
         with self.database.write() as session:
-            found = accounts.find(session, name)
-            return (found or accounts.add(session, name, role, cheap_hash())).id
+            found = users.find(session, name)
+            return (found or users.add(session, name, role, cheap_hash())).id
 
     def token(self, name="lena"):
         self.user(name, "lead")
         with self.database.write() as session:
-            return accounts.issue(session, "api", accounts.named(session, name))
+            return users.issue(session, "api", users.named(session, name))
 
     def need(self, decisions, task="tone"):
         with self.database.write() as session:
-            tasks.set_decisions_needed(session, tasks.named(session, task), decisions)
+            settings.set_decisions_needed(session, settings.task_named(session, task), decisions)
 
     def all(self, statement):
         with self.database.read() as session:
@@ -82,12 +87,12 @@ class Queue:
         """The id of the item that this person is given."""
         user_id = self.user(name)
         with self.database.write() as session:
-            item = reviewing.claim(session, user_id, **options)
+            item = leases.claim(session, user_id, **options)
             return item and item.key
 
     def ticket(self, name, key, role="moderator", seconds=0):
         item = self.item(key)
-        return reviewing.Ticket(
+        return decisions.Ticket(
             item_id=item.id,
             user_id=self.user(name, role),
             run_id=item.run_id,
@@ -100,7 +105,7 @@ class Queue:
 
     def send(self, ticket, *labels, action="label", note=""):
         with self.database.write() as session:
-            return reviewing.decide(session, ticket, action, list(labels), note)
+            return decisions.decide(session, ticket, action, list(labels), note)
 
     def decide(self, name, key, *labels, seconds=0, **options):
         return self.send(self.ticket(name, key, seconds=seconds), *labels, **options)
@@ -108,7 +113,7 @@ class Queue:
     def undo(self, name):
         user_id = self.user(name)
         with self.database.write() as session:
-            return reviewing.undo(session, user_id, reviewing.latest(session, user_id).id)
+            return decisions.undo(session, user_id, decisions.latest(session, user_id).id)
 
     def rule(self, key, *labels, note=""):
         ticket = self.ticket("lena", key, "lead")
@@ -122,7 +127,7 @@ class Queue:
 
     def feed(self):
         with self.database.read() as session:
-            return [(x["id"], x["final"], x["decided_by"]) for x in verdicts.since(session, 0, 999)]
+            return [(x["id"], x["final"], x["decided_by"]) for x in feed.since(session, 0, 999)]
 
     def stats(self):
         with self.database.read() as session:
@@ -130,4 +135,4 @@ class Queue:
 
     def export(self, **wanted):
         with self.database.read() as session:
-            return {x["id"]: x for x in export.records(session, export.Selection(**wanted))}
+            return {x["id"]: x for x in records.read(session, records.Selection(**wanted))}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from review_queue.database import opened
+from review_queue.db.engine import open_database
 from tests.review_queue.serving import SECONDLOOK, Server
 from tests.review_queue.support import PASSWORD, Queue
 from tests.review_queue.web.browsing import fill_in, log_in, turn
@@ -62,7 +62,7 @@ def test_from_lm_eval_through_a_disagreement_and_a_ruling_to_a_calibrator(tiny, 
         Server("secondlook.db") as server,
         closing(chromium.new_page()) as lena,
         closing(chromium.new_page()) as mia,
-        opened(None) as database,
+        open_database(None) as database,
     ):
         lena.goto(server.setup_link())
         fill_in(lena, "lena", PASSWORD, PASSWORD)

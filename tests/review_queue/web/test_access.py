@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from review_queue.models import Decision, User
+from review_queue.db.models import Decision, User
 from tests.review_queue import samples
 from tests.review_queue.support import line
 
@@ -12,7 +12,7 @@ RULES = {
         review.decide review.undo review.show_skipped review.why""",
     "lead": """items.index items.adjudicate items.one items.rule items.reopen dashboard.index
         tasks.index tasks.edit tasks.save users.index users.add users.change""",
-    "token": "api.enqueue api.feed api.health",
+    "token": "api.enqueue api.verdicts api.health",
 }
 ADMITS = {
     "nobody": {"anyone"},

@@ -8,8 +8,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from sqlalchemy import select, update
 
-from review_queue import accounts
-from review_queue.models import Decision, User
+from review_queue.accounts import users
+from review_queue.db.models import Decision, User
 from tests.review_queue import samples
 from tests.review_queue.serving import Server
 from tests.review_queue.support import PASSWORD, line
@@ -165,7 +165,7 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_the_prefix(queue, serve
     queue.add(line("x", task="wide" * 50, text="W" * 500, labels=["calm", "M" * 200]))
     queue.decide("mia", "x", "M" * 200, note="N" * 300)
     with queue.database.write() as session:
-        invitation = accounts.issue(session, "invitation", accounts.named(session, "mia"))
+        invitation = users.issue(session, "invitation", users.named(session, "mia"))
     axe = Axe()
 
     def inspect(path):

@@ -1,0 +1,1 @@
+"""Users, their passwords, logins and tokens, and the pages for them."""

@@ -1,0 +1,178 @@
+"""People, passwords and tokens."""
+
+import hashlib
+import secrets
+import unicodedata
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy.orm import Session
+from werkzeug.security import generate_password_hash
+
+from review_queue import limits
+from review_queue.db.columns import now
+from review_queue.db.engine import Lock, lock
+from review_queue.db.models import ROLES, Secret, Token, User
+from review_queue.errors import QueueError, quoted
+from review_queue.review import leases
+
+_LIFETIMES: dict[str, timedelta | None] = {
+    "login": limits.LOGIN,
+    "invitation": limits.INVITATION,
+    "setup": limits.INVITATION,
+    "api": None,
+}
+_BEARER = (
+    select(User)
+    .join(Token)
+    .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"), ~User.disabled)
+    .where(or_(Token.expires_at.is_(None), Token.expires_at > bindparam("now")))
+)
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).digest()
+
+
+def hash_password(password: str) -> str:
+    """Slow on purpose, so call it outside a transaction."""
+    allowed = limits.PASSWORD_CHARACTERS
+    if len(password) not in allowed:
+        raise QueueError(f"A password needs {allowed.start} to {allowed.stop - 1:,} characters.")
+    try:
+        return generate_password_hash(password)
+    except UnicodeEncodeError:
+        raise QueueError("The password is not valid Unicode text.") from None
+
+
+def every(session: Session) -> Sequence[User]:
+    return session.scalars(select(User).order_by(User.disabled, User.folded_name)).all()
+
+
+def find(session: Session, name: str) -> User | None:
+    return session.scalar(select(User).where(User.folded_name == fold(name)))
+
+
+def named(session: Session, name: str) -> User:
+    if user := find(session, name):
+        return user
+    raise QueueError(f"There is no user {quoted(name)}. `secondlook user list` shows them all.")
+
+
+def has_lead(session: Session, *, besides: User | None = None) -> bool:
+    """Whether some lead can log in."""
+    leads = select(User.id).where(
+        User.role == "lead", ~User.disabled, User.password_hash.is_not(None)
+    )
+    return any(besides is None or besides.id != lead for lead in session.scalars(leads).all())
+
+
+def add(session: Session, name: str, role: str, password_hash: str | None = None) -> User:
+    name = name.strip()
+    if not name or len(fold(name)) > limits.NAME_CHARACTERS or not name.isprintable():
+        raise QueueError(f"A name needs 1 to {limits.NAME_CHARACTERS} printable characters.")
+    _check_role(role)
+    lock(session, Lock.ACCOUNTS)
+    if taken := find(session, name):
+        raise QueueError(f"There is already a user {quoted(taken.name)}. Choose another name.")
+    user = User(name=name, folded_name=fold(name), role=role, password_hash=password_hash)
+    session.add(user)
+    session.flush()
+    return user
+
+
+def set_password(session: Session, user: User, password_hash: str) -> None:
+    """Also ends the user's logins, and any link that would set another password."""
+    user.password_hash = password_hash
+    revoke(session, user, "login", "invitation")
+
+
+def set_role(session: Session, user: User, role: str) -> None:
+    _check_role(role)
+    if role != "lead":
+        _keep_a_lead(session, user)
+        revoke(session, user, "api")
+    user.role = role
+
+
+def set_disabled(session: Session, user: User, disabled: bool) -> None:
+    if disabled:
+        _keep_a_lead(session, user)
+        revoke(session, user, *_LIFETIMES)
+        leases.release(session, user.id)
+    user.disabled = disabled
+
+
+def issue(session: Session, kind: str, user: User | None) -> str:
+    """A new token, which cannot be read again."""
+    if user and user.disabled:
+        raise QueueError(f"{quoted(user.name)} is disabled. Enable the account first.")
+    if kind == "api" and user and user.role != "lead":
+        raise QueueError(f"Only a lead can have an API token, and {quoted(user.name)} is not one.")
+    if kind == "invitation" and user:
+        revoke(session, user, "invitation")
+    lock(session, Lock.ACCOUNTS)
+    session.execute(delete(Token).where(Token.expires_at < now()))
+    token, lifetime = secrets.token_urlsafe(32), _LIFETIMES[kind]
+    session.add(
+        Token(
+            digest=digest(token),
+            kind=kind,
+            user_id=user.id if user else None,
+            expires_at=now() + lifetime if lifetime else None,
+        )
+    )
+    return token
+
+
+def bearer(session: Session, kind: str, token: str) -> User | None:
+    """The enabled user whose live token this is."""
+    return session.scalar(_BEARER, {"digest": digest(token), "kind": kind, "now": now()})
+
+
+def opens_setup(session: Session, token: str) -> bool:
+    """Whether the token may create the first lead."""
+    found = session.get(Token, digest(token))
+    if found is None or found.kind != "setup" or found.expires_at is None:
+        return False
+    return found.expires_at > now() and not has_lead(session)
+
+
+def revoke(session: Session, user: User, *kinds: str) -> None:
+    lock(session, Lock.ACCOUNTS)
+    session.execute(delete(Token).where(Token.user_id == user.id, Token.kind.in_(kinds)))
+
+
+def forget(session: Session, token: str) -> None:
+    session.execute(delete(Token).where(Token.digest == digest(token)))
+
+
+def with_api_tokens(session: Session) -> set[int | None]:
+    return set(session.scalars(select(Token.user_id).where(Token.kind == "api")))
+
+
+def signing_key(session: Session) -> str:
+    """The key for cookies and forms. In the database, it outlives a restart and is shared."""
+    lock(session, Lock.ACCOUNTS)
+    secret = session.get(Secret, "signing")
+    if secret is None:
+        secret = Secret(name="signing", value=secrets.token_hex(32))
+        session.add(secret)
+    return secret.value
+
+
+def _check_role(role: str) -> None:
+    if role not in ROLES:
+        raise QueueError(f"The role must be {' or '.join(ROLES)}, not {quoted(role)}.")
+
+
+def _keep_a_lead(session: Session, user: User) -> None:
+    lock(session, Lock.ACCOUNTS)
+    if has_lead(session) and not has_lead(session, besides=user):
+        raise QueueError(f"{quoted(user.name)} is the only lead. Make someone else a lead first.")

@@ -1,0 +1,1 @@
+"""The JSON API, for a platform that feeds the queue and acts on its verdicts."""

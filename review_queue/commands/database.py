@@ -1,0 +1,57 @@
+"""db upgrade, db backup and db copy."""
+
+from pathlib import Path
+
+import click
+
+from review_queue.commands.shared import db_option
+from review_queue.errors import QueueError
+from review_queue.wording import counted
+
+
+@click.group("db")
+def database() -> None:
+    """Upgrade, back up or move the queue's database."""
+
+
+@database.command()
+@db_option
+def upgrade(db: str | None) -> None:
+    """Create the tables, or bring those of an older release up to date."""
+    from review_queue.db.engine import open_database
+
+    with open_database(db, prepare=False) as queue:
+        queue.upgrade()
+        click.echo(f"The queue at {queue} is up to date.")
+
+
+@database.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@db_option
+def backup(file: Path, db: str | None) -> None:
+    """Save the queue as one SQLite FILE, while it stays in use."""
+    from review_queue.db import transfer
+
+    with transfer.existing(db, prepare=False) as source:
+        transfer.backup(source, file)
+        click.echo(f"Saved the queue at {source} to {file}.")
+
+
+@database.command()
+@click.argument("target")
+@db_option
+def copy(target: str, db: str | None) -> None:
+    """Copy the whole queue into the empty database at the URL TARGET.
+
+    This moves a queue from SQLite to PostgreSQL, and restores a backup. Stop the site first:
+    what is decided after the copy has begun stays behind.
+    """
+    from review_queue.db import transfer
+    from review_queue.db.engine import open_database
+
+    if not target.strip():
+        raise QueueError("The target is empty. Give a URL such as postgresql://user@host/name.")
+    with transfer.existing(db) as source, open_database(target) as new:
+        counts = transfer.copy(source, new)
+        copied = [counted(counts[f"{noun}s"], noun) for noun in ("item", "decision", "user")]
+        click.echo(f"Copied {', '.join(copied)} to {new}. Set SECONDLOOK_DB to use it.")

@@ -1,0 +1,1 @@
+"""The queue's figures, and the lead's page that shows them."""

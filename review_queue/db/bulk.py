@@ -1,0 +1,62 @@
+"""Writing many rows, for an enqueue or a copy."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from review_queue.db.columns import Moment
+from review_queue.db.engine import Lock, is_postgresql, lock
+from review_queue.db.models import Base
+
+BATCH_ROWS = 1_000
+BATCH_BYTES = 4_000_000
+
+
+def begin(session: Session) -> None:
+    lock(session, Lock.BULK)
+    if is_postgresql(session):
+        # Plans made while the tables are small would scan them as they grow.
+        session.execute(text("SET LOCAL enable_seqscan = off"))
+        session.execute(text("DISCARD PLANS"))
+
+
+def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
+    """Insert rows that all name the same columns. Only the database's own defaults apply."""
+    if not rows:
+        return
+    table, connection = Base.metadata.tables[table_name], session.connection()
+    columns = [
+        _bound(table.columns[name], [row[name] for row in rows], connection.dialect)
+        for name in rows[0]
+    ]
+    names = ", ".join(f'"{name}"' for name in rows[0])
+    target, values = f"{table.name} ({names})", list(zip(*columns, strict=True))
+    if is_postgresql(session):
+        _copy(connection, f"COPY {target} FROM STDIN", values)
+    else:
+        marks = ", ".join("?" * len(columns))
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", values)
+
+
+def _bound(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:
+    """As the driver takes them. A column at a time is quicker than SQLAlchemy's row at a time."""
+    if not isinstance(column.type, TypeDecorator):
+        return values
+    bind = column.type.dialect_impl(dialect).bind_processor(dialect)
+    assert bind is not None
+    return list(map(cache(bind) if isinstance(column.type, Moment) else bind, values))
+
+
+def _copy(connection: Connection, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    import psycopg
+
+    try:
+        with connection.connection.cursor().copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.Error as error:
+        raise OperationalError(statement, None, error) from None

@@ -1,0 +1,65 @@
+"""The tables of users, their tokens and their attempts to log in."""
+
+from datetime import datetime
+
+from sqlalchemy import (
+    ForeignKey,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from review_queue.db.columns import now
+from review_queue.db.models.base import Base, one_of
+
+ROLES = ("moderator", "lead")
+
+
+class Secret(Base):
+    """Keys that every web process must share."""
+
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+class User(Base):
+    __tablename__ = "users"
+    __table_args__ = (one_of("role", *ROLES),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    folded_name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[str]
+    password_hash: Mapped[str | None]
+    """None until an invitation is taken up."""
+    disabled: Mapped[bool] = mapped_column(default=False)
+    hide_text: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def status(self) -> str:
+        return "disabled" if self.disabled else "active" if self.password_hash else "invited"
+
+
+class Token(Base):
+    """A login, an API token or a one-time link. Only its digest is stored."""
+
+    __tablename__ = "tokens"
+    __table_args__ = (one_of("kind", "login", "api", "invitation", "setup"),)
+
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    expires_at: Mapped[datetime | None]
+
+
+class LoginAttempt(Base):
+    """A recent attempt that has not succeeded."""
+
+    __tablename__ = "login_attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name_digest: Mapped[bytes]
+    """People type passwords into the name field."""
+    address: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)

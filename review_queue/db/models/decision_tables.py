@@ -1,0 +1,62 @@
+"""The tables of what people decided, and what they had seen by then."""
+
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import (
+    ForeignKey,
+    Index,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from review_queue.db.columns import now
+from review_queue.db.models.base import Base, one_of, partial_index
+
+Action = Literal["label", "skip", "escalate"]
+
+
+class Decision(Base):
+    """What one person did. Triggers refuse every change but to the note, which purge erases."""
+
+    __tablename__ = "decisions"
+    __table_args__ = (
+        one_of("kind", "label", "skip", "escalate", "undo", "ruling", "reopen"),
+        Index("decisions_user_ix", "user_id", "created_at"),
+        Index("decisions_time_ix", "kind", "created_at"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), index=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    round: Mapped[int]
+    kind: Mapped[str]
+    labels: Mapped[list[str] | None]
+    note: Mapped[str] = mapped_column(default="")
+    seconds: Mapped[float | None]
+    guidelines_id: Mapped[int | None] = mapped_column(ForeignKey("guidelines.id"))
+    guess_visible: Mapped[bool] = mapped_column(default=False)
+    undoes: Mapped[int | None] = mapped_column(ForeignKey("decisions.id"))
+    nonce: Mapped[str | None] = mapped_column(unique=True)
+    """Of the form that sent it, so that sending it twice stores it once."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class CurrentDecision(Base):
+    """A person's decision that counts now: at most one for each item."""
+
+    __tablename__ = "standing"
+    __table_args__ = (partial_index("standing_skips_ix", "user_id", where="skipped"),)
+
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    decision_id: Mapped[int] = mapped_column(ForeignKey("decisions.id"))
+    skipped: Mapped[bool]
+
+
+class SeenGuess(Base):
+    """This person has been shown the model's guess for this item."""
+
+    __tablename__ = "sightings"
+
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)

@@ -1,0 +1,80 @@
+"""Copying a whole queue to another database, which is also how it is backed up and restored."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Table, func, select, text
+from sqlalchemy.orm import Session
+
+from review_queue.db import bulk, urls
+from review_queue.db.engine import Database, is_postgresql, open_database
+from review_queue.db.models import Base
+from review_queue.errors import QueueError
+from review_queue.files import replacing
+
+_FETCH = 20
+# A web server that has started on an empty database has put only these in it.
+_NOT_CONTENT = ("secrets", "tokens", "login_attempts")
+
+
+def copy(source: Database, target: Database) -> dict[str, int]:
+    """Copy one snapshot of `source` into the empty `target`. Returns each table's rows."""
+    tables = Base.metadata.sorted_tables
+    with source.read() as old, target.write() as new:
+        bulk.begin(new)
+        if any(_count(new, table) for table in tables if table.name not in _NOT_CONTENT):
+            raise QueueError(f"The queue at {target} is not empty. Name a new database.")
+        for name in _NOT_CONTENT:
+            new.execute(Base.metadata.tables[name].delete())
+        counts = {table.name: _copy_table(old, new, table) for table in tables}
+        if is_postgresql(new):
+            new.execute(text(f"ANALYZE {', '.join(counts)}"))
+    return counts
+
+
+def backup(source: Database, path: Path) -> None:
+    """Write one snapshot as a SQLite file, while the queue stays in use."""
+    if path.exists():
+        raise QueueError(f"{path} exists, and a backup never overwrites. Name a new file.")
+    with replacing(path) as partial:
+        partial.touch(mode=0o600)
+        if source.file:
+            # Page by page, so it also works on a queue that has yet to be upgraded.
+            source.run_outside_transaction("VACUUM INTO ?", os.fspath(partial))
+        else:
+            source.prepare()
+            with open_database(urls.file_url(partial)) as target:
+                copy(source, target)
+
+
+@contextmanager
+def existing(db: str | None, *, prepare: bool = True) -> Iterator[Database]:
+    """Open a queue that must be there already, so that a slip cannot copy an empty one."""
+    url = urls.resolve(db)
+    if (file := urls.file_of(url)) and not file.is_file():
+        raise QueueError(f"There is no queue at {file}. Name yours with --db or SECONDLOOK_DB.")
+    with open_database(url, prepare=prepare) as database:
+        yield database
+
+
+def _copy_table(old: Session, new: Session, table: Table) -> int:
+    rows = select(table).order_by(*table.primary_key).execution_options(yield_per=_FETCH)
+    batch, size, count = [], 0, 0
+    for row in old.connection().execute(rows):
+        batch.append(row._asdict())
+        count += 1
+        size += sum(len(value) for value in row if isinstance(value, str | bytes))
+        if len(batch) == bulk.BATCH_ROWS or size > bulk.BATCH_BYTES:
+            bulk.add(new, table.name, batch)
+            batch, size = [], 0
+    bulk.add(new, table.name, batch)
+    if is_postgresql(new) and (serial := table.autoincrement_column) is not None and count:
+        sequence = func.pg_get_serial_sequence(table.name, serial.name)
+        new.execute(select(func.setval(sequence, func.max(serial))))
+    return count
+
+
+def _count(session: Session, table: Table) -> int:
+    return session.scalar(select(func.count()).select_from(table)) or 0

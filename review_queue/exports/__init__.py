@@ -1,0 +1,1 @@
+"""Taking verdicts and predictions out of the queue as a file."""

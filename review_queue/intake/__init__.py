@@ -1,0 +1,1 @@
+"""Checking the lines of a predictions file, and storing them as items."""

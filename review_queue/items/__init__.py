@@ -1,0 +1,1 @@
+"""Searching items, reading one's history, and purging them."""

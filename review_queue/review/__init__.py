@@ -1,0 +1,1 @@
+"""The work on items: leases, moderators' decisions and leads' rulings."""

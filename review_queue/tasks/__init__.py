@@ -1,0 +1,1 @@
+"""Tasks, their settings and guidelines, and the pages for them."""

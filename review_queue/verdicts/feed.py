@@ -1,0 +1,56 @@
+"""The feed of changes to items' final labels, which platforms read through the API."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import insert, select
+from sqlalchemy.orm import Session
+
+from review_queue.db.bulk import BATCH_ROWS
+from review_queue.db.columns import stamp
+from review_queue.db.engine import Lock, lock
+from review_queue.db.models import Item, Task, Verdict
+
+
+def publish_by_id(session: Session, item_ids: Sequence[int]) -> None:
+    """Tell the feed about items that were changed in bulk."""
+    for start in range(0, len(item_ids), BATCH_ROWS):
+        chosen = Item.id.in_(list(item_ids[start : start + BATCH_ROWS]))
+        publish(session, session.scalars(select(Item).where(chosen).order_by(Item.id)).all())
+
+
+def publish(session: Session, items: Sequence[Item]) -> None:
+    session.flush()
+    # Without the lock a later id could commit first, and a reader's cursor would pass the earlier.
+    lock(session, Lock.VERDICTS)
+    session.connection().execute(
+        insert(Verdict),
+        [
+            {"item_id": x.id, "state": x.state, "labels": x.final, "decided_by": x.decided_by}
+            for x in items
+        ],
+    )
+
+
+def since(session: Session, cursor: int, limit: int) -> list[dict[str, Any]]:
+    """The feed's entries after `cursor`, oldest first."""
+    rows = session.execute(
+        select(Verdict, Item.key, Task.name)
+        .join(Item, Item.id == Verdict.item_id)
+        .join(Task, Task.id == Item.task_id)
+        .where(Verdict.id > cursor)
+        .order_by(Verdict.id)
+        .limit(limit)
+    )
+    return [
+        {
+            "cursor": verdict.id,
+            "task": task,
+            "id": key,
+            "state": verdict.state,
+            "final": verdict.labels,
+            "decided_by": verdict.decided_by,
+            "at": stamp(verdict.created_at),
+        }
+        for verdict, key, task in rows
+    ]

@@ -1,0 +1,88 @@
+import re
+
+import pytest
+from scipy.stats import binomtest
+from sqlalchemy import event
+
+from review_queue.dashboard import figures
+from review_queue.dashboard.agreement import krippendorff_alpha, wilson_interval
+from review_queue.review import adjudication, decisions, leases
+from review_queue.tasks import settings
+from tests.review_queue.support import accepted, audited, line
+
+
+def test_alpha_on_krippendorffs_own_example():
+    """Four observers, twelve units, missing data: "Computing Krippendorff's Alpha-Reliability"."""
+    observers = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
+    units = [[value for value in unit if value != "."] for unit in zip(*observers, strict=True)]
+    assert krippendorff_alpha(units) == pytest.approx(0.743, abs=0.0005)
+
+
+@pytest.mark.parametrize("units", [[], ["a", "b"], ["aa", "aaa"]])
+def test_an_undefined_alpha_is_not_a_number(units):
+    assert krippendorff_alpha(units) is None
+
+
+@pytest.mark.parametrize(("count", "n"), [(0, 1), (1, 1), (0, 50), (3, 50), (700, 1000)])
+def test_the_interval_matches_scipy(count, n):
+    expected = binomtest(count, n).proportion_ci(method="wilson")
+    assert wilson_interval(count, n) == pytest.approx(tuple(expected))
+
+
+def test_a_queue_worked_by_hand(queue, monkeypatch):
+    doubtful_audit = line("both", audit=True, reason="low confidence", review_probability=1)
+    by_rate = line("e", audit=True, review_probability=0.02)
+    queue.add(line("a"), line("b"), doubtful_audit, audited("d"), by_rate, accepted("f"))
+    queue.add(line("silent", label=""), line("open"))
+    queue.need(2)
+    pairs = {"a": "cc", "b": "rr", "both": "cr", "d": "ss", "e": "cc", "silent": "rr"}
+    for key, pair in pairs.items():
+        for name, letter in zip(("mia", "omar"), pair, strict=True):
+            queue.decide(name, key, {"c": "calm", "r": "rude", "s": "spam"}[letter], seconds=4)
+    queue.rule("both", "rude")
+    queue.add(audited("d", label="spam"))  # a fit on these labels must not flatter the audit
+
+    found = queue.stats()["tasks"]["tone"]
+    assert (found["items"], found["open"], found["decided"], found["accepted"]) == (7, 1, 6, 1)
+    assert (found["overruled"]["count"], found["overruled"]["of"]) == (2, 3)
+    assert (found["audit_error"]["count"], found["audit_error"]["of"]) == (1, 2)
+    # 12 values (5 calm, 5 rude, 2 spam) make 144 − 54 unlike pairs; 2 are within an item.
+    assert found["alpha"] == pytest.approx(1 - 11 * 2 / 90)
+
+    monkeypatch.setattr(figures, "RECENT_AUDITS", 1)
+    with queue.database.read() as session:
+        latest = figures.recent_audit_error(session, settings.task_named(session, "tone"))
+        assert (latest.count, latest.of) == (0, 1)
+        assert sum(count for _, count in figures.decisions_by_day(session)) == 13
+        assert [(x.name, x.decisions) for x in figures.pace(session)] == [("mia", 6), ("omar", 6)]
+
+
+def test_counting_and_claiming_use_indexes_and_never_touch_evidence(sqlite_queue):
+    queue = sqlite_queue
+    queue.add(line("a"), line("b"))
+    mia = queue.user("mia")
+    plans = []
+
+    def explain(connection, cursor, statement, parameters, *_):
+        if statement.startswith(("SELECT", "UPDATE")):
+            plan = cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+            plans.extend(row[3] for row in plan)
+
+    event.listen(queue.database.engine, "before_cursor_execute", explain)
+    with queue.database.write() as session:
+        for task in (None, settings.task_named(session, "tone")):
+            task_id = task and task.id
+            leases.release(session, mia)
+            leases.claim(session, mia, task_id)
+            leases.waiting(session, task_id)
+            decisions.latest(session, mia)
+            figures.measure(session, task)
+        figures.decisions_by_day(session)
+        adjudication.count_disputed(session)
+
+    assert any("items_disputed_ix" in plan for plan in plans)
+    assert any("COVERING INDEX items_figures_ix" in plan for plan in plans)
+    assert not [plan for plan in plans if re.search(r"\b(predictions|texts)\b", plan)]
+    assert not [plan for plan in plans if re.fullmatch(r"SCAN (items|decisions|standing)", plan)]
+    ordered = [plan for plan in plans if "items_next" in plan]
+    assert len(ordered) == 4  # claiming and counting, in one task and in all, with no sort
