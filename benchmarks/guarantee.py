@@ -102,16 +102,16 @@ def _text(number: int, score: float) -> Prediction:
     return Prediction.model_validate(fields | {"text": str(number), "evidence": evidence})
 
 
-def _fit(labels: list[Label], max_error: float) -> Fit | None:
+def _fit(labels: list[Label], max_error: float) -> Fit:
     for label in labels:
         label.surveyed = label.weight
     (pool,) = survey((label.prediction, label.weight) for label in labels)
-    return guaranteed_fit(pool, labels, Goal(max_error))[0]
+    return guaranteed_fit(pool, labels, Goal(max_error)).fit
 
 
-def _accepted(fit: Fit | None, texts: Batch, chance_right: Floats) -> tuple[float, float]:
+def _accepted(fit: Fit, texts: Batch, chance_right: Floats) -> tuple[float, float]:
     """The share of `texts` that is accepted, and its error rate."""
-    if fit is None or fit.guarantee is None or fit.route_by is None:
+    if fit.guarantee is None or fit.route_by is None:
         return 0, np.nan
     answers = fit.methods[fit.route_by].answer(texts)
     accepted = answers.confidence.round(12) >= fit.guarantee.threshold

@@ -1,61 +1,81 @@
-"""Runs methods over predictions and writes their answers into them."""
+"""Runs methods on scored documents, which gives predictions that have no route yet."""
 
-from collections.abc import Mapping
-from functools import cache
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 
+import numpy as np
+
+from harness_plugin.calibration.cross_fitting import fold_of
 from harness_plugin.calibration.routing import routing_method
 from harness_plugin.core.batch import Batch, rows_with
-from harness_plugin.core.records import Answer, Record
+from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.methods import Answers, Method
 
-R = TypeVar("R", bound=Record)
+_DOCUMENTS_AT_ONCE = 256
+"""Enough for numpy to pay off, and few enough that memory does not grow with a file."""
 
 
-def fill(batch: Batch, methods: Mapping[str, Method], route_by: str | None) -> None:
-    """Set `methods`, `label`, `confidence` and `method`. A prediction without evidence came from
-    another classifier, and keeps its own answer."""
-    for prediction in batch.predictions:
-        if prediction.evidence is not None:
-            prediction.methods = {}
-    for name, method in methods.items():
-        rows = rows_with(batch, method.reads)
-        if rows.any():
-            part = batch.where(rows)
-            _record(part, name, method.answer(part))
-    for prediction in batch.predictions:
-        if prediction.evidence is None:
-            continue
-        answers = prediction.methods
-        chosen = route_by if route_by in answers else routing_method(answers, prediction.route_by)
-        prediction.method = chosen
-        prediction.label = answers[chosen].label if chosen else ""
-        prediction.confidence = answers[chosen].confidence if chosen else 0.0
+@dataclass(frozen=True)
+class Plan:
+    """How one pool's documents are answered and routed."""
+
+    classes: Sequence[str] | None
+    folds: Sequence[Mapping[str, Method]]
+    """The methods for each fold, or one set for all documents."""
+    route_by: str | None
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    threshold: float | None = None
+
+    def fold(self, document: ScoredDocument) -> int:
+        return fold_of(document) if len(self.folds) > 1 else 0
 
 
-def slim(record: R) -> R:
-    """Pydantic gives each record its own set of field names, which is 40% of its memory. A run
-    holds some twenty records for each document, so they share one."""
-    record.__pydantic_fields_set__ = _field_names(type(record))
-    return record
+def answer(documents: Iterable[ScoredDocument], plans: Mapping[str, Plan]) -> Iterator[Prediction]:
+    """Answer each document by its task's plan, in the order given."""
+    stream = iter(documents)
+    while chunk := list(islice(stream, _DOCUMENTS_AT_ONCE)):
+        alike = defaultdict(list)
+        for row, document in enumerate(chunk):
+            alike[document.task, plans[document.task].fold(document)].append(row)
+        found: list[dict[str, Answer]] = [{} for _ in chunk]
+        for (task, fold), rows in alike.items():
+            batch = Batch([chunk[row] for row in rows], plans[task].classes)
+            for name, method in plans[task].folds[fold].items():
+                if (readable := rows_with(batch, method.reads)).any():
+                    part = batch.where(readable)
+                    records = _records(part, method.answer(part))
+                    for row, record in zip(np.compress(readable, rows), records, strict=True):
+                        found[row][name] = record
+        for document, answers in zip(chunk, found, strict=True):
+            yield _prediction(document, answers, plans[document.task].route_by)
 
 
-@cache
-def _field_names(kind: type[Record]) -> set[str]:
-    return set(kind.model_fields)
+def _prediction(
+    document: ScoredDocument, answers: dict[str, Answer], route_by: str | None
+) -> Prediction:
+    if document.evidence is None and isinstance(document, Prediction):
+        return document  # It came from another classifier, and keeps its own answer.
+    chosen = route_by if route_by in answers else routing_method(answers, document.route_by)
+    answered = {
+        "methods": answers,
+        "method": chosen,
+        "label": answers[chosen].label if chosen else "",
+        "confidence": answers[chosen].confidence if chosen else 0.0,
+    }
+    return Prediction.model_validate(vars(document) | (document.model_extra or {}) | answered)
 
 
-def _record(batch: Batch, name: str, answers: Answers) -> None:
+def _records(batch: Batch, answers: Answers) -> Iterator[Answer]:
     # The last bits of a sum depend on which documents share a batch; rounding hides them.
-    confidence = answers.confidence.clip(0, 1).round(12).tolist()
-    for row, prediction in enumerate(batch.predictions):
+    for row, confidence in enumerate(answers.confidence.clip(0, 1).round(12).tolist()):
         probs = None
         if answers.probs is not None:
             probs = [float(f"{x:.6g}") for x in answers.probs[row, batch.columns[row]].tolist()]
-        answer = Answer(
+        yield Answer(
             label=batch.label_at(row, answers.choice[row]),
-            confidence=confidence[row],
+            confidence=confidence,
             probs=probs,
             fell_back=bool(answers.fell_back is not None and answers.fell_back[row]) or None,
         )
-        prediction.methods[name] = slim(answer)

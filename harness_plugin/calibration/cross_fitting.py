@@ -11,7 +11,7 @@ from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch, fields_of, first_answer, rows_with
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.pool import Pool, survey
-from harness_plugin.core.records import Prediction
+from harness_plugin.core.records import ScoredDocument
 from harness_plugin.methods import FOLDS, LeftOut, Method, Training
 from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.methods.trajectory import Trajectory
@@ -28,21 +28,21 @@ class Fitted:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def fold_of(prediction: Prediction) -> int:
+def fold_of(document: ScoredDocument) -> int:
     """Decided by the text alone: copies of a text cannot teach each other their label, and
     neither the order of documents nor their number matters."""
-    return int(keyed_random("fold", prediction.text) * FOLDS)
+    return int(keyed_random("fold", document.text) * FOLDS)
 
 
-def can_teach(prediction: Prediction) -> bool:
+def can_teach(document: ScoredDocument) -> bool:
     """Whether there are both evidence and a gold label to learn from."""
-    gold = set(prediction.gold or ()) & set(prediction.labels)
-    return bool(gold and prediction.evidence and fields_of(prediction.evidence))
+    gold = set(document.gold or ()) & set(document.labels)
+    return bool(gold and document.evidence and fields_of(document.evidence))
 
 
 def training_set(
     pool: Pool,
-    labelled: Sequence[Prediction],
+    labelled: Sequence[ScoredDocument],
     weights: Floats,
     calidist_scale: Literal["robust", "minmax"],
 ) -> Training:
@@ -101,10 +101,10 @@ def fit_methods(training: Training, names: Iterable[str]) -> Fitted:
     return fitted
 
 
-def probe_coefficients(predictions: Iterable[Prediction]) -> Floats | None:
+def probe_coefficients(documents: Iterable[ScoredDocument]) -> Floats | None:
     """(layers, 11) for a report: the log-odds of an error per standard deviation of each feature,
     at the mean MSP, from a probe fitted on all the labels. None where there are too few."""
-    labelled = [p for p in predictions if can_teach(p)]
+    labelled = [p for p in documents if can_teach(p)]
     if not (pools := survey((p, 1) for p in labelled)):
         return None
     pool = max(pools, key=lambda pool: pool.documents)

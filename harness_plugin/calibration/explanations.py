@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from harness_plugin.calibration.answering import slim
 from harness_plugin.core.batch import Batch, fields_of, first_answer
 from harness_plugin.core.records import Alarm, Evidence, Explanation, Flip, Prediction, Vote, Votes
 from harness_plugin.core.trajectory_features import FEATURES
@@ -23,7 +22,9 @@ _SMALLEST_ALARM = 0.02
 def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanation | None:
     """Explain from the evidence, and from those of `methods` that gave an answer."""
     evidence = prediction.evidence
-    if evidence is None or evidence.failure:
+    if evidence is None:
+        return prediction.explanation  # Another classifier's line keeps its own.
+    if evidence.failure:
         return None
     parts: dict[str, list[Any]] = {}
     if evidence.votes and isinstance(semantic := methods.get("semantic"), Semantic):
@@ -35,9 +36,7 @@ def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanatio
         if probe := _probe(methods, evidence):
             parts["alarms"] = _alarms(probe, prediction)
     found = {name: part for name, part in parts.items() if part}
-    for name in found.keys() - {"trajectory"}:
-        found[name] = [slim(record) for record in found[name]]
-    return slim(Explanation(**found)) if found else None
+    return Explanation(**found) if found else None
 
 
 def _probe(methods: Mapping[str, Method], evidence: Evidence) -> Trajectory | None:

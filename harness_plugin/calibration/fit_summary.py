@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness_plugin.calibration.fitting import Goal, Learned
 from harness_plugin.calibration.merging import Gathered, Label
+from harness_plugin.calibration.route_counts import left_out_lines
 from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.core.pool import Pool
 from harness_plugin.methods.semantic import Semantic
@@ -46,12 +47,6 @@ def summarise(
                 "A partly labelled file is not a uniform sample. If its labelled lines were "
                 "chosen at random, put them in a file of their own."
             )
-
-
-def left_out_lines(left_out: dict[str, str]) -> Iterator[str]:
-    for reason in dict.fromkeys(left_out.values()):
-        names = ", ".join(name for name, why in left_out.items() if why == reason)
-        yield f"Left out {names}: {reason.rstrip('.')}."
 
 
 def _row(when: str, figures: Figures) -> str:

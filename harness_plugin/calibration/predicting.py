@@ -4,85 +4,100 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from os import PathLike
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from harness_plugin.calibration import cross_fitting
-from harness_plugin.calibration.answering import fill
+from harness_plugin.calibration.answering import Plan, answer
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
-from harness_plugin.calibration.routing import Cutoff, Ranking, route, routing_method
-from harness_plugin.core.batch import Batch
+from harness_plugin.calibration.routing import Ranking, routed, routing_method
 from harness_plugin.core.pool import Pool, survey
-from harness_plugin.core.records import Prediction
+from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, rereadable
 from harness_plugin.methods import LeftOut, Method
 from harness_plugin.methods.registry import METHOD_CLASSES
 
-_CHUNK = 256
+_OWN_ANSWERS = ("softmax", "verbalized")
+"""The methods that only repeat what the model said."""
 
-Reader = Callable[[], Iterable[Prediction]]
+Reader = Callable[[], Iterable[ScoredDocument]]
+Predictions = TypeVar("Predictions", bound=Iterable[Prediction])
 
 
-@dataclass
-class _Plan:
-    """How one pool's documents are answered and routed."""
+@dataclass(frozen=True)
+class Predicted(Generic[Predictions]):
+    predictions: Predictions
+    """In the order of the documents."""
+    left_out: dict[str, dict[str, str]]
+    """By task, why each missing method is missing."""
 
-    classes: Sequence[str] | None
-    folds: list[dict[str, Method]]
-    """The methods for each fold, or one set for all documents."""
-    left_out: dict[str, str]
-    route_by: str | None
-    threshold: float | None = None
 
-    def fold(self, prediction: Prediction) -> int:
-        return cross_fitting.fold_of(prediction) if len(self.folds) > 1 else 0
+def predict(
+    documents: Sequence[ScoredDocument], settings: Settings, calibrator: Calibrator | None = None
+) -> Predicted[list[Prediction]]:
+    """Answer, explain and route the documents, which stay as they are.
+
+    With a calibrator, apply it. Without one, cross-fit wherever there are gold labels.
+    """
+    plans = _plans(lambda: documents, settings, calibrator)
+    answered = list(answer(documents, plans))
+    finish = _finisher(answered, plans, settings)
+    for row, prediction in enumerate(answered):
+        answered[row] = finish(prediction)  # One at a time, so that a run is never held twice.
+    return Predicted(answered, _left_out(plans))
+
+
+def predict_stream(
+    read: Reader, settings: Settings, calibrator: Calibrator | None
+) -> Predicted[Iterator[Prediction]]:
+    """`predict` for more documents than memory holds. It calls `read` three times, and keeps only
+    the documents that it fits on. The predictions are lazy, but any refusal comes at once."""
+    plans = _plans(read, settings, calibrator)
+    finish = _finisher(answer(read(), plans), plans, settings)
+    return Predicted(map(finish, answer(read(), plans)), _left_out(plans))
+
+
+def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction]:
+    """The model's own answers, without any fitting: a way to store evidence when that fails."""
+    plan = Plan(None, [{name: METHOD_CLASSES[name]() for name in _OWN_ANSWERS}], route_by="softmax")
+    return list(answer(documents, {document.task: plan for document in documents}))
 
 
 def calibrate(
     predictions: list[Prediction], settings: Settings, calibrator: Calibrator | None = None
 ) -> dict[str, dict[str, str]]:
-    """Answer, explain and route in place. Return, by task, why each missing method is missing.
-
-    With a calibrator, apply it. Without one, cross-fit wherever there are gold labels.
-    """
-    plans = _plans(lambda: predictions, settings, calibrator)
-    cutoffs = _cutoffs(_answered(predictions, plans), plans, settings)
-    for prediction in predictions:
-        _finish(prediction, plans[prediction.task], cutoffs[prediction.task], settings)
-    return {task: dict(plan.left_out) for task, plan in plans.items()}
+    """`predict`, in place."""
+    predicted = predict(predictions, settings, calibrator)
+    for old, new in zip(predictions, predicted.predictions, strict=True):
+        vars(old).update(vars(new))
+    return predicted.left_out
 
 
 def calibrate_stream(
     path: str | PathLike[str], settings: Settings, calibrator: Calibrator | None
 ) -> tuple[Iterator[Prediction], dict[str, dict[str, str]]]:
-    """`calibrate` for a file: its finished predictions, and the methods left out. Any refusal
-    comes at once. It reads the file several times, and keeps only the lines that it fits on."""
-    read = partial(read_predictions, rereadable(path))
-    plans = _plans(read, settings, calibrator)
-    cutoffs = _cutoffs(_answered(read(), plans), plans, settings)
-    finished = (
-        _finish(p, plans[p.task], cutoffs[p.task], settings) for p in _answered(read(), plans)
-    )
-    return finished, {task: dict(plan.left_out) for task, plan in plans.items()}
+    """`predict_stream` for a file."""
+    predicted = predict_stream(partial(read_predictions, rereadable(path)), settings, calibrator)
+    return predicted.predictions, predicted.left_out
 
 
-def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, _Plan]:
-    labelled: defaultdict[str, list[Prediction]] = defaultdict(list)
+def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, Plan]:
+    labelled: defaultdict[str, list[ScoredDocument]] = defaultdict(list)
     keep = calibrator is None and any(
         settings.wants(x) and METHOD_CLASSES[x].needs_gold for x in METHOD_CLASSES
     )
 
-    def noted() -> Iterator[tuple[Prediction, float]]:
-        for prediction in read():
-            if keep and cross_fitting.can_teach(prediction):
-                labelled[prediction.task].append(prediction)
-            yield prediction, 1
+    def noted() -> Iterator[tuple[ScoredDocument, float]]:
+        for document in read():
+            if keep and cross_fitting.can_teach(document):
+                labelled[document.task].append(document)
+            yield document, 1
 
-    plans: dict[str, _Plan] = {}
+    plans: dict[str, Plan] = {}
     for pool in survey(noted()):
         if calibrator is None:
             gold = [p for task in pool.sources for p in labelled[task]]
@@ -112,7 +127,7 @@ def _wanted(pool: Pool, settings: Settings) -> list[str]:
     ]
 
 
-def _cross_fitted(pool: Pool, labelled: list[Prediction], settings: Settings) -> _Plan:
+def _cross_fitted(pool: Pool, labelled: list[ScoredDocument], settings: Settings) -> Plan:
     names = _wanted(pool, settings)
     ready = cross_fitting.prepare(pool, names)
     pending = [name for name in names if name not in ready.methods and name not in ready.left_out]
@@ -124,10 +139,10 @@ def _cross_fitted(pool: Pool, labelled: list[Prediction], settings: Settings) ->
         fits = [cross_fitting.Fitted(left_out=dict.fromkeys(pending, str(reason)))]
     folds = [_or_own_answer(ready.methods | fit.methods, pool) for fit in fits]
     left_out = ready.left_out | fits[0].left_out
-    return _Plan(pool.labels.classes, folds, left_out, routing_method(folds[0], pool.route_by))
+    return Plan(pool.labels.classes, folds, routing_method(folds[0], pool.route_by), left_out)
 
 
-def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> _Plan:
+def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> Plan:
     names = _wanted(pool, settings)
     if fit.guarantee and fit.route_by and fit.route_by not in names:
         names.append(fit.route_by)  # The threshold holds for this method only.
@@ -147,44 +162,36 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> _Plan:
     methods = _or_own_answer(methods, pool)
     classes = fit.labels or pool.labels.classes
     if fit.guarantee:
-        return _Plan(classes, [methods], left_out, fit.route_by, fit.guarantee.threshold)
-    return _Plan(classes, [methods], left_out, routing_method(methods, pool.route_by))
+        return Plan(classes, [methods], fit.route_by, left_out, fit.guarantee.threshold)
+    return Plan(classes, [methods], routing_method(methods, pool.route_by), left_out)
 
 
 def _or_own_answer(methods: dict[str, Method], pool: Pool) -> dict[str, Method]:
     """In the table's order. If none of the methods asked for applies, the model still answers."""
-    methods = methods or cross_fitting.prepare(pool, ["softmax", "verbalized"]).methods
+    methods = methods or cross_fitting.prepare(pool, _OWN_ANSWERS).methods
     return {name: methods[name] for name in METHOD_CLASSES if name in methods}
 
 
-def _answered(predictions: Iterable[Prediction], plans: dict[str, _Plan]) -> Iterator[Prediction]:
-    stream = iter(predictions)
-    while chunk := list(islice(stream, _CHUNK)):
-        parts = defaultdict(list)
-        for prediction in chunk:
-            parts[prediction.task, plans[prediction.task].fold(prediction)].append(prediction)
-        for (task, fold), part in parts.items():
-            plan = plans[task]
-            fill(Batch(part, plan.classes), plan.folds[fold], plan.route_by)
-        yield from chunk
-
-
-def _cutoffs(
-    answered: Iterable[Prediction], plans: dict[str, _Plan], settings: Settings
-) -> dict[str, Cutoff]:
-    ranking = Ranking()
-    for prediction in answered:
-        ranking.add(prediction)
-    return {
+def _finisher(
+    answered: Iterable[Prediction], plans: dict[str, Plan], settings: Settings
+) -> Callable[[Prediction], Prediction]:
+    """Rank all the answers, and return the function that explains and routes one of them."""
+    ranking = Ranking(answered)
+    cutoffs = {
         task: ranking.cutoff(task, settings.review_rate)
         if plan.threshold is None
         else (plan.threshold, 0.0)
         for task, plan in plans.items()
     }
 
+    def finish(prediction: Prediction) -> Prediction:
+        plan = plans[prediction.task]
+        explanation = explain(prediction, plan.folds[plan.fold(prediction)])
+        explained = prediction.model_copy(update={"explanation": explanation})
+        return routed(explained, plan.route_by, cutoffs[prediction.task], settings.audit_rate)
 
-def _finish(prediction: Prediction, plan: _Plan, cutoff: Cutoff, settings: Settings) -> Prediction:
-    if prediction.evidence is not None:
-        prediction.explanation = explain(prediction, plan.folds[plan.fold(prediction)])
-    route(prediction, plan.route_by, cutoff, settings.audit_rate)
-    return prediction
+    return finish
+
+
+def _left_out(plans: dict[str, Plan]) -> dict[str, dict[str, str]]:
+    return {task: dict(plan.left_out) for task, plan in plans.items()}

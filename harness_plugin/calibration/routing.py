@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -61,12 +61,11 @@ def forced_review(prediction: Prediction, method: str | None) -> str | None:
 class Ranking:
     """Finds the cutoff below which the least confident of each task lie. 16 bytes a document."""
 
-    def __init__(self) -> None:
+    def __init__(self, predictions: Iterable[Prediction]) -> None:
         self._ranks: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
-
-    def add(self, prediction: Prediction) -> None:
-        if prediction.label:
-            self._ranks[prediction.task].extend(_rank(prediction))
+        for prediction in predictions:
+            if prediction.label:
+                self._ranks[prediction.task].extend(_rank(prediction))
 
     def cutoff(self, task: str, review_rate: float) -> Cutoff:
         ranks = np.array(self._ranks[task]).reshape(-1, 2)
@@ -77,15 +76,21 @@ class Ranking:
         return confidence, tie
 
 
-def route(prediction: Prediction, method: str | None, cutoff: Cutoff, audit_rate: float) -> None:
-    """Fill in `route`, `reason`, `audit` and `review_probability`."""
+def routed(
+    prediction: Prediction, method: str | None, cutoff: Cutoff, audit_rate: float
+) -> Prediction:
+    """A copy with its `route`, `reason`, `audit` and `review_probability`."""
     reason = forced_review(prediction, method)
     if reason is None and _rank(prediction) < cutoff:
         reason = LOW_CONFIDENCE
-    prediction.review_probability = 1.0 if reason else audit_rate
-    prediction.audit = in_audit_sample(prediction, audit_rate)
-    prediction.reason = reason or (AUDIT if prediction.audit else None)
-    prediction.route = "review" if prediction.reason else "accept"
+    audit = in_audit_sample(prediction, audit_rate)
+    route = {
+        "route": "review" if reason or audit else "accept",
+        "reason": reason or (AUDIT if audit else None),
+        "audit": audit,
+        "review_probability": 1.0 if reason else audit_rate,
+    }
+    return prediction.model_copy(update=route)
 
 
 def _rank(prediction: Prediction) -> Cutoff:

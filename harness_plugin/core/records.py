@@ -1,11 +1,13 @@
 """The predictions file's records. docs/formats.md describes them for users."""
 
 import base64
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
 
 FORMAT = 1
 
@@ -48,6 +50,19 @@ class Record(BaseModel):
     """Fields from other tools, or from a later release, are kept as they are."""
 
     model_config = ConfigDict(extra="allow")
+
+
+@cache
+def _field_names(kind: type[Record]) -> set[str]:
+    return set(kind.model_fields)
+
+
+class _SmallRecord(Record):
+    """Pydantic gives each record its own set of field names, which is 40% of a small one's memory.
+    A run holds some twenty of these for each document, so they share one set."""
+
+    def model_post_init(self, context: Any) -> None:
+        self.__pydantic_fields_set__ = _field_names(type(self))
 
 
 class Votes(Record):
@@ -116,7 +131,7 @@ class Source(Record):
     """The arguments that change the evidence."""
 
 
-class Answer(Record):
+class Answer(_SmallRecord):
     """One method's answer."""
 
     label: str
@@ -127,14 +142,14 @@ class Answer(Record):
     """True where no token voted for any label, so that `semantic` gave the softmax's answer."""
 
 
-class Vote(Record):
+class Vote(_SmallRecord):
     token: str
     label: str
     share: float
     """This token's part of the whole semantic vote."""
 
 
-class Flip(Record):
+class Flip(_SmallRecord):
     style: Style
     hinted: str
     answer: str
@@ -142,7 +157,7 @@ class Flip(Record):
     flipped: bool
 
 
-class Alarm(Record):
+class Alarm(_SmallRecord):
     layer: int
     """Counted from 1."""
     feature: str
@@ -150,7 +165,7 @@ class Alarm(Record):
     """What it added to the probe's log-odds of an error."""
 
 
-class Explanation(Record):
+class Explanation(_SmallRecord):
     """Why a prediction is doubtful, in terms that the review page shows as they are."""
 
     silent_vote: list[Vote] | None = None
@@ -160,29 +175,16 @@ class Explanation(Record):
     """Per layer, the cosine between the MLP writes so far and their final sum."""
 
 
-class Prediction(Record):
-    """One line of a predictions file."""
+class ScoredDocument(Record):
+    """A document that the model has read. No method has answered it, and it has no route."""
 
-    format: int = FORMAT
     task: str
     id: str
     text: str
     labels: list[str]
-    label: str
-    """The answer that routing uses. Empty, with confidence 0, where the model gave none."""
-    confidence: Probability
-    method: str | None = None
-    """The method that gave `label` and `confidence`."""
     gold: list[str] | None = None
     gold_share: Probability | None = None
     """In a two-label task, the share of raters who chose the second label."""
-
-    route: Literal["accept", "review"] | None = None
-    reason: str | None = None
-    audit: bool | None = None
-    """Whether the document is in the audit sample. An audited document's route is "review"."""
-    review_probability: Probability | None = None
-    """1 where routing wants a person; else the audit rate."""
 
     doc_id: int | None = None
     """The document's row in its lm-eval task, as in the files of --log_samples."""
@@ -198,7 +200,40 @@ class Prediction(Record):
     route_by: str | None = None
     """The method that the task names for routing until `fused` is fitted."""
 
-    methods: dict[str, Answer] = {}
-    explanation: Explanation | None = None
     source: Source | None = None
     evidence: Evidence | None = None
+    """None in a line from another classifier."""
+
+
+# The queue recognises a repeated line by its bytes, so this order must stay. New keys come last.
+_LINE_ORDER = (
+    *("format", "task", "id", "text", "labels", "label", "confidence", "method"),
+    *("gold", "gold_share", "route", "reason", "audit", "review_probability"),
+    *("doc_id", "group", "multi_label", "guidelines", "descriptions", "synonyms"),
+    *("always_review", "route_by", "methods", "explanation", "source", "evidence"),
+)
+
+
+class Prediction(ScoredDocument):
+    """One line of a predictions file: a scored document with its answer and its route."""
+
+    format: int = FORMAT
+    label: str
+    """The answer that routing uses. Empty, with confidence 0, where the model gave none."""
+    confidence: Probability
+    method: str | None = None
+    """The method that gave `label` and `confidence`."""
+    methods: dict[str, Answer] = {}
+    explanation: Explanation | None = None
+
+    route: Literal["accept", "review"] | None = None
+    reason: str | None = None
+    audit: bool | None = None
+    """Whether the document is in the audit sample. An audited document's route is "review"."""
+    review_probability: Probability | None = None
+    """1 where routing wants a person; else the audit rate."""
+
+    @model_serializer(mode="wrap")
+    def _in_line_order(self, serialize: Callable[[Self], dict[str, Any]]) -> Any:
+        fields = serialize(self)
+        return {name: fields[name] for name in _LINE_ORDER if name in fields} | fields
