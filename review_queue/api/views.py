@@ -8,8 +8,6 @@ from flask.typing import ResponseReturnValue
 
 from review_queue import limits
 from review_queue.errors import BadLine, Conflict
-from review_queue.intake.lines import read_lines
-from review_queue.intake.storing import store
 from review_queue.pages.context import database, number
 from review_queue.pages.roles import allow
 from review_queue.review import leases
@@ -23,6 +21,10 @@ _MOST_VERDICTS = 1_000
 @pages.post("/predictions")
 @allow("token")
 def enqueue() -> ResponseReturnValue:
+    # Imported here, so that a site that is never sent predictions does not load pydantic.
+    from review_queue.intake.lines import read_lines
+    from review_queue.intake.storing import store
+
     request.max_content_length = limits.API_REQUEST_BYTES
     try:
         result = asdict(store(database(), read_lines(cast(BinaryIO, request.stream))))

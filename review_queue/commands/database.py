@@ -31,8 +31,9 @@ def upgrade(db: str | None) -> None:
 def backup(file: Path, db: str | None) -> None:
     """Save the queue as one SQLite FILE, while it stays in use."""
     from review_queue.db import transfer
+    from review_queue.db.engine import open_database
 
-    with transfer.existing(db, prepare=False) as source:
+    with open_database(db, must_exist=True, prepare=False) as source:
         transfer.backup(source, file)
         click.echo(f"Saved the queue at {source} to {file}.")
 
@@ -51,7 +52,7 @@ def copy(target: str, db: str | None) -> None:
 
     if not target.strip():
         raise QueueError("The target is empty. Give a URL such as postgresql://user@host/name.")
-    with transfer.existing(db) as source, open_database(target) as new:
+    with open_database(db, must_exist=True) as source, open_database(target) as new:
         counts = transfer.copy(source, new)
         copied = [counted(counts[f"{noun}s"], noun) for noun in ("item", "decision", "user")]
         click.echo(f"Copied {', '.join(copied)} to {new}. Set SECONDLOOK_DB to use it.")

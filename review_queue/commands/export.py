@@ -53,7 +53,7 @@ def export(
     db: str | None,
 ) -> None:
     """Write people's verdicts, in the form that `fit` and `report` read."""
-    from review_queue.db import transfer
+    from review_queue.db.engine import open_database
     from review_queue.exports import formats, records
     from review_queue.tasks import settings
 
@@ -61,7 +61,7 @@ def export(
     if suffix not in ("", ".jsonl", ".ndjson", ".json", ".csv"):
         raise click.BadParameter("the name must end in .jsonl or .csv.", param_hint="--out")
     write = formats.write_csv if suffix == ".csv" else formats.write_jsonl
-    with transfer.existing(db) as database, database.read() as session:
+    with open_database(db, must_exist=True) as database, database.read() as session:
         wanted = records.Selection(
             everything=everything,
             task_id=settings.task_named(session, task).id if task is not None else None,

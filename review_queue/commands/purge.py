@@ -31,13 +31,13 @@ def purge(
     keys: tuple[str, ...], older_than: datetime | None, task: str | None, yes: bool, db: str | None
 ) -> None:
     """Erase items' text, evidence and notes for good. Ids, labels and figures stay."""
-    from review_queue.db import transfer
+    from review_queue.db.engine import open_database
     from review_queue.items import purging
     from review_queue.tasks import settings
 
     if not keys and older_than is None:
         raise click.UsageError("Say what to purge, with --id or --older-than.")
-    with transfer.existing(db) as database:
+    with open_database(db, must_exist=True) as database:
         with database.read() as session:
             within = settings.task_named(session, task) if task is not None else None
             chosen = purging.choose(session, keys=keys, before=older_than, task=within)

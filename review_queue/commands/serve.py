@@ -1,4 +1,7 @@
-"""serve."""
+"""`secondlook serve`."""
+
+from datetime import timedelta
+from typing import Any
 
 import click
 
@@ -41,26 +44,8 @@ from review_queue.commands.shared import db_option
     help="Requests handled at once.",
 )
 @db_option
-def serve(
-    host: str,
-    port: int,
-    public_url: str | None,
-    trusted_proxy: str | None,
-    lease: int,
-    threads: int,
-    db: str | None,
-) -> None:
+def serve(db: str | None, lease: int, **options: Any) -> None:
     """Open the review site. The first start prints a link that creates the first lead."""
-    from datetime import timedelta
-
     from review_queue.web import server
 
-    server.run(
-        db,
-        host=host,
-        port=port,
-        public_url=public_url,
-        trusted_proxy=trusted_proxy,
-        lease=timedelta(minutes=lease),
-        threads=threads,
-    )
+    server.run(db, lease=timedelta(minutes=lease), **options)

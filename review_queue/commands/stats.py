@@ -1,4 +1,4 @@
-"""stats."""
+"""`secondlook stats`."""
 
 import json
 from typing import TYPE_CHECKING

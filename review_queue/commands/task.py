@@ -1,6 +1,5 @@
 """task list, task show and task set."""
 
-import codecs
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
@@ -26,7 +25,7 @@ def list_tasks(db: str | None) -> None:
     from review_queue.tasks import settings
 
     with reading(db) as session:
-        _echo(*settings.all_tasks(session))
+        _echo_settings(*settings.all_tasks(session))
 
 
 @task.command()
@@ -38,7 +37,7 @@ def show(name: str, db: str | None) -> None:
 
     with reading(db) as session:
         found = settings.task_named(session, name)
-        _echo(found)
+        _echo_settings(found)
         if guidelines := settings.guidelines(session, found.id):
             click.echo(f"\nGuidelines, version {guidelines.version}:\n{visible(guidelines.text)}")
 
@@ -75,7 +74,7 @@ def change(
 
     if not (decisions or guidelines or guess or labels):
         raise click.UsageError("Give --decisions, --guidelines, --guess or --labels.")
-    text = _read_text(guidelines) if guidelines else None
+    text = _read_guidelines(guidelines) if guidelines else None
     with writing(db) as session:
         found = settings.task_named(session, name)
         if text is not None:
@@ -86,39 +85,33 @@ def change(
             found.show_guess = guess == "shown"
         if labels:
             found.multi_label = settings.LABEL_MODES[labels]
-    _echo(found)
+    _echo_settings(found)
 
 
-def _echo(*found: "Task") -> None:
+def _echo_settings(*found: "Task") -> None:
     from review_queue.tasks.settings import LABEL_MODES
 
     modes = {value: word for word, value in LABEL_MODES.items()}
-    echo_table(
-        ("task", "decisions", "guess", "labels"),
-        *(
-            (
-                x.name,
-                x.decisions_needed,
-                "shown" if x.show_guess else "hidden",
-                modes[x.multi_label],
-            )
-            for x in found
-        ),
-    )
+    guesses = {True: "shown", False: "hidden"}
+    rows = [
+        (x.name, x.decisions_needed, guesses[x.show_guess], modes[x.multi_label]) for x in found
+    ]
+    echo_table(("task", "decisions", "guess", "labels"), *rows)
 
 
-def _read_text(file: BinaryIO) -> str:
+def _read_guidelines(file: BinaryIO) -> str:
+    from bs4 import UnicodeDammit
+
     data = file.read(limits.FORM_BYTES + 1)
     if len(data) > limits.FORM_BYTES:
         raise QueueError(
             f"{file.name} is too long: guidelines may have "
             f"{limits.GUIDELINES_CHARACTERS:,} characters."
         )
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise QueueError(f"{file.name} is not UTF-8 text. Save it as plain text in UTF-8.")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text:
+        raise QueueError(f"{file.name} is not UTF-8 or any other plain text. Save it as UTF-8.")
+    if decoded.original_encoding not in ("utf-8", None):
+        click.echo(f"Read {file.name} as {decoded.original_encoding}.", err=True)
     return text

@@ -1,8 +1,8 @@
 """Writing many rows, for an enqueue or a copy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
 from sqlalchemy.exc import OperationalError
@@ -14,6 +14,7 @@ from review_queue.db.models import Base
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 4_000_000
+Row = TypeVar("Row")
 
 
 def begin(session: Session) -> None:
@@ -22,6 +23,19 @@ def begin(session: Session) -> None:
         # Plans made while the tables are small would scan them as they grow.
         session.execute(text("SET LOCAL enable_seqscan = off"))
         session.execute(text("DISCARD PLANS"))
+
+
+def batches(rows: Iterable[Row], size_of: Callable[[Row], int]) -> Iterator[list[Row]]:
+    """The rows in order, in lists that are small both in rows and in bytes."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += size_of(row)
+        if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:

@@ -138,10 +138,16 @@ class Database:
 
 @contextmanager
 def open_database(
-    db: str | URL | None, *, prepare: bool = True, **options: Any
+    db: str | URL | None, *, prepare: bool = True, must_exist: bool = False, **options: Any
 ) -> Iterator[Database]:
-    """Open the database for one command, and turn its failures into messages."""
-    database = Database(db if isinstance(db, URL) else urls.resolve(db), **options)
+    """Open the database for one command, and turn its failures into messages.
+
+    With `must_exist`, a mistyped path is refused and is not taken for a new, empty queue.
+    """
+    url = db if isinstance(db, URL) else urls.resolve(db)
+    if must_exist and (file := urls.file_of(url)) and not file.is_file():
+        raise QueueError(f"There is no queue at {file}. Name yours with --db or SECONDLOOK_DB.")
+    database = Database(url, **options)
     try:
         if prepare:
             database.prepare()

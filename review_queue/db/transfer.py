@@ -1,14 +1,13 @@
 """Copying a whole queue to another database, which is also how it is backed up and restored."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Table, func, select, text
 from sqlalchemy.orm import Session
 
 from review_queue.db import bulk, urls
+from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database, is_postgresql, open_database
 from review_queue.db.models import Base
 from review_queue.errors import QueueError
@@ -24,7 +23,8 @@ def copy(source: Database, target: Database) -> dict[str, int]:
     tables = Base.metadata.sorted_tables
     with source.read() as old, target.write() as new:
         bulk.begin(new)
-        if any(_count(new, table) for table in tables if table.name not in _NOT_CONTENT):
+        content = [table for table in tables if table.name not in _NOT_CONTENT]
+        if any(new.scalar(select(func.count()).select_from(table)) for table in content):
             raise QueueError(f"The queue at {target} is not empty. Name a new database.")
         for name in _NOT_CONTENT:
             new.execute(Base.metadata.tables[name].delete())
@@ -49,32 +49,17 @@ def backup(source: Database, path: Path) -> None:
                 copy(source, target)
 
 
-@contextmanager
-def existing(db: str | None, *, prepare: bool = True) -> Iterator[Database]:
-    """Open a queue that must be there already, so that a slip cannot copy an empty one."""
-    url = urls.resolve(db)
-    if (file := urls.file_of(url)) and not file.is_file():
-        raise QueueError(f"There is no queue at {file}. Name yours with --db or SECONDLOOK_DB.")
-    with open_database(url, prepare=prepare) as database:
-        yield database
-
-
 def _copy_table(old: Session, new: Session, table: Table) -> int:
     rows = select(table).order_by(*table.primary_key).execution_options(yield_per=_FETCH)
-    batch, size, count = [], 0, 0
-    for row in old.connection().execute(rows):
-        batch.append(row._asdict())
-        count += 1
-        size += sum(len(value) for value in row if isinstance(value, str | bytes))
-        if len(batch) == bulk.BATCH_ROWS or size > bulk.BATCH_BYTES:
-            bulk.add(new, table.name, batch)
-            batch, size = [], 0
-    bulk.add(new, table.name, batch)
+    count = 0
+    for batch in bulk.batches(old.connection().execute(rows), _size):
+        bulk.add(new, table.name, [row._asdict() for row in batch])
+        count += len(batch)
     if is_postgresql(new) and (serial := table.autoincrement_column) is not None and count:
         sequence = func.pg_get_serial_sequence(table.name, serial.name)
         new.execute(select(func.setval(sequence, func.max(serial))))
     return count
 
 
-def _count(session: Session, table: Table) -> int:
-    return session.scalar(select(func.count()).select_from(table)) or 0
+def _size(row: AnyRow) -> int:
+    return sum(len(value) for value in row if isinstance(value, str | bytes))

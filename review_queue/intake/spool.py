@@ -5,17 +5,18 @@ last line costs no rollback.
 """
 
 import hashlib
+import marshal
 import random
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from review_queue.db import bulk
 from review_queue.errors import Conflict, quoted
 from review_queue.intake.lines import model_of, parse
 
-_SAMPLE = 1_000
+_SAMPLE = 1_000  # confidences kept for each task, which is plenty to scatter the audit sample
 
 
 class Entry(NamedTuple):
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class TaskNotes:
+class TaskSummary:
     """What the lines of one task say together."""
 
     guidelines: str | None = None
@@ -54,22 +55,24 @@ class TaskNotes:
         """
         if not entry.audit:
             return entry.confidence
-        draw = int.from_bytes(_digest(_encode(entry.key))[:6]) / 2**48
-        return self.confidences[int(draw * len(self.confidences))] if self.confidences else draw
+        position = int.from_bytes(_digest(entry.key)[:6]) / 2**48
+        return (
+            self.confidences[int(position * len(self.confidences))]
+            if self.confidences
+            else position
+        )
 
 
 class Spool:
+    """The checked lines, with one entry for each task and id."""
+
     def __init__(self) -> None:
         self.lines = 0
-        self.tasks: dict[str, TaskNotes] = {}
-        self._runs: dict[tuple[str, str | None], int] = {}
+        self.tasks: defaultdict[str, TaskSummary] = defaultdict(TaskSummary)
         self._random = random.Random(0)
-        self._file = sqlite3.connect("")  # on disk, and gone when closed or killed
+        self._file = sqlite3.connect("")  # on disk, private, and gone when closed or killed
         self._file.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000")
-        self._file.execute(
-            "CREATE TABLE entries (number INTEGER PRIMARY KEY, name UNIQUE, run, key, text,"
-            " text_digest, line, label, confidence, needs_person, audit, spot_check, probability)"
-        )
+        self._file.execute("CREATE TABLE entries (number INTEGER PRIMARY KEY, name UNIQUE, entry)")
 
     def close(self) -> None:
         self._file.close()
@@ -77,89 +80,71 @@ class Spool:
     def fill(self, lines: Iterable[str | bytes]) -> None:
         for number, line in enumerate(lines, 1):
             if parsed := parse(line, number):
+                fields, data = parsed
+                entry = _entry(number, fields, data)
                 self.lines += 1
-                self._add(number, *parsed)
+                self._keep(entry)
+                self._summarise(entry, fields.get("guidelines"))
 
-    def batches(self) -> Iterator[list[Entry]]:
-        """The lines in order, in lists that are small both in rows and in bytes."""
-        runs = list(self._runs)
-        batch: list[Entry] = []
-        size = 0
-        rows = self._file.execute("SELECT * FROM entries ORDER BY number")
-        for number, _, run, key, text, text_digest, line, label, *routing in rows:
-            confidence, needs_person, audit, spot_check, probability = routing
-            batch.append(
-                Entry(
-                    number,
-                    task=runs[run][0],
-                    model=runs[run][1],
-                    key=_decode(key),
-                    text=_decode(text),
-                    text_digest=text_digest,
-                    line=line,
-                    line_digest=_digest(line),
-                    label=_decode(label),
-                    confidence=float(confidence),
-                    needs_person=bool(needs_person),
-                    audit=bool(audit),
-                    spot_check=bool(spot_check),
-                    review_probability=probability,
-                )
-            )
-            size += len(line)
-            if len(batch) == bulk.BATCH_ROWS or size > bulk.BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-        if batch:
-            yield batch
+    def entries(self) -> Iterator[Entry]:
+        """In the order of their lines."""
+        for (packed,) in self._file.execute("SELECT entry FROM entries ORDER BY number"):
+            yield Entry._make(marshal.loads(packed))
 
-    def _add(self, number: int, fields: dict[str, Any], line: bytes) -> None:
-        task, key, text = fields["task"], fields["id"], _encode(fields["text"])
-        audit = bool(fields.get("audit"))
-        answered = fields["label"] in fields["labels"]
-        needs_person = fields.get("route") != "accept" or audit or not answered
-        probability = fields.get("review_probability")
-        by_chance = fields.get("reason") == "audit" or (probability is not None and probability < 1)
-        if probability is None and needs_person and not audit:
-            probability = 1.0
-        name, text_digest = _digest(ascii((task, key)).encode()), _digest(text)
-        run = self._runs.setdefault((task, model_of(fields)), len(self._runs))
-        row = (
-            *(number, name, run, _encode(key), text, text_digest, line, _encode(fields["label"])),
-            *(fields["confidence"], needs_person, audit, audit and by_chance, probability),
-        )
-        values = f"INTO entries VALUES ({', '.join('?' * len(row))})"
+    def _keep(self, entry: Entry) -> None:
+        """Of two lines with one id and one text, the later counts."""
+        name = _digest(ascii((entry.task, entry.key)))
+        row = (entry.number, name, marshal.dumps(tuple(entry)))
         try:
-            self._file.execute(f"INSERT {values}", row)
+            self._file.execute("INSERT INTO entries VALUES (?, ?, ?)", row)
         except sqlite3.IntegrityError:
-            earlier, earlier_digest = self._file.execute(
-                "SELECT number, text_digest FROM entries WHERE name = ?", (name,)
-            ).fetchone()
-            if earlier_digest != text_digest:
+            found = self._file.execute("SELECT entry FROM entries WHERE name = ?", (name,))
+            earlier = Entry._make(marshal.loads(found.fetchone()[0]))
+            if earlier.text != entry.text:
                 raise Conflict(
-                    number,
-                    f"id {quoted(key)} of task {quoted(task)} is also on line {earlier}, with "
-                    "other text. Give each text its own id.",
+                    entry.number,
+                    f"id {quoted(entry.key)} of task {quoted(entry.task)} is also on line "
+                    f"{earlier.number}, with other text. Give each text its own id.",
                 ) from None
-            self._file.execute(f"REPLACE {values}", row)
+            self._file.execute("REPLACE INTO entries VALUES (?, ?, ?)", row)
 
-        notes = self.tasks.get(task) or self.tasks.setdefault(task, TaskNotes())
-        notes.guidelines = fields.get("guidelines") or notes.guidelines
-        if needs_person and not audit:
-            notes.doubtful += 1
-            if len(notes.confidences) < _SAMPLE:
-                notes.confidences.append(fields["confidence"])
-            elif (slot := self._random.randrange(notes.doubtful)) < _SAMPLE:
-                notes.confidences[slot] = fields["confidence"]
+    def _summarise(self, entry: Entry, guidelines: str | None) -> None:
+        summary = self.tasks[entry.task]
+        summary.guidelines = guidelines or summary.guidelines
+        if entry.needs_person and not entry.audit:
+            summary.doubtful += 1
+            if len(summary.confidences) < _SAMPLE:
+                summary.confidences.append(entry.confidence)
+            elif (slot := self._random.randrange(summary.doubtful)) < _SAMPLE:
+                summary.confidences[slot] = entry.confidence  # reservoir sampling
 
 
-def _digest(data: bytes) -> bytes:
+def _entry(number: int, fields: dict[str, Any], line: bytes) -> Entry:
+    audit = bool(fields.get("audit"))
+    answered = fields["label"] in fields["labels"]
+    needs_person = fields.get("route") != "accept" or audit or not answered
+    probability = fields.get("review_probability")
+    by_chance = fields.get("reason") == "audit" or (probability is not None and probability < 1)
+    if probability is None and needs_person and not audit:
+        probability = 1.0
+    return Entry(
+        number=number,
+        task=fields["task"],
+        model=model_of(fields),
+        key=fields["id"],
+        text=fields["text"],
+        text_digest=_digest(fields["text"]),
+        line=line,
+        line_digest=_digest(line),
+        label=fields["label"],
+        confidence=float(fields["confidence"]),
+        needs_person=needs_person,
+        audit=audit,
+        spot_check=audit and by_chance,
+        review_probability=probability,
+    )
+
+
+def _digest(value: str | bytes) -> bytes:
+    data = value.encode("utf-8", "surrogatepass") if isinstance(value, str) else value
     return hashlib.blake2b(data, digest_size=16).digest()
-
-
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
-
-
-def _decode(data: bytes) -> str:
-    return data.decode("utf-8", "surrogatepass")

@@ -15,12 +15,12 @@ from review_queue.db.columns import AnyRow, now
 from review_queue.db.engine import Database, is_postgresql
 from review_queue.db.models import IS_OPEN, Item, Run
 from review_queue.errors import Conflict, QueueError, quoted
-from review_queue.intake.spool import Entry, Spool, TaskNotes
+from review_queue.intake.spool import Entry, Spool, TaskSummary
 from review_queue.receipt import Enqueued
 from review_queue.tasks import settings
 from review_queue.verdicts import feed
 
-_ANALYZE_FROM = 5_000
+_ANALYZE_FROM = 5_000  # after this many new rows, PostgreSQL's planner needs fresh statistics
 
 
 def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
@@ -34,7 +34,7 @@ def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
         with database.write() as session:
             bulk.begin(session)
             intake = _Intake(session, spool.tasks)
-            for batch in spool.batches():
+            for batch in bulk.batches(spool.entries(), lambda entry: len(entry.line)):
                 intake.add(batch)
             intake.finish()
     with database.read() as session:
@@ -50,25 +50,25 @@ def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
 
 
 class _Intake:
-    def __init__(self, session: Session, notes: dict[str, TaskNotes]) -> None:
+    def __init__(self, session: Session, summaries: dict[str, TaskSummary]) -> None:
         self.counts: Counter[str] = Counter()
         self._session = session
         self._connection = session.connection()
-        self._notes = notes
+        self._summaries = summaries
         self._now = now()
         self._task_ids = {
             name: settings.register_task(session, name, task.guidelines).id
-            for name, task in notes.items()
+            for name, task in summaries.items()
         }
         self._runs: dict[tuple[str, str | None], Run] = {}
         self._totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        self._rerouted = array("q")
+        self._to_publish = array("q")
         # Only an enqueue makes items, and it holds the lock, so it can number them itself.
         self._last_id = session.scalar(select(func.max(Item.id))) or 0
 
     def add(self, batch: list[Entry]) -> None:
-        stored = self._stored(batch)
-        items, texts, predictions, routed, noted = [], [], [], [], []
+        stored = self._stored_items(batch)
+        items, texts, predictions, rerouted, kept = [], [], [], [], []
         for entry in batch:
             task_id, run_id = self._task_ids[entry.task], self._run(entry).id
             item = stored.get((task_id, entry.key))
@@ -83,15 +83,15 @@ class _Intake:
                 first = {"text_digest": entry.text_digest, "created_at": self._now}
                 items.append(identity | first | self._route(entry, run_id, None))
                 texts.append({"item_id": item_id, "text": entry.text})
-            elif self._brings_news(entry, item):
+            elif self._has_new_prediction(entry, item):
                 item_id = item.id
                 if item.state in ("open", "accepted") and not item.votes and not item.round:
                     lease = {"held_by": item.held_by, "held_until": item.held_until}
                     if not entry.needs_person:
                         lease = dict.fromkeys(lease)
-                    routed.append({"item": item_id} | lease | self._route(entry, run_id, item))
+                    rerouted.append({"item": item_id} | lease | self._route(entry, run_id, item))
                 else:
-                    noted.append({"item": item_id, "line_digest": entry.line_digest})
+                    kept.append({"item": item_id, "line_digest": entry.line_digest})
             else:
                 continue
             totals["stored"] += 1
@@ -99,7 +99,7 @@ class _Intake:
 
         for table, rows in (("items", items), ("texts", texts), ("predictions", predictions)):
             bulk.add(self._session, table, rows)
-        for rows in filter(None, (routed, noted)):
+        for rows in filter(None, (rerouted, kept)):
             self._connection.execute(update(Item).where(Item.id == bindparam("item")), rows)
 
     def finish(self) -> None:
@@ -113,9 +113,9 @@ class _Intake:
         stored = sum(totals["stored"] for totals in self._totals.values())
         if is_postgresql(self._session) and stored >= _ANALYZE_FROM:
             self._session.execute(text("ANALYZE items, texts (item_id), predictions (item_id)"))
-        feed.publish_by_id(self._session, self._rerouted)
+        feed.publish_by_id(self._session, self._to_publish)
 
-    def _stored(self, batch: list[Entry]) -> dict[tuple[int, str], AnyRow]:
+    def _stored_items(self, batch: list[Entry]) -> dict[tuple[int, str], AnyRow]:
         rows = self._connection.execute(
             select(
                 *(Item.id, Item.task_id, Item.key, Item.text_digest, Item.line_digest, Item.label),
@@ -138,7 +138,7 @@ class _Intake:
             self._runs[entry.task, entry.model] = run
         return self._runs[entry.task, entry.model]
 
-    def _brings_news(self, entry: Entry, item: AnyRow) -> bool:
+    def _has_new_prediction(self, entry: Entry, item: AnyRow) -> bool:
         if item.purged_at:
             self.counts["purged"] += 1
             return False
@@ -160,7 +160,7 @@ class _Intake:
         if item is not None:
             self.counts["closed"] += moved and state == "accepted"
             if moved or (state == "accepted" and item.label != entry.label):
-                self._rerouted.append(item.id)
+                self._to_publish.append(item.id)
             else:
                 changed_at = item.changed_at
         return {
@@ -168,7 +168,7 @@ class _Intake:
             "run_id": run_id,
             "label": entry.label,
             "confidence": entry.confidence,
-            "priority": self._notes[entry.task].priority(entry),
+            "priority": self._summaries[entry.task].priority(entry),
             "needs_person": entry.needs_person,
             "audit": entry.audit,
             "spot_check": entry.spot_check,

@@ -52,6 +52,18 @@ def test_task_settings(queue):
     assert "not UTF-8" in queue.run("task", "set", "tone", "--guidelines", "rules.txt").output
 
 
+@pytest.mark.parametrize(
+    ("encoding", "notice"),
+    [("utf-8", ""), ("utf-8-sig", ""), ("cp1252", "Read rules.txt as windows-1252.\n")],
+)
+def test_guidelines_in_another_encoding_are_read_and_it_is_named(sqlite_queue, encoding, notice):
+    sqlite_queue.add(line())
+    text = "Écoute, s'il te plaît."
+    Path("rules.txt").write_text(text, encoding=encoding)
+    assert sqlite_queue.run("task", "set", "tone", "--guidelines", "rules.txt").stderr == notice
+    assert sqlite_queue.run("task", "show", "tone").output.endswith(f"version 1:\n{text}\n")
+
+
 def test_user_commands(queue):
     def user(*arguments, stdin=None):
         return queue.run("user", *arguments, stdin=stdin).output

@@ -37,6 +37,11 @@ from tests.review_queue.support import line
         (line(route="reject"), '"accept" or "review"'),
         (line(methods={"softmax": {"label": "calm"}}), "methods['softmax'].confidence"),
         (line(explanation={"trajectory": ["up"]}), "explanation.trajectory[0]"),
+        (line(route="\ud83d"), '"accept" or "review"'),
+        (line(audit=1), '"audit" is 1. It must be true or false'),
+        (line(synonyms={"calm": [None]}), "synonyms['calm'][0]\" is null. It must be a string"),
+        (line(explanation=[]), '"explanation" is []. It must be an object'),
+        (line(explanation={"alarms": [{"layer": 1.0}]}), "must be a whole number"),
         (line(text="x" * (limits.TEXT_CHARACTERS + 1)), "the limit is 100,000"),
         (line(id="x" * (limits.ID_CHARACTERS + 1)), "the limit is 300"),
         (line(labels=["calm"] * (limits.LABELS + 1)), "1,001 entries"),
@@ -72,6 +77,21 @@ def test_files_as_windows_saves_them(mark, encoding):
     file = io.BytesIO(mark + f"{text}\r\n\r\n{text}".encode(encoding))
     parsed = [parse(each, 1) for each in read_lines(file)]
     assert [each[0]["text"] for each in parsed if each] == ["café\u2028crème"] * 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "damage"), [("utf-8", b"caf\xe9\n"), ("utf-16", b"\0\xdc\0\xdc")]
+)
+def test_bytes_that_are_not_text_are_refused_with_their_own_line(encoding, damage):
+    file = io.BytesIO((f"{line()}\n" * 300).encode(encoding) + damage)
+    with pytest.raises(BadLine, match=f"Line 301: it is not {encoding.upper()}"):
+        list(read_lines(file))
+
+
+def test_a_lone_carriage_return_is_read_as_release_0_1_read_it():
+    inside = line().replace(", ", "\r, ")
+    assert list(read_lines(io.BytesIO(inside.encode()))) == [inside]
+    assert len(list(read_lines(io.BytesIO(f"{line()}\r{line()}".encode("utf-16"))))) == 2
 
 
 values = st.recursive(
