@@ -7,7 +7,7 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.files.columns import Columns, Layout, Row, Table
 from harness_plugin.files.delimited import looks_delimited, read_delimited
 from harness_plugin.files.json_lines import looks_like_json, read_json_lines
-from harness_plugin.files.text_file import GUESSED_ENCODING, TextFile, first_bytes
+from harness_plugin.files.text_file import TextFile, first_bytes
 
 
 def open_table(path: Path, layout: Layout, stack: ExitStack) -> Table:
@@ -25,8 +25,8 @@ def open_table(path: Path, layout: Layout, stack: ExitStack) -> Table:
         return read_parquet(path, layout)
     file = TextFile.open(path, layout.encoding)
     table = _read_text(file, layout)
-    if file.encoding == GUESSED_ENCODING and layout.encoding is None:
-        table.notes.insert(0, "It is not UTF-8, so it was read as Windows-1252; see --encoding.")
+    if file.note:
+        table.notes.insert(0, f"{file.note} If that is wrong, name its --encoding.")
     return table
 
 

@@ -1,16 +1,12 @@
-"""Label-set files. docs/your-own-data.md describes the format.
+"""Label-set files: their short forms are written out here, and `LabelSet` checks the result."""
 
-The YAML is read as nodes, not as values. That keeps line numbers for messages, and keeps labels
-such as `no`, `null` and `007` as the words that were typed.
-"""
-
+import logging
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from pydantic import BaseModel, ValidationError
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import Label, LabelSet
@@ -22,33 +18,70 @@ from harness_plugin.files.text_file import TextFile
 FORMAT = 1
 MAX_BYTES = 1_000_000
 
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXAMPLE = "A label set needs at least `labels: [first, second]`."
+_PROBLEMS = {
+    "bool_parsing": "{key} must be true or false",
+    "bool_type": "{key} must be true or false",
+    "missing": "this label has no name. Add `name:` to it",
+    "string_type": "{key} must be text. Put it in quotes",
+}
+"""Our words for pydantic's kinds of error."""
+
+logger = logging.getLogger(__name__)
+
+
+class _Word(str):
+    """A scalar as it was typed, so that `no`, `null` and `007` stay words."""
+
+    line: int
+    blank: bool
+    """Whether it means "none" where a value is optional."""
+
+
+class _Loader(yaml.BaseLoader):
+    def construct_scalar(self, node: Any) -> _Word:
+        word = _Word(tidy(node.value))
+        word.line = node.start_mark.line + 1
+        word.blank = not word or (not node.style and word in ("~", "null", "Null", "NULL"))
+        return word
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """A tuple of pairs, since a dictionary would hide a key that is given twice."""
+        return tuple(self.construct_pairs(node, deep))
 
 
 class _MistakeError(Exception):
-    def __init__(self, node: Node, message: str) -> None:
-        super().__init__(f"line {node.start_mark.line + 1}: {message}")
+    """Its arguments are the value at fault and the message."""
 
 
 def read_label_set(path: str | Path) -> LabelSet:
     """Read a label-set file. Without a `name`, the label set is named after the file."""
     path = Path(path)
-    file = TextFile.open(path)
+    file = TextFile.open(path, expected=("utf-8", "windows-1252"))
     if path.stat().st_size > MAX_BYTES:
         raise SecondlookError(f"{path} is over {MAX_BYTES:,} bytes: too large for a label set.")
-    # YAML takes a no-break space, as pasted from a web page, for a letter.
-    content = "".join(file.lines()).replace("\xa0", " ")
+    if file.note:
+        logger.warning("%s: %s Save it as UTF-8.", path, file.note)
     try:
-        root = yaml.compose(content, Loader=yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise SecondlookError(f"{path}{_syntax_problem(error)}") from None
-    if not isinstance(root, MappingNode):
+        # YAML takes a no-break space, as pasted from a web page, for a letter.
+        pairs = yaml.load("".join(file.lines()).replace("\xa0", " "), _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise SecondlookError(
+            f"{path}, line {error.problem_mark and error.problem_mark.line + 1}: not valid YAML "
+            f"({error.problem}). Indent with spaces, not tabs, and put quotes around text that "
+            "has a colon or starts with a sign."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise SecondlookError(f"{path} is not YAML. {_EXAMPLE}") from None
+    if not isinstance(pairs, tuple):
         raise SecondlookError(f"{path} is not a label set. {_EXAMPLE}")
     try:
-        fields = _label_set_fields(root)
+        # A later format may have keys that this release does not know, so its number comes first.
+        fields = _fields(sorted(pairs, key=lambda pair: _folded(pair[0]) != "format"), LabelSet)
     except _MistakeError as mistake:
-        raise SecondlookError(f"{path}, {mistake}") from None
+        raise SecondlookError(f"{path}{_line(mistake.args[0])}: {mistake.args[1]}") from None
+    if "labels" not in fields:
+        raise SecondlookError(f"{path}: there are no labels. {_EXAMPLE}")
     return checked_label_set({"name": tidy(path.stem)} | fields, str(path))
 
 
@@ -60,135 +93,82 @@ def checked_label_set(fields: dict[str, Any], origin: str) -> LabelSet:
         return LabelSet(**fields)
     except ValidationError as error:
         first = error.errors()[0]
-        place = "".join(f"{part}: " for part in first["loc"] if isinstance(part, str))
-        problem = first["msg"].removeprefix("Value error, ")
-        raise SecondlookError(f"{origin}: {place}{problem}.") from None
+        keys = [part for part in first["loc"] if isinstance(part, str)]
+        problem = ": ".join([*keys, first["msg"].removeprefix("Value error, ")])
+        if first["type"] in _PROBLEMS:
+            problem = _PROBLEMS[first["type"]].format(key=keys[-1])
+        place = _line(first["input"]) if keys else ""
+        raise SecondlookError(f"{origin}{place}: {problem}.") from None
 
 
-def _syntax_problem(error: Exception) -> str:
-    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return f" is not YAML. {_EXAMPLE}"
-    problem = " ".join(part for part in (error.context, error.problem) if part)
-    return (
-        f", line {error.problem_mark.line + 1}: not valid YAML ({problem}). Indent with spaces, "
-        "not tabs, and put quotes around text that has a colon or starts with a sign."
-    )
-
-
-def _label_set_fields(root: MappingNode) -> dict[str, Any]:
-    # A later format may have keys that this release does not know, so its number comes first.
-    for key, value in root.value:
-        if fold(_text(key, "a key")) == "format":
-            _check_format(value)
-    entries = _entries(root, LabelSet.model_fields)
-    if "labels" not in entries:
-        raise _MistakeError(root, f"there are no labels. {_EXAMPLE}")
+def _fields(pairs: Any, model: type[BaseModel]) -> dict[str, Any]:
+    """The pairs under the names of the model's fields, however their keys were spelt."""
     fields: dict[str, Any] = {}
-    for name, node in entries.items():
-        if name == "labels":
-            fields[name] = _labels(node)
-        elif name == "multi_label":
-            fields[name] = _switch(node, name)
-        elif name == "route_by":
-            fields[name] = _one_of(node, METHODS, "method")
-        elif name != "format" and not (name == "guidelines" and _is_blank(node)):
-            fields[name] = _text(node, name)
-    return fields
-
-
-def _check_format(node: Node) -> None:
-    number = _text(node, "format").removesuffix(".0")
-    if number == str(FORMAT):
-        return
-    if number.isdecimal() and float(number) > FORMAT:
-        raise _MistakeError(
-            node, f"format {number} is newer than this release reads. Upgrade secondlook."
-        )
-    raise _MistakeError(node, f"{quoted(number)} is not a format. Write `format: {FORMAT}`.")
-
-
-def _labels(node: Node) -> list[dict[str, Any]]:
-    if isinstance(node, MappingNode):
-        return [_named_label(key, value) for key, value in node.value]
-    if isinstance(node, SequenceNode):
-        return [_listed_label(item) for item in node.value]
-    return [{"name": name} for name in _words(node, "labels")]
-
-
-def _listed_label(node: Node) -> dict[str, Any]:
-    if not isinstance(node, MappingNode):
-        return {"name": _text(node, "a label")}
-    if len(node.value) == 1:
-        key, value = node.value[0]
-        if fold(_text(key, "a key")) not in map(fold, Label.model_fields):
-            return _named_label(key, value)
-    fields = _label_fields(node)
-    if "name" not in fields:
-        raise _MistakeError(node, "this label has no name. Add `name:` to it.")
-    return fields
-
-
-def _named_label(key: Node, value: Node) -> dict[str, Any]:
-    """Read `spam: its description`, or `spam:` with the label's keys below it."""
-    name = {"name": _text(key, "a label")}
-    if isinstance(value, MappingNode):
-        return name | _label_fields(value)
-    return name if _is_blank(value) else name | {"description": _text(value, "a description")}
-
-
-def _label_fields(node: MappingNode) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in _entries(node, Label.model_fields).items():
-        if name == "synonyms":
-            fields[name] = _words(value, name)
-        elif name == "always_review":
-            fields[name] = _switch(value, name)
-        elif not (name == "description" and _is_blank(value)):
-            fields[name] = _text(value, name)
-    return fields
-
-
-def _entries(node: MappingNode, known: Collection[str]) -> dict[str, Node]:
-    entries: dict[str, Node] = {}
-    for key, value in node.value:
-        name = _one_of(key, known, "key")
-        if name in entries:
+    for key, value in pairs:
+        name = _one_of(key, model.model_fields, "key")
+        if name in fields:
             raise _MistakeError(key, f"{name} is given twice. Remove one, or add a missing dash.")
-        entries[name] = value
-    return entries
+        fields[name] = _value(name, value)
+    return fields
 
 
-def _one_of(node: Node, known: Collection[str], kind: str) -> str:
-    word = _text(node, f"a {kind}")
+def _value(key: str, value: Any) -> Any:
+    match key, value:
+        case "description" | "guidelines", _Word(blank=True):
+            return None
+        case "labels" | "synonyms", _Word():
+            return [] if value.blank else [x.strip() for x in value.split(",") if x.strip()]
+        case _, "":
+            raise _MistakeError(value, f"{key} is empty. Fill it in, or remove the line.")
+        case "labels", tuple():
+            return [_named_label(*pair) for pair in value]
+        case "labels", list():
+            return [_listed_label(entry) for entry in value]
+        case "synonyms", list():
+            return [_value("a synonym", entry) for entry in value]
+        case "multi_label" | "always_review", _Word() if fold(value) != value.lower():
+            return fold(value)
+        case "route_by", _:
+            return _one_of(value, METHODS, "method")
+        case "format", _Word() if value.removesuffix(".0") != str(FORMAT):
+            if value.removesuffix(".0").isdecimal() and float(value) > FORMAT:
+                problem = f"format {value} is newer than this release reads. Upgrade secondlook."
+                raise _MistakeError(value, problem)
+            raise _MistakeError(value, f"{quoted(value)} is not a format. Write `format: 1`.")
+    return value
+
+
+def _listed_label(entry: Any) -> dict[str, Any]:
+    if not isinstance(entry, tuple):
+        return {"name": _value("a label", entry)}
+    if len(entry) == 1 and _folded(entry[0][0]) not in map(fold, Label.model_fields):
+        return _named_label(*entry[0])
+    return _fields(entry, Label)
+
+
+def _named_label(name: Any, value: Any) -> dict[str, Any]:
+    """Read `spam: its description`, or `spam:` with the label's keys below it."""
+    pairs = value if isinstance(value, tuple) else [("description", value)]
+    return {"name": _value("a label", name)} | _fields(pairs, Label)
+
+
+def _one_of(word: Any, known: Collection[str], kind: str) -> str:
+    if not isinstance(word, str):
+        raise _MistakeError(word, f"a {kind} must be text. Put it in quotes.")
     for name in known:
         if fold(name) == fold(word):
             return name
     if kind == "key" and word in Label.model_fields:
-        raise _MistakeError(node, f"{word} belongs to one label. Indent it under that label.")
-    raise _MistakeError(node, f"unknown {kind} {quoted(word)}. {suggest(word, known)}")
+        raise _MistakeError(word, f"{word} belongs to one label. Indent it under that label.")
+    raise _MistakeError(word, f"unknown {kind} {quoted(word)}. {suggest(word, known)}")
 
 
-def _is_blank(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and (node.tag.endswith(":null") or not node.value.strip())
+def _folded(key: Any) -> str:
+    return fold(key) if isinstance(key, str) else ""
 
 
-def _text(node: Node, what: str) -> str:
-    if not isinstance(node, ScalarNode):
-        raise _MistakeError(node, f"{what} must be text. Put it in quotes.")
-    if not (text := tidy(node.value)):
-        raise _MistakeError(node, f"{what} is empty. Fill it in, or remove the line.")
-    return text
-
-
-def _words(node: Node, what: str) -> list[str]:
-    if isinstance(node, SequenceNode):
-        return [_text(item, f"an entry of {what}") for item in node.value]
-    words = [] if _is_blank(node) else _text(node, what).split(",")
-    return [word.strip() for word in words if word.strip()]
-
-
-def _switch(node: Node, what: str) -> bool:
-    word = _text(node, what)
-    if fold(word) not in _SWITCHES:
-        raise _MistakeError(node, f"{what} must be true or false, not {quoted(word)}.")
-    return _SWITCHES[fold(word)]
+def _line(value: Any) -> str:
+    """Where a value begins, to follow the file's name in a message."""
+    while value and isinstance(value, list | tuple | dict):
+        value = next(iter(value.values() if isinstance(value, dict) else value))
+    return f", line {value.line}" if isinstance(value, _Word) else ""

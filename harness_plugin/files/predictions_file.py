@@ -1,6 +1,5 @@
 """Reads and writes predictions files, a line at a time. docs/formats.md describes the format."""
 
-import codecs
 import io
 import json
 import math
@@ -30,9 +29,8 @@ def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
     number = 0
     try:
         with Path(path).open("rb") as raw:
-            wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             # Undecodable bytes are kept, so that the error can name their line.
-            text = io.TextIOWrapper(raw, "utf-16" if wide else "utf-8", "surrogateescape")
+            text = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "surrogateescape")
             for line in iter(partial(text.readline, MAX_LINE + 1), ""):
                 number += 1
                 if len(line) > MAX_LINE:

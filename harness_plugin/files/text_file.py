@@ -1,26 +1,22 @@
-"""Bytes to lines: which encoding a file has, and whether it is text at all."""
+"""The lines of a text file, and the refusal of a file that is not text."""
 
-import codecs
+import logging
 import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.spelling import quoted
 
 MAX_LINE = 4_000_000
-"""Characters. A line holds a whole row, so this is far above the limit for one text."""
-GUESSED_ENCODING = "windows-1252"
+"""In characters. A line holds a whole row, so this is far above the limit for one text."""
 
-_BLOCK = 1 << 18
-_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's, so it comes first
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLOCK = 1 << 15
+"""In bytes. Two blocks are enough to tell an encoding by, and take a tenth of a second."""
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as a plain .xlsx",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
@@ -31,13 +27,9 @@ _NOT_TEXT = {
 }
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_DECODED = re.compile("[\x80-\ud7ff\ue000-\U0010ffff]")
-_NOT_WESTERN = re.compile(
-    # Bytes that Windows-1252 lacks; a run of accented letters and signs, which is how another
-    # script looks in it; or, inside a word, a sign that is a letter in Mac or Polish text.
-    rb"[\x81\x8d\x8f\x90\x9d]|[\x82-\x84\x86-\x8e\x98-\x9f\xa1-\xff]{4}"
-    rb"|[a-z][\x82\x83\x86-\x8a\x8c\x8e\x9f\xb3\xb9\xd2-\xd5][a-z]"
-)
+
+# It warns that it replaced characters, but only its choice of encoding is used here.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def first_bytes(path: Path) -> bytes:
@@ -59,23 +51,34 @@ def first_bytes(path: Path) -> bytes:
 class TextFile:
     path: Path
     encoding: str
+    note: str | None = None
+    """Which encoding was taken, where that is not UTF-8 and the user named none."""
 
     @classmethod
-    def open(cls, path: Path, encoding: str | None = None) -> "TextFile":
-        start = first_bytes(path)
+    def open(
+        cls, path: Path, encoding: str | None = None, *, expected: tuple[str, ...] = ("utf-8",)
+    ) -> "TextFile":
+        """Open a file in the user's `encoding`, or else find one, trying `expected` first."""
+        start, note = first_bytes(path), None
         for signature, what in _NOT_TEXT.items():
             if start.startswith(signature):
                 raise SecondlookError(f"{path} is {what}.")
-        declared = encoding or _declared_encoding(start)
+        if not encoding:
+            found = UnicodeDammit(_sample(path), user_encodings=expected)
+            encoding = str(found.original_encoding)
+            if encoding != "utf-8":
+                word = re.search(r"\w{0,20}[^\0-\x7f]\w*", str(found.unicode_markup))
+                example = f", which gives {quoted(word[0])}" if word else ""
+                note = f"It is not UTF-8, so it was read as {encoding}{example}."
         try:
-            sample = start.decode(declared or "utf-8", errors="replace")
+            text = start.decode(encoding, errors="replace")
         except (LookupError, ValueError):
             raise SecondlookError(
                 f"Unknown encoding {encoding!r}. Use a name such as utf-8 or windows-1251."
             ) from None
-        if _is_binary(sample):
-            raise SecondlookError(f"{path} is a binary file, not text. Save it as UTF-8 text.")
-        return cls(path, declared or _utf8_or_western(path))
+        if _is_binary(text):
+            raise SecondlookError(f"{path} is binary, or is damaged. Save it as UTF-8 text.")
+        return cls(path, encoding, note)
 
     def lines(self, longest: int = MAX_LINE) -> Iterator[str]:
         """Each line, ending in "\\n" whichever line ends the file has."""
@@ -112,42 +115,18 @@ class TextFile:
         )
 
 
-def _declared_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in its spaces and line ends: every NUL is on one side.
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(len(start) / 8, 10 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _sample(path: Path) -> bytes:
+    """The first part of a file that is not plain ASCII, which may be its last line."""
+    with path.open("rb") as file:
+        while (sample := file.read(_BLOCK)).isascii() and file.peek(1):
+            pass
+        sample += file.read(_BLOCK)
+        # A sample must not end inside a character. None does at a space on a four-byte boundary.
+        whole = re.match(rb"(?s)(?:....)*...[\0- ]", sample)
+        return whole[0] if whole and file.peek(1) else sample
 
 
 def _is_binary(sample: str) -> bool:
     # A few control characters do turn up in comments, and fixed-width exports pad with NULs.
     controls = len(_CONTROLS.findall(re.sub("\0+", "\0", sample)))
     return controls > 2 + len(sample) / 50 or sample.count("\0") > 0.9 * len(sample)
-
-
-def _utf8_or_western(path: Path) -> str:
-    """Look at the whole file, since its first accent may be on its last line."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    good = bad = 0
-    foreign = False
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            if block.isascii() and not decoder.getstate()[0]:
-                continue
-            text = decoder.decode(block, final=not file.peek(1))
-            good += len(_DECODED.findall(text))
-            if undecoded := len(_UNDECODED.findall(text)):
-                bad += undecoded
-                foreign = foreign or bool(_NOT_WESTERN.search(block))
-    if not bad or (good and good >= bad):
-        return "utf-8"  # `lines` names the line of any damage
-    if foreign or good > bad / 100:
-        raise SecondlookError(
-            f"{path} is not UTF-8, and its encoding cannot be told. Save it as UTF-8, or give "
-            "`secondlook score` its --encoding, such as windows-1252, windows-1251 or mac_roman."
-        )
-    return GUESSED_ENCODING

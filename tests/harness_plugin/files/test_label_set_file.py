@@ -46,6 +46,16 @@ def test_a_file_from_windows_reads_the_same(read, encoding):
     assert read(content.replace("\n", "\r\n").encode(encoding)) == read(content)
 
 
+def test_an_encoding_other_than_utf8_is_named(read, caplog):
+    assert read("labels: [naïve, wise]".encode("cp1252")).names == ["naïve", "wise"]
+    assert "read as windows-1252, which gives 'naïve'" in caplog.text
+
+
+def test_null_is_no_description_unless_it_is_quoted(read):
+    labels = read('labels: {a: null, b: "null"}').labels
+    assert [label.description for label in labels] == [None, "null"]
+
+
 def test_labels_stay_the_words_that_were_typed(read):
     label_set = read("labels: [yes, no, null, 007, 1.10, On]")
     assert (label_set.name, label_set.names) == ("mine", ["yes", "no", "null", "007", "1.10", "On"])
@@ -77,7 +87,7 @@ def test_labels_may_be_a_list_or_a_mapping(read, labels):
         ("labels: [a, b]\nlabels: [c, d]", "line 2: labels is given twice"),
         ("labels:\n- name: a\n  name: b", "line 3: name is given twice"),
         ("labels:\n  a: x\n  a: y", "two labels are called 'a'"),
-        ("labels: [a, {description: x, answer: y}]", "this label has no name"),
+        ("labels: [a, {description: x, answer: y}]", "line 1: this label has no name"),
         ("labels: [a]", "at least two labels"),
         ("labels:", "at least two labels"),
         ("name: x", "there are no labels"),
@@ -88,7 +98,13 @@ def test_labels_may_be_a_list_or_a_mapping(read, labels):
         ("labels: [a, b]\ntemplate: no text", "the template needs {text}"),
         ("labels: [a, b]\ninstruction: Choose: one", "line 2: not valid YAML.*quotes"),
         ("labels:\n\t- a", "line 2: not valid YAML.*tabs"),
-        ("labels: &x [*x, *x]", "a label must be text"),
+        ("labels: &x [*x, *x]", "line 1: not valid YAML.*recursive"),
+        ("labels:\n- a\n- [b]", "line 3: name must be text"),
+        ("labels:\n- a\n-", "line 3: a label is empty"),
+        (
+            "labels:\n  a:\n  b:\n    always_review: 2",
+            "line 4: always_review must be true or false",
+        ),
         ("labels: " + "[" * 600, "not YAML"),
         ("- a\n- b", "is not a label set"),
         ("# " + "x" * 1_000_000, "too large"),

@@ -11,22 +11,40 @@ from harness_plugin.files.text_file import MAX_LINE
 def test_an_accent_on_the_last_line_decides_the_encoding(read):
     found = read(("x" * 1000 + "\n").encode() * 600 + "café".encode("cp1252"), "in.txt")
     assert found[-1].text == "café"
-    assert "Windows-1252" in found.notes
+    assert "read as windows-1252, which gives" in found.notes
 
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Привет всем", "cp1251"), ("こんにちは世界", "shift_jis"), ("it’s a café", "mac_roman")],
+    [("Привет всем", "windows-1251"), ("こんにちは世界", "shift_jis"), ("Příliš 😀", "utf-16le")],
 )
-def test_another_encoding_must_be_named(read, text, encoding):
-    with pytest.raises(SecondlookError, match="--encoding"):
-        read(text.encode(encoding), "in.txt")
+def test_another_encoding_is_found_and_named(read, text, encoding):
+    content = ("\ufeff" if "16" in encoding else "") + text
+    found = read(content.encode(encoding), "in.txt")
+    assert found[0].text == text
+    assert f"read as {encoding}, which gives {text.split()[0]!r}" in found.notes
     assert read(None, "in.txt", encoding=encoding)[0].text == text
 
 
-def test_damage_in_utf8_is_located_not_read_as_windows_1252(read):
+def test_a_wrong_choice_of_encoding_is_shown_and_can_be_overridden(read):
+    found = read("it’s a café".encode("mac_roman"), "in.txt")
+    assert repr(found[0].text.split()[0]) in found.notes and "--encoding" in found.notes
+    assert read(None, "in.txt", encoding="mac_roman")[0].text == "it’s a café"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("shift", range(4))
+def test_the_sample_of_a_long_file_never_ends_inside_a_character(read, encoding, shift):
+    texts = ["x" * shift + "é", *["😀界" * 500] * 30]
+    assert [x.text for x in read("\n".join(texts).encode(encoding), "in.txt")] == texts
+
+
+def test_damage_in_utf8_is_located_or_shown(read):
+    with pytest.raises(SecondlookError, match="line 9001: not valid utf-8"):
+        read("café déjà\n".encode() * 9000 + b"caf\xe9\n", "in.txt")
+    assert "which gives 'cafÃ©'" in read("café déjà\n".encode() + b"caf\xe9\n", "in.txt").notes
     with pytest.raises(SecondlookError, match="line 2: not valid utf-8"):
-        read("café déjà\n".encode() + b"caf\xe9\n", "in.txt")
+        read(None, "in.txt", encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -38,7 +56,8 @@ def test_damage_in_utf8_is_located_not_read_as_windows_1252(read):
         (gzip.compress(b"text\nhello\n", mtime=0), "Unpack it"),
         (b"%PDF-1.7\n", "a PDF"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as a plain .xlsx"),
-        ("text\nhello".encode("utf-16")[:-1], "not valid utf-16"),
+        ("text\nhello".encode("utf-16")[:-1], "is damaged"),
+        (("text\n" + "hello\n" * 9000).encode("utf-16")[:-1], "not valid utf-16"),
         (b"", "is empty"),
         (b"text\n" + b"x" * (MAX_LINE + 1), "line 2: longer than 4,000,000"),
     ],
