@@ -8,12 +8,14 @@ from harness_plugin.core.errors import SecondlookError
 
 def check_output(out: Path, inputs: Iterable[Path | str | None]) -> None:
     """Refuse a folder, a device, or one of the command's own inputs."""
+    check_not_an_input(out, inputs)
+    if out.exists() and not out.is_file():
+        raise SecondlookError(f"{out} is not a file. Give --out a file's name.")
+
+
+def check_not_an_input(out: Path, inputs: Iterable[Path | str | None]) -> None:
     try:
-        if not out.exists():
-            return
-        if not out.is_file():
-            raise SecondlookError(f"{out} is not a file. Give --out a file's name.")
-        if any(path and Path(path).exists() and out.samefile(path) for path in inputs):
+        if out.exists() and any(x and Path(x).exists() and out.samefile(x) for x in inputs):
             raise SecondlookError(f"{out} is an input, and would be lost. Choose another --out.")
     except OSError as error:
         raise SecondlookError(f"Cannot use {error.filename}: {error.strerror}.") from None
