@@ -7,6 +7,7 @@ from math import exp
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Evidence, Prediction, Stated
@@ -84,7 +85,7 @@ class Batch:
     def log_probs(self) -> Floats:
         """The restricted softmax's logarithm; −inf where a label is not offered."""
         rows = (np.asarray(evidence.loglikelihoods) for evidence in self.evidence)
-        return log_softmax(self.spread(rows, fill=-np.inf))
+        return log_softmax(self.spread(rows, fill=-np.inf), axis=1)
 
 
 def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
@@ -112,8 +113,3 @@ def first_answer(evidence: Evidence) -> Stated | None:
     scores = evidence.loglikelihoods.tolist()
     best = max(scores)
     return Stated(answer=scores.index(best), confidence=1 / sum(exp(x - best) for x in scores))
-
-
-def log_softmax(scores: Floats) -> Floats:
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from harness_plugin.core.batch import fields_of, log_softmax
+from harness_plugin.core.batch import fields_of
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import Prediction, Source
 
@@ -42,7 +43,8 @@ class LabelLists:
 
 @dataclass
 class Pool:
-    """One task, or those subtasks of a group that share their labels. Its size is flat."""
+    """One task, or those subtasks of a group that share their labels. It keeps sums only, so
+    it does not grow with the number of documents."""
 
     name: str
     group: str | None
@@ -115,7 +117,7 @@ class Pool:
         evidence = prediction.evidence
         if not evidence or evidence.failure or evidence.loglikelihoods is None:
             return
-        probs = np.exp(log_softmax(evidence.loglikelihoods.astype(np.float64)))
+        probs = softmax(evidence.loglikelihoods.astype(np.float64))
         even = int(weight * _UNIT / len(probs))
         for label, mass in zip(prediction.labels, (probs * weight * _UNIT).tolist(), strict=True):
             self._mass[label] += int(mass)

@@ -5,7 +5,8 @@ N = Σ n_ℓ and u = s_L / ‖s_L‖. Before the first layer m_0 = s_0 = 0. The 
 """
 
 import numpy as np
-from numpy.typing import NDArray
+
+from harness_plugin.core.arrays import Floats
 
 FEATURES = (
     "update share",
@@ -20,8 +21,6 @@ FEATURES = (
     "orthogonal drift",
     "cumulative coherence",
 )
-
-Floats = NDArray[np.float64]
 
 
 def features(gram: Floats) -> Floats:

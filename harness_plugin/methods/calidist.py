@@ -19,8 +19,11 @@ from harness_plugin.core.batch import Batch, first_answer
 from harness_plugin.core.records import Evidence
 from harness_plugin.methods import Answers, Method, Training
 
+# Points along each side of the grid on which α and β are sought.
 _GRID = 100
 _POWERS = (1, 0.7, 0.5, 0.35, 0.2)
+# A model whose mean confidence is this far above its accuracy needs no power below 1.
+_OVERCONFIDENCE = 0.02
 
 
 def instability(evidence: Evidence) -> tuple[float, float] | None:
@@ -83,7 +86,7 @@ class CaliDist(Method):
             betas = np.linspace(0.1, 5, _GRID)[:, None]
             alphas = np.tile(np.linspace(-5, 5, _GRID), (_GRID, 1))
         weights = training.weights
-        overconfident = np.average(c0 - right, weights=weights) > 0.02
+        overconfident = np.average(c0 - right, weights=weights) > _OVERCONFIDENCE
         powers = _POWERS if robust and not overconfident else (1,)
         brier = np.array(
             [_brier_scores(c0**x, right, stability, weights, alphas, betas) for x in powers]

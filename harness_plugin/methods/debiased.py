@@ -4,11 +4,13 @@ from typing import Self
 
 import numpy as np
 from pydantic import PositiveFloat
+from scipy.special import softmax
 
-from harness_plugin.core.batch import Batch, log_softmax
+from harness_plugin.core.batch import Batch
 from harness_plugin.core.pool import Pool
 from harness_plugin.methods import Answers, LeftOut, Method
 
+# With fewer, each document's own distribution would be much of the mean that it is divided by.
 MIN_DOCUMENTS = 20
 
 
@@ -30,4 +32,4 @@ class Debiased(Method):
         return [self.means]
 
     def answer(self, batch: Batch) -> Answers:
-        return Answers.likeliest(np.exp(log_softmax(batch.log_probs - np.log(self.means))))
+        return Answers.likeliest(softmax(batch.log_probs - np.log(self.means), axis=1))

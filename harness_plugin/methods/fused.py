@@ -26,6 +26,7 @@ Input = Literal["votes", "distracted", "features", "hidden"]
 # The share of documents that must have an input. A server may fail on a few hints, and that must
 # not cost the other documents a signal.
 _INPUTS: dict[Input, float] = {"votes": 1, "distracted": 0.9, "features": 1, "hidden": 1}
+# On stage 2's signals, from switching them off to leaving them nearly free.
 _PENALTIES = (1e4, 300, 100, 30, 10, 3)
 
 
@@ -62,8 +63,8 @@ class Fused(Method):
         training = training.where(rows_with(training.batch, set(inputs).issubset))
         batch = training.batch
 
-        correction, probs = fit_correction(training, "votes" in inputs, "hidden" in inputs)
-        probe, alarm = training.once(fit_probe) if "features" in inputs else (None, None)
+        correction, probs = fit_correction(training, inputs)
+        probe, alarm = training.cached(fit_probe) if "features" in inputs else (None, None)
         signals = _signals(batch, probs, inputs, alarm)
         choice = probs.argmax(axis=1)
         chosen = np.eye(batch.width)[choice] if batch.classes else np.zeros((len(batch), 0))
@@ -116,12 +117,14 @@ def _fit_confidence(
 ) -> Floats:
     """Coefficients for the signals, and then for the columns of `chosen`."""
     x = np.column_stack([*signals.values(), chosen])
-    start = np.eye(x.shape[1])[1]  # Stage 1's probability as it is.
+    prior = np.eye(x.shape[1])[1]  # Stage 1's probability as it is.
     spread = np.concatenate([x[:, : len(signals)].var(axis=0) + 1e-3, [0.1] * chosen.shape[1]])
 
     def fit(rows: Bools, strength: float) -> Floats:
         penalty = np.concatenate([[1, 4], strength * spread[2:]])
-        return logistic.ridge(x[rows], right[rows], training.weights[rows], penalty, start)
+        return logistic.ridge(
+            x[rows], right[rows], training.weights[rows], penalty=penalty, prior=prior
+        )
 
     def held_out_loss(strength: float) -> float:
         scores = np.empty(len(x))

@@ -15,7 +15,9 @@ from harness_plugin.core.pool import Pool
 from harness_plugin.core.records import Prediction, Votes
 from harness_plugin.methods import Answers, LeftOut, Method, Training
 
+# The least probability that the voters must hold together under `tau=auto`.
 _QUORUM = 0.01
+# Of the stored cosines. They are denser at the top, where a small step silences many voters.
 _CANDIDATE_QUANTILES = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)
 
 

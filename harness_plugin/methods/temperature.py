@@ -4,9 +4,15 @@ from typing import Self
 
 import numpy as np
 from pydantic import PositiveFloat
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
-from harness_plugin.core.batch import Batch, log_softmax
+from harness_plugin.core.batch import Batch
 from harness_plugin.methods import Answers, Method, Training
+from harness_plugin.methods._shared.base import check_converged
+
+# Beyond these, the answers are as good as certain, or as good as uniform.
+_BOUNDS = (0.02, 1000)
 
 
 class Temperature(Method):
@@ -17,16 +23,15 @@ class Temperature(Method):
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Maximise the likelihood that the model's distribution gives to the gold labels."""
-        from scipy.optimize import minimize_scalar
-
         batch = training.batch
 
         def loss(log_temperature: float) -> float:
-            probs = np.exp(log_softmax(batch.log_probs / np.exp(log_temperature)))
+            probs = softmax(batch.log_probs / np.exp(log_temperature), axis=1)
             return -training.weights @ np.log((probs * batch.gold).sum(axis=1) + 1e-12)
 
-        best = minimize_scalar(loss, bounds=np.log([0.02, 1000]), method="bounded")
+        best = minimize_scalar(loss, bounds=np.log(_BOUNDS), method="bounded")
+        check_converged(best.success)
         return cls(temperature=np.exp(best.x))
 
     def answer(self, batch: Batch) -> Answers:
-        return Answers.likeliest(np.exp(log_softmax(batch.log_probs / self.temperature)))
+        return Answers.likeliest(softmax(batch.log_probs / self.temperature, axis=1))

@@ -21,6 +21,7 @@ from harness_plugin.methods._solvers import logistic
 
 # In standard deviations of the gradient of a feature that is pure noise.
 _PENALTIES = np.array([8, 3, 1.5, 0.6])
+# In standard deviations. One odd feature must not decide a score.
 _CLIP = 4
 
 
@@ -48,7 +49,7 @@ class Trajectory(Method):
 
     @classmethod
     def fit(cls, training: Training) -> "Trajectory":
-        return training.once(fit_probe)[0]
+        return training.cached(fit_probe)[0]
 
     def score(self, batch: Batch) -> Floats:
         return self._design(batch) @ self.coefficients.astype(np.float64)
@@ -89,7 +90,7 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
     l1 = np.tile(np.repeat(_PENALTIES * noise, FOLDS + 1), (x.shape[1], 1))
     l1[-2:] = 0  # With every feature penalised away, the probe is still as good as the MSP.
     fits = logistic.elastic_nets(
-        x, wrong, np.tile(balanced, len(_PENALTIES)), l1, l2=4 * l1 + noise**2
+        x, wrong, np.tile(balanced, len(_PENALTIES)), l1=l1, l2=4 * l1 + noise**2
     )
     scores = (x @ fits).reshape(len(x), len(_PENALTIES), FOLDS + 1)
     held_out = scores[np.arange(len(x)), :, training.folds].astype(np.float64)
@@ -97,7 +98,8 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
 
     score, coefficients = held_out[:, best], fits[:, best * (FOLDS + 1) + FOLDS]
     mapping = np.column_stack([score, np.ones(len(x))])
-    slope, _ = logistic.ridge(mapping, wrong, weights, np.array([1, 0.05]), np.array([1.0, 0]))
+    penalty = np.array([1, logistic.INTERCEPT_PENALTY])
+    slope, _ = logistic.ridge(mapping, wrong, weights, penalty=penalty, prior=np.array([1.0, 0]))
     least = logistic.least_spread(wrong, weights)
     if slope * (x @ coefficients).std() < least:
         coefficients = np.zeros_like(coefficients)

@@ -6,15 +6,16 @@ It grows with the data. Cross-validation chooses among the log-likelihoods alone
 a bias per label, and a head on the hidden state at several strengths.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
+from scipy.special import log_softmax, softmax
 
 from harness_plugin.core.arrays import Floats
-from harness_plugin.core.batch import Batch, log_softmax
+from harness_plugin.core.batch import Batch
 from harness_plugin.core.records import Single
 from harness_plugin.methods import FOLDS, Parameters, Training
 from harness_plugin.methods._shared.base import check_shape
@@ -23,10 +24,12 @@ from harness_plugin.methods.semantic import Semantic
 
 Signal = Literal["loglikelihood", "semantic", "per_character"]
 
-_SIGNAL_PENALTY = 1.0
-_BIAS_PENALTY = 1.0
+# A standard normal prior on each signal's weight and each label's bias.
+_SIGNAL_PENALTY = _BIAS_PENALTY = 1.0
 _HEAD_PENALTIES = (3000, 1000, 300, 100, 30, 10, 3)
+# The head sees this many principal components, so that wide models cost no more to fit.
 _COMPONENTS = 256
+# Log-probabilities below this are squeezed, so that one of them cannot decide a weight.
 _FLOOR = -30
 
 
@@ -36,7 +39,7 @@ def _per_character(batch: Batch) -> Floats:
         np.asarray(evidence.loglikelihoods, np.float64) / [max(len(x), 1) for x in p.labels]
         for p, evidence in zip(batch.predictions, batch.evidence, strict=True)
     )
-    return 10 * log_softmax(batch.spread(rows, fill=-np.inf))
+    return 10 * log_softmax(batch.spread(rows, fill=-np.inf), axis=1)
 
 
 def _semantic(batch: Batch) -> Floats:
@@ -76,7 +79,7 @@ class Correction(Parameters):
             hidden = batch.stack("hidden")
             check_shape("hidden states", hidden.shape[1], len(self.head))
             scores += hidden @ self.head.astype(np.float64)
-        return np.exp(log_softmax(scores))
+        return softmax(scores, axis=1)
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,11 @@ class _Tried:
     held_out: Floats
 
 
-def fit_correction(training: Training, votes: bool, hidden: bool) -> tuple[Correction, Floats]:
+def fit_correction(training: Training, fields: Collection[str]) -> tuple[Correction, Floats]:
     """The correction, and each document's probabilities from one that did not see it."""
     tried: list[_Tried] = []
     solutions: dict[int, Solution] = {}
-    for problem, finish in _candidates(training, votes, hidden):
+    for problem, finish in _candidates(training, fields):
         held_out = np.empty(problem.target.shape, np.float32)
         for fold in range(FOLDS):
             seen = training.folds != fold
@@ -110,12 +113,12 @@ def fit_correction(training: Training, votes: bool, hidden: bool) -> tuple[Corre
 
 
 def _candidates(
-    training: Training, votes: bool, hidden: bool
+    training: Training, fields: Collection[str]
 ) -> Iterator[tuple[Multinomial, Callable[[Solution], Correction]]]:
     """From the simplest model to the freest, each with what turns its solution into parameters."""
     batch, shared = training.batch, training.batch.classes is not None
     names: list[Signal] = ["loglikelihood"]
-    if votes:
+    if "votes" in fields:
         names.append("semantic")
     if not shared:
         names.append("per_character")
@@ -159,7 +162,7 @@ def _candidates(
         problem = replace(problem, inputs=ones, input_penalty=np.array([_BIAS_PENALTY]))
     yield problem, finish
 
-    if shared and hidden:
+    if shared and "hidden" in fields:
         origin, projection, components = _principal_components(batch.stack("hidden"))
         problem = replace(problem, inputs=np.hstack([ones, components]))
         for strength in _HEAD_PENALTIES:

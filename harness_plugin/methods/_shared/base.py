@@ -62,11 +62,11 @@ class Training:
     @cached_property
     def folds(self) -> Ints:
         """Each document's fold for tuning. Copies of a text stay together."""
-        draws = [keyed_random("tuning", p.text) for p in self.batch.predictions]
-        return np.unique(draws, return_inverse=True)[1] % FOLDS
+        keys = [keyed_random("tuning", p.text) for p in self.batch.predictions]
+        return np.unique(keys, return_inverse=True)[1] % FOLDS
 
-    def once(self, work: Callable[["Training"], T]) -> T:
-        """Do `work` only for the first method that asks for it."""
+    def cached(self, work: Callable[["Training"], T]) -> T:
+        """The result of `work`, which is done only for the first method that asks for it."""
         if work not in self._results:
             self._results[work] = work(self)
         return self._results[work]
@@ -111,6 +111,11 @@ class Method(Parameters):
     @abstractmethod
     def answer(self, batch: Batch) -> Answers:
         """For documents whose evidence it `reads`."""
+
+
+def check_converged(converged: bool) -> None:
+    if not converged:
+        raise LeftOut("its solver did not converge on these labels")
 
 
 def check_shape(what: str, given: int, fitted: int) -> None:

@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats
-from harness_plugin.core.batch import log_softmax
+from harness_plugin.methods._shared.base import check_converged
+
+# In single precision, and with every curvature scaled to about 1, more exactness changes no answer.
+_OPTIONS = {"maxiter": 1000, "maxcor": 6, "ftol": 1e-5, "gtol": 0.02}
 
 
 class Solution(NamedTuple):
@@ -34,7 +39,7 @@ class Multinomial:
 
     def log_probs(self, solution: Solution) -> Floats:
         scores = np.tensordot(solution.weights, self.signals, 1) + self.inputs @ solution.matrix
-        return log_softmax(scores + self.absent)
+        return log_softmax(scores + self.absent, axis=1)
 
     def cross_entropy(self, log_probs: Floats) -> Floats:
         return -(self.target * np.maximum(log_probs, -1e4)).sum(axis=1)
@@ -51,8 +56,6 @@ class Multinomial:
     def solve(self, document_weights: Floats, start: Solution | None = None) -> Solution:
         """Minimise Σ weight · cross-entropy + ½ Σ penalty · (value − prior)². `start` may be the
         solution of a problem with only the first few signals and inputs."""
-        from scipy.optimize import minimize
-
         count, width = len(self.signals), self.target.shape[1]
         weight = document_weights.astype(np.float32)[:, None]
         penalty = np.concatenate([self.signal_penalty, np.repeat(self.input_penalty, width)])
@@ -81,6 +84,6 @@ class Multinomial:
         if start is not None:
             first[: len(start.weights)] = start.weights
             first[count : count + start.matrix.size] = start.matrix.ravel()
-        options = {"maxiter": 60, "maxcor": 6, "ftol": 1e-5, "gtol": 0.02}
-        best = minimize(objective, first / unit, jac=True, method="L-BFGS-B", options=options)
+        best = minimize(objective, first / unit, jac=True, method="L-BFGS-B", options=_OPTIONS)
+        check_converged(best.success)
         return unpack(best.x)
