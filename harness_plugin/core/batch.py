@@ -1,4 +1,4 @@
-"""Predictions as arrays: one row per document, one column per label."""
+"""Scored documents as arrays: one row per document, one column per label."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.core.records import Evidence, Prediction, Stated
+from harness_plugin.core.records import Evidence, ScoredDocument, Stated
 
 _NO_EVIDENCE = Evidence()
 
@@ -20,11 +20,11 @@ class Batch:
     question, `classes` is None and column j is a question's j-th label. Either way a row may
     lack some columns."""
 
-    def __init__(self, predictions: Sequence[Prediction], classes: Sequence[str] | None) -> None:
-        self.predictions = predictions
+    def __init__(self, documents: Sequence[ScoredDocument], classes: Sequence[str] | None) -> None:
+        self.predictions = documents
         self.classes = classes
-        self.evidence = [p.evidence or _NO_EVIDENCE for p in predictions]
-        self.width = len(classes) if classes else max(len(p.labels) for p in predictions)
+        self.evidence = [p.evidence or _NO_EVIDENCE for p in documents]
+        self.width = len(classes) if classes else max(len(p.labels) for p in documents)
 
     def __len__(self) -> int:
         return len(self.predictions)

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from harness_plugin.core.batch import fields_of
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.records import Prediction, Source
+from harness_plugin.core.records import ScoredDocument, Source
 
 # Sums are kept as integers, which add up the same in any order.
 _UNIT = 2.0**62
@@ -73,12 +73,12 @@ class Pool:
         ]
         return [mean / sum(means) for mean in means]
 
-    def add(self, prediction: Prediction, weight: float = 1) -> None:
-        check_source(self.sources[prediction.task], prediction)
-        self.sources[prediction.task] = self.sources[prediction.task] or prediction.source
+    def add(self, document: ScoredDocument, weight: float = 1) -> None:
+        check_source(self.sources[document.task], document)
+        self.sources[document.task] = self.sources[document.task] or document.source
         self.documents += 1
-        self.labels.add(prediction.labels)
-        evidence = prediction.evidence
+        self.labels.add(document.labels)
+        evidence = document.evidence
         if evidence is None:
             return
         for method, reason in (evidence.missing or {}).items():
@@ -89,11 +89,11 @@ class Pool:
         for name, array in (("features", evidence.features), ("hidden", evidence.hidden)):
             if array is not None and self._shapes.setdefault(name, array.shape) != array.shape:
                 raise SecondlookError(
-                    f"In {self.name}, evidence.{name} of {prediction.id!r} has another shape than "
+                    f"In {self.name}, evidence.{name} of {document.id!r} has another shape than "
                     "in the other predictions. Use predictions of one model only."
                 )
         if self.labels.classes:
-            self._add_mass(prediction, weight)
+            self._add_mass(document, weight)
 
     def absorb(self, other: "Pool") -> None:
         """Take in another subtask of the same group."""
@@ -106,29 +106,29 @@ class Pool:
         self._mass += other._mass
         self._even_mass += other._even_mass
 
-    def without(self, weighted: Iterable[tuple[Prediction, float]]) -> "Pool":
+    def without(self, weighted: Iterable[tuple[ScoredDocument, float]]) -> "Pool":
         """A copy whose mean label distribution has not seen these documents."""
         rest = replace(self, _mass=self._mass.copy(), _even_mass=self._even_mass.copy())
-        for prediction, weight in weighted:
-            rest._add_mass(prediction, -weight)
+        for document, weight in weighted:
+            rest._add_mass(document, -weight)
         return rest
 
-    def _add_mass(self, prediction: Prediction, weight: float) -> None:
-        evidence = prediction.evidence
+    def _add_mass(self, document: ScoredDocument, weight: float) -> None:
+        evidence = document.evidence
         if not evidence or evidence.failure or evidence.loglikelihoods is None:
             return
         probs = softmax(evidence.loglikelihoods.astype(np.float64))
         even = int(weight * _UNIT / len(probs))
-        for label, mass in zip(prediction.labels, (probs * weight * _UNIT).tolist(), strict=True):
+        for label, mass in zip(document.labels, (probs * weight * _UNIT).tolist(), strict=True):
             self._mass[label] += int(mass)
             self._even_mass[label] += even
 
 
-def check_source(known: Source | None, prediction: Prediction) -> None:
-    if known and prediction.source and (change := difference(known, prediction.source)):
+def check_source(known: Source | None, document: ScoredDocument) -> None:
+    if known and document.source and (change := difference(known, document.source)):
         raise SecondlookError(
-            f"The predictions of {prediction.task} were not all made alike: some have {change} "
-            f"(see id {prediction.id!r}). Use those of one model, prompt and settings at a time."
+            f"The predictions of {document.task} were not all made alike: some have {change} "
+            f"(see id {document.id!r}). Use those of one model, prompt and settings at a time."
         )
 
 
@@ -148,14 +148,14 @@ def difference(first: Source, second: Source) -> str | None:
     return None
 
 
-def survey(weighted: Iterable[tuple[Prediction, float]]) -> list[Pool]:
-    """Sort predictions into pools, in one pass. A weight is how many documents one stands for."""
+def survey(weighted: Iterable[tuple[ScoredDocument, float]]) -> list[Pool]:
+    """Sort documents into pools, in one pass. A weight is how many documents one stands for."""
     tasks: dict[str, Pool] = {}
-    for prediction, weight in weighted:
-        task = prediction.task
+    for document, weight in weighted:
+        task = document.task
         if task not in tasks:
-            tasks[task] = Pool(task, prediction.group, prediction.route_by, {task: None})
-        tasks[task].add(prediction, weight)
+            tasks[task] = Pool(task, document.group, document.route_by, {task: None})
+        tasks[task].add(document, weight)
     pools: dict[object, Pool] = {}
     for task, pool in sorted(tasks.items()):
         made_by = pool.source and (pool.source.model, *sorted(pool.source.settings.items()))

@@ -12,7 +12,7 @@ import numpy as np
 from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch
 from harness_plugin.core.pool import Pool
-from harness_plugin.core.records import Prediction, Votes
+from harness_plugin.core.records import ScoredDocument, Votes
 from harness_plugin.methods import Answers, LeftOut, Method, Training
 
 # The least probability that the voters must hold together under `tau=auto`.
@@ -64,13 +64,13 @@ class Semantic(Method):
         mass[fell_back] = np.exp(batch.log_probs[fell_back])
         return Answers.likeliest(mass / mass.sum(axis=1, keepdims=True), fell_back)
 
-    def _mass(self, prediction: Prediction) -> Floats | int:
+    def _mass(self, document: ScoredDocument) -> Floats | int:
         """Under `tau=auto` a vote needs a quorum. Where the model is not answering at all, which
         spellings of a label happen to reach the top K says nothing."""
-        if not (votes := prediction.evidence and prediction.evidence.votes):
+        if not (votes := document.evidence and document.evidence.votes):
             return 0
         ballots = self.ballots(votes)
-        auto = prediction.source is not None and prediction.source.settings.get("tau") == "auto"
+        auto = document.source is not None and document.source.settings.get("tau") == "auto"
         if auto and votes.probs[ballots.any(axis=1)].sum() < _QUORUM:
             return 0
         return ballots.sum(axis=0)

@@ -1,17 +1,24 @@
 """The methods that are a line of arithmetic each, and what holds for all of them."""
 
+import subprocess
+import sys
 from math import log
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.special import softmax
 
+from harness_plugin import read_predictions
+from harness_plugin.commands.apply import apply
 from harness_plugin.core.batch import Batch
-from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.method_table import METHODS, Entry
 from harness_plugin.core.pool import survey
-from harness_plugin.methods import LeftOut
+from harness_plugin.core.settings import Settings
+from harness_plugin.methods import Answers, LeftOut, Method
 from harness_plugin.methods.registry import METHOD_CLASSES
-from tests.synthetic import line, run, training
+from harness_plugin.metrics import figures
+from tests.synthetic import fitted, line, run, training
 
 
 def answer(name, prediction):
@@ -21,6 +28,46 @@ def answer(name, prediction):
 
 def test_the_table_has_the_methods_that_settings_accept():
     assert tuple(METHOD_CLASSES) == tuple(METHODS)
+
+
+def test_every_entry_names_a_method():
+    assert all(issubclass(method, Method) for method in METHOD_CLASSES.values())
+
+
+def test_settings_check_a_name_without_importing_a_method():
+    program = (
+        "import sys; from harness_plugin.core.settings import Settings; Settings(methods='fused');"
+        "sys.exit('harness_plugin.methods' in sys.modules or 'scipy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+class Contrary(Method):
+    """A toy: the least likely label, with the share of the labels on which that was right."""
+
+    needs_gold = True
+    share: float
+
+    @classmethod
+    def fit(cls, training):
+        return cls(share=training.batch.right(training.batch.log_probs.argmin(axis=1)).mean())
+
+    def answer(self, batch):
+        return Answers(batch.log_probs.argmin(axis=1), np.full(len(batch), self.share))
+
+
+def test_a_new_method_takes_one_class_and_one_line(monkeypatch, tmp_path):
+    monkeypatch.setitem(METHODS, "contrary", Entry(f"{__name__}:Contrary"))
+    assert Settings(methods="contrary").wants("contrary")
+
+    lines = [line(i, "ab", probs=[0.8, 0.2], gold=["ab"[i % 4 == 0]]) for i in range(60)]
+    assert fitted(tmp_path, lines).fits[0].methods["contrary"] == Contrary(share=0.25)
+    calibrator, given, out = (str(tmp_path / x) for x in ("fitted.json", "fitted.jsonl", "out"))
+    assert CliRunner().invoke(apply, [calibrator, given, "--out", out]).exit_code == 0
+    predictions = list(read_predictions(out))
+    assert {p.methods["contrary"].label for p in predictions} == {"b"}
+    values = figures(predictions, standard_errors=False).values
+    assert (values["acc,contrary"], values["ece,contrary"]) == pytest.approx((0.25, 0))
 
 
 def test_softmax_normalises_over_the_labels():
