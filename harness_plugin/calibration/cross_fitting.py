@@ -119,7 +119,7 @@ def probe_coefficients(documents: Iterable[ScoredDocument]) -> Floats | None:
 
 def cross_fit(training: Training, names: Collection[str]) -> list[Fitted]:
     """For each fold, the methods fitted on the other folds. All have the same methods."""
-    folds = np.array([fold_of(p) for p in training.batch.predictions])
+    folds = np.array([fold_of(p) for p in training.batch.documents])
     fits = [fit_methods(training.where(folds != fold), names) for fold in range(FOLDS)]
     release_freed_memory()
     left_out = {name: why for fit in fits for name, why in fit.left_out.items()}

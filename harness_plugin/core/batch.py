@@ -21,28 +21,28 @@ class Batch:
     lack some columns."""
 
     def __init__(self, documents: Sequence[ScoredDocument], classes: Sequence[str] | None) -> None:
-        self.predictions = documents
+        self.documents = documents
         self.classes = classes
         self.evidence = [p.evidence or _NO_EVIDENCE for p in documents]
         self.width = len(classes) if classes else max(len(p.labels) for p in documents)
 
     def __len__(self) -> int:
-        return len(self.predictions)
+        return len(self.documents)
 
     def where(self, keep: Bools) -> "Batch":
         if keep.all():
             return self
-        return Batch(list(compress(self.predictions, keep)), self.classes)
+        return Batch(list(compress(self.documents, keep)), self.classes)
 
     @cached_property
     def columns(self) -> list[Ints]:
         """For each document, the column of each of its labels."""
         if self.classes is None:
-            return [np.arange(len(p.labels)) for p in self.predictions]
+            return [np.arange(len(p.labels)) for p in self.documents]
         column = {label: index for index, label in enumerate(self.classes)}
-        distinct = {tuple(p.labels) for p in self.predictions}
+        distinct = {tuple(p.labels) for p in self.documents}
         known = {labels: np.array([column[label] for label in labels]) for labels in distinct}
-        return [known[tuple(p.labels)] for p in self.predictions]
+        return [known[tuple(p.labels)] for p in self.documents]
 
     def spread(self, rows: Iterable[ArrayLike], fill: float = 0) -> Floats:
         """(documents, width) from each document's values in the order of its own labels."""
@@ -56,7 +56,7 @@ class Batch:
         return np.array([columns[i] for columns, i in zip(self.columns, indices, strict=True)])
 
     def label_at(self, row: int, column: int) -> str:
-        return (self.classes or self.predictions[row].labels)[column]
+        return (self.classes or self.documents[row].labels)[column]
 
     def stack(self, field: str) -> Floats:
         """One array of the evidence, for all documents."""
@@ -71,11 +71,11 @@ class Batch:
 
     @cached_property
     def offered(self) -> Bools:
-        return self.spread(1 for _ in self.predictions) > 0
+        return self.spread(1 for _ in self.documents) > 0
 
     @cached_property
     def gold(self) -> Bools:
-        rows = ([label in (p.gold or ()) for label in p.labels] for p in self.predictions)
+        rows = ([label in (p.gold or ()) for label in p.labels] for p in self.documents)
         return self.spread(rows) > 0
 
     def right(self, choice: Ints) -> Bools:

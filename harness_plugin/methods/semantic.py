@@ -59,7 +59,7 @@ class Semantic(Method):
         return "loglikelihoods" in fields
 
     def answer(self, batch: Batch) -> Answers:
-        mass = batch.spread(map(self._mass, batch.predictions))
+        mass = batch.spread(map(self._mass, batch.documents))
         fell_back = mass.sum(axis=1) <= 0
         mass[fell_back] = np.exp(batch.log_probs[fell_back])
         return Answers.likeliest(mass / mass.sum(axis=1, keepdims=True), fell_back)

@@ -89,11 +89,11 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
 def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
-    answers = [answers_of(p).get(method) for p in batch.predictions]
+    answers = [answers_of(p).get(method) for p in batch.documents]
     chosen = (
         batch.spread(
             [answer is not None and label == answer.label for label in p.labels]
-            for p, answer in zip(batch.predictions, answers, strict=True)
+            for p, answer in zip(batch.documents, answers, strict=True)
         )
         > 0
     )
@@ -119,7 +119,7 @@ def _of_answers(batch: Batch, answers: list[Answer], right: Bools, extra: bool) 
     else:
         yield "auroc", partial(formulas.auroc, confidence, right)
     yield "aurc", partial(formulas.aurc, confidence, right)
-    pairs = list(zip(batch.predictions, answers, strict=True))
+    pairs = list(zip(batch.documents, answers, strict=True))
     rated = np.array([p.gold_share is not None and len(p.labels) == 2 for p, _ in pairs])
     if rated.any():
         gaps = np.array([_second(p, answer) - (p.gold_share or 0) for p, answer in pairs])

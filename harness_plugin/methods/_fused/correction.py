@@ -37,7 +37,7 @@ def _per_character(batch: Batch) -> Floats:
     """Long choices are unlikely because they are long."""
     rows = (
         np.asarray(evidence.loglikelihoods, np.float64) / [max(len(x), 1) for x in p.labels]
-        for p, evidence in zip(batch.predictions, batch.evidence, strict=True)
+        for p, evidence in zip(batch.documents, batch.evidence, strict=True)
     )
     return 10 * log_softmax(batch.spread(rows, fill=-np.inf), axis=1)
 

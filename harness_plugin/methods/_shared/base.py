@@ -62,7 +62,7 @@ class Training:
     @cached_property
     def folds(self) -> Ints:
         """Each document's fold for tuning. Copies of a text stay together."""
-        keys = [keyed_random("tuning", p.text) for p in self.batch.predictions]
+        keys = [keyed_random("tuning", p.text) for p in self.batch.documents]
         return np.unique(keys, return_inverse=True)[1] % FOLDS
 
     def cached(self, work: Callable[["Training"], T]) -> T:

@@ -24,7 +24,7 @@ class Sampled(Method):
         named = [[index for index in drawn if index >= 0] for drawn in samples]
         shares = batch.spread(
             np.bincount(indices, minlength=len(p.labels)) / len(drawn)
-            for indices, drawn, p in zip(named, samples, batch.predictions, strict=True)
+            for indices, drawn, p in zip(named, samples, batch.documents, strict=True)
         )
         # A tie goes to the answer that was sampled first, so that no label is favoured.
         choice = batch.column_of(max(indices, key=indices.count) for indices in named)

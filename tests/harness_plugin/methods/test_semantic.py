@@ -41,7 +41,7 @@ def test_without_any_vote_it_falls_back_to_the_softmax():
 def test_only_under_auto_does_a_vote_need_a_quorum(tau, joy):
     batch = voted(0.5)
     batch.evidence[0].votes.probs /= 100
-    batch.predictions[0].source = Source(model="m", prompt="p", settings={"tau": tau})
+    batch.documents[0].source = Source(model="m", prompt="p", settings={"tau": tau})
     assert Semantic().answer(batch).probs[0, 0] == pytest.approx(joy)
 
 
