@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.methods._shared.base import check_converged
@@ -39,7 +38,9 @@ class Multinomial:
 
     def log_probs(self, solution: Solution) -> Floats:
         scores = np.tensordot(solution.weights, self.signals, 1) + self.inputs @ solution.matrix
-        return log_softmax(scores + self.absent, axis=1)
+        scores += self.absent
+        scores -= scores.max(axis=1, keepdims=True)  # scipy's log_softmax is slower in this loop.
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
     def cross_entropy(self, log_probs: Floats) -> Floats:
         return -(self.target * np.maximum(log_probs, -1e4)).sum(axis=1)
