@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.fitting import Goal, guaranteed_fit
-from harness_plugin.calibration.merging import Label
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.merging import GoldLabel
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch
 from harness_plugin.core.pool import survey
@@ -47,7 +47,7 @@ def simulate(draws: int, max_error: float) -> None:
     population = Batch([_text(i, score) for i, score in enumerate(said)], LABELS)
     doubtful = np.abs(said) < np.quantile(np.abs(said), REVIEW_RATE)
 
-    def labels(design: str) -> Iterator[Label]:
+    def labels(design: str) -> Iterator[GoldLabel]:
         texts, audit_rate = (4000, 0.2) if design == "queue" else (1000, 1)
         for i in random.integers(size, size=texts):
             audited = random.random() < audit_rate
@@ -57,7 +57,9 @@ def simulate(draws: int, max_error: float) -> None:
                     "gold": [LABELS[int(random.random() < toxic[i])]],
                 }
                 weight = 1 if doubtful[i] else 1 / audit_rate
-                yield Label(population.predictions[i].model_copy(update=update), weight, audited)
+                yield GoldLabel(
+                    population.predictions[i].model_copy(update=update), weight, audited
+                )
 
     chance = np.column_stack([1 - toxic, toxic])
     _header("True")
@@ -84,11 +86,11 @@ def splits(files: Sequence[str], repeats: int, max_error: float, size: int) -> N
         order = random.permutation(len(everything))
         seen = [everything[i].model_copy(update={"id": str(random.random())}) for i in order[:size]]
         rest = Batch([everything[i] for i in order[size:]], everything[0].labels)
-        labels = [Label(p, 1, True) for p in seen]
+        labels = [GoldLabel(p, 1, True) for p in seen]
         if design == "queue":
-            calibrate(seen, Settings(methods=("softmax",), audit_rate=audit_rate))
-            asked = [p for p in seen if p.route == "review"]
-            labels = [Label(p, 1 / (p.review_probability or 1), bool(p.audit)) for p in asked]
+            routed = predict(seen, Settings(methods=("softmax",), audit_rate=audit_rate))
+            asked = [p for p in routed.predictions if p.route == "review"]
+            labels = [GoldLabel(p, 1 / (p.review_probability or 1), bool(p.audit)) for p in asked]
         return _accepted(_fit(labels, max_error), rest, rest.gold.astype(float))
 
     _header("Observed")
@@ -102,9 +104,7 @@ def _text(number: int, score: float) -> Prediction:
     return Prediction.model_validate(fields | {"text": str(number), "evidence": evidence})
 
 
-def _fit(labels: list[Label], max_error: float) -> Fit:
-    for label in labels:
-        label.surveyed = label.weight
+def _fit(labels: list[GoldLabel], max_error: float) -> Fit:
     (pool,) = survey((label.prediction, label.weight) for label in labels)
     return guaranteed_fit(pool, labels, Goal(max_error)).fit
 

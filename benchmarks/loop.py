@@ -21,7 +21,7 @@ from click.testing import CliRunner
 
 from cli import main as secondlook
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
@@ -83,9 +83,7 @@ def _through_the_queue(
     first = Settings(review_rate=review_rate(BUDGETS[0]))
     if random_start:
         first = Settings(review_rate=0, audit_rate=1.25 * BUDGETS[0] / len(pool))
-    hidden = _without_gold(pool)
-    calibrate(hidden, first)
-    write_predictions("pool.jsonl", hidden)
+    write_predictions("pool.jsonl", predict(_without_gold(pool), first).predictions)
     gold, done = {p.id: p.gold or [] for p in pool}, 0
     for budget in BUDGETS:
         if done:
@@ -134,17 +132,18 @@ def _moderate(count: int, gold: dict[str, list[str]]) -> None:
 
 
 def _score(test: list[Prediction], calibrator: Calibrator | None, max_error: float) -> list[float]:
-    scored = _without_gold(test)
-    calibrate(
-        scored, Settings(methods=("fused",) if calibrator else None, audit_rate=0), calibrator
-    )
-    for prediction, original in zip(scored, test, strict=True):
-        prediction.gold, prediction.methods, prediction.method = original.gold, {}, None
+    settings = Settings(methods=("fused",) if calibrator else None, audit_rate=0)
+    routed = predict(_without_gold(test), settings, calibrator).predictions
+    scored = [
+        prediction.model_copy(update={"gold": original.gold, "methods": {}, "method": None})
+        for prediction, original in zip(routed, test, strict=True)
+    ]
     values = figures(scored, standard_errors=False).values
     promised = calibrator is not None and calibrator.fits[0].guarantee is not None
     coverage, risk = formulas.risk_coverage(
         np.array([p.confidence for p in scored]),
         np.array([p.label in (p.gold or ()) for p in scored]),
+        np.ones(len(scored)),
     )
     return [
         *(values[f"{metric},given"] for metric in ("acc", "macro_f1", "ece", "aurc")),

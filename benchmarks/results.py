@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 from benchmarks.rivals import add_rivals
 from benchmarks.runs import COMPARED, RUNS, STYLES
 from harness_plugin.calibration.cross_fitting import training_set
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.batch import Batch
 from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.core.pool import survey
@@ -58,8 +58,7 @@ class Results:
         return list(read_predictions(self._folder / f"{name}.jsonl"))[:limit]
 
     def _measure(self, name: str) -> tuple[int, dict[str, float]]:
-        predictions = self.read(name)
-        calibrate(predictions, Settings())
+        predictions = predict(self.read(name), Settings()).predictions
         if "fused" in predictions[0].methods and predictions[0].evidence.hidden is not None:
             add_rivals(predictions)
         return len(predictions), figures(predictions).values
@@ -103,9 +102,8 @@ class Results:
         for name in ("commonsense_qa", *STYLES):
             style = name.partition("-")[2] or "assertion"
             for scale in ("robust", "minmax"):
-                predictions = self.read(name, limit)
-                calibrate(predictions, Settings(methods="calidist", calidist_scale=scale))
-                values = figures(predictions).values
+                settings = Settings(methods="calidist", calidist_scale=scale)
+                values = figures(predict(self.read(name, limit), settings).predictions).values
                 metrics = ("flip_rate", "ece", "brier", "auroc")
                 rows.append([style, scale, *(interval(values, x, "calidist") for x in metrics)])
         return table(["style", "scale", "flip rate", "ece", "brier", "auroc"], rows)

@@ -107,11 +107,11 @@ class Fit(Parameters):
         if labels is None:
             return None if self.ragged else "one list of labels, not labels that differ by question"
         if added := [label for label in labels if label not in self.labels]:
-            return f"another label list, without {_some(added)}"
+            return f"another label list, without {_first_few(added)}"
         if self.ragged or list(labels) == self.labels:
             return None
         if dropped := [label for label in self.labels if label not in labels]:
-            return f"another label list, which also has {_some(dropped)}"
+            return f"another label list, which also has {_first_few(dropped)}"
         return "the same labels in another order"
 
 
@@ -181,7 +181,7 @@ class Calibrator(Parameters):
                 f"The calibrator does not hold for {task}: it was fitted for {objections[0]}. "
                 "Score as it was fitted, or fit a new one with `secondlook fit`."
             )
-        tasks = _some([name for fit in self.fits for name in fit.sources])
+        tasks = _first_few([name for fit in self.fits for name in fit.sources])
         raise SecondlookError(
             f"The calibrator was fitted for {tasks}, with other prompts or labels than {task!r}. "
             "Fit one for this task, or carry only CaliDist's α and β over with carry_calidist."
@@ -207,6 +207,6 @@ class Calibrator(Parameters):
         )
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(map(repr, names[:5])) + more

@@ -40,6 +40,12 @@ def can_teach(document: ScoredDocument) -> bool:
     return bool(gold and document.evidence and fields_of(document.evidence))
 
 
+def first_is_right(document: ScoredDocument) -> bool | None:
+    """Whether the model's own first answer is a gold label. None where it gave none."""
+    first = first_answer(document.evidence) if document.evidence else None
+    return document.labels[first.answer] in (document.gold or ()) if first else None
+
+
 def training_set(
     pool: Pool,
     labelled: Sequence[ScoredDocument],
@@ -52,12 +58,8 @@ def training_set(
         raise LeftOut("it needs gold labels or a calibrator")
     if texts < MIN_LABELLED:
         raise LeftOut(f"fitting needs {MIN_LABELLED} different labelled texts, not {texts}")
-    outcomes = [
-        p.labels[first.answer] in (p.gold or ())
-        for p in labelled
-        if p.evidence and (first := first_answer(p.evidence))
-    ]
-    right, wrong = sum(outcomes), len(outcomes) - sum(outcomes)
+    outcomes = [first_is_right(document) for document in labelled]
+    right, wrong = outcomes.count(True), outcomes.count(False)
     if min(right, wrong) < MIN_PER_OUTCOME:
         raise LeftOut(
             f"fitting needs {MIN_PER_OUTCOME} right and {MIN_PER_OUTCOME} wrong answers, and the "

@@ -16,6 +16,10 @@ from harness_plugin.core.arrays import Bools, Floats
 
 _COVERAGES = np.linspace(0.02, 0.99, 98)
 _SAMPLE_SIZES = np.unique(np.geomspace(1, 1e6, 500).astype(int))
+_BAD_LUCK = 0.7
+"""Standard deviations of extra errors to plan for, so that about three samples in four pass."""
+_LEAST_GROWTH = 1.25
+"""A sample that has just failed would likely fail again with only a few labels more."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +79,13 @@ def labels_needed(
     # The best-looking threshold was partly lucky, and the next sample may be less so.
     doubt = np.sqrt(rate / (size + test_size + 1 / max_error))
     expected = np.minimum(rate + doubt / 2, (rate + max_error) / 2)[:, None] * accepted
-    passes = binom.cdf(expected + 0.7 * np.sqrt(expected), accepted, max_error) <= 1 - confidence
+    passes = (
+        binom.cdf(expected + _BAD_LUCK * np.sqrt(expected), accepted, max_error) <= 1 - confidence
+    )
     # A threshold that accepts next to nothing says too little to plan on.
     seen = size + test_size >= min(1 / max_error, (size + test_size).max())
     enough = _SAMPLE_SIZES[passes[seen & (rate < max_error)].any(axis=0)]
-    return max(int(enough[0]), math.ceil(1.25 * len(test.wrong))) if len(enough) else None
+    return max(int(enough[0]), math.ceil(_LEAST_GROWTH * len(test.wrong))) if len(enough) else None
 
 
 def _thresholds(planning: Outcomes) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness_plugin.calibration.sampling import Coverage, from_queue
@@ -14,54 +14,62 @@ from harness_plugin.files.predictions_file import read_predictions, rereadable
 Key = tuple[str, str, float]
 
 
-@dataclass
-class Label:
+_FROM_THE_RUN = ("evidence", "source", "labels", "group", "route_by", "always_review")
+"""What a labelled line without evidence takes from another line of the same document."""
+
+
+@dataclass(frozen=True)
+class GoldLabel:
     prediction: Prediction
     weight: float
     """The inverse of its probability of being labelled."""
     uniform: bool
     """Whether it was labelled whatever its confidence."""
-    surveyed: float = 0
-    """Its weight in the pool's mean label distribution."""
+    run_is_given: bool = False
+
+    @property
+    def pool_weight(self) -> float:
+        """Without the rest of its run, a reviewed document stands for those that are missing."""
+        return 1 if self.run_is_given else self.weight
 
 
-@dataclass
-class Gathered:
-    pools: list[Pool] = field(default_factory=list)
-    labels: defaultdict[str, list[Label]] = field(default_factory=lambda: defaultdict(list))
-    """By task."""
-    audits_open: Counter[str] = field(default_factory=Counter)
-    """By task, the audited documents that have no label yet."""
-    partly_labelled: set[str] = field(default_factory=set)
-    """Tasks with labels that are neither the queue's nor those of a fully labelled file."""
+@dataclass(frozen=True)
+class LabelledPool:
+    pool: Pool
+    labels: list[GoldLabel]
+    audits_open: int
+    """How many audited documents have no label yet."""
+    partly_labelled: bool
+    """Whether some labels are neither the queue's nor those of a fully labelled file."""
 
 
-def gather(paths: Sequence[Path]) -> Gathered:
+def merge_files(paths: Sequence[Path]) -> list[LabelledPool]:
     """Read the files twice, and keep only the labelled lines in memory.
 
     Where a document has several labels, the moderators' wins, and else the later file's.
     """
-    gathered = Gathered()
     coverage: defaultdict[tuple[Path, str], Coverage] = defaultdict(Coverage)
-    labels: dict[Key, Label] = {}
-    overruled: dict[Key, bool] = {}
+    labels: dict[Key, GoldLabel] = {}
+    moderated: set[Key] = set()
+    partly_labelled: set[str] = set()
+    audits_open: Counter[str] = Counter()
     for path in dict.fromkeys(paths):
         found = []
         for prediction in read_predictions(rereadable(path)):
             coverage[path, prediction.task].add(prediction)
             if prediction.gold:
-                prediction.explanation = None
-                prediction.methods = {}
-                found.append(prediction)
+                found.append(prediction.model_copy(update={"explanation": None, "methods": {}}))
         for prediction in found:
             how, key = coverage[path, prediction.task], _key(prediction)
-            if how.unrouted and not how.complete and not from_queue(prediction):
-                gathered.partly_labelled.add(prediction.task)
-            label = Label(prediction, *how.sampling(prediction))
+            label = GoldLabel(prediction, *how.sampling(prediction))
             reviewed = from_queue(prediction) or not how.unrouted
-            if (earlier := labels.get(key)) is not None:
-                label = _merge(earlier, label, keep_earlier=overruled[key] and not reviewed)
-            labels[key], overruled[key] = label, reviewed or overruled.get(key, False)
+            if reviewed:
+                moderated.add(key)
+            elif not how.complete:
+                partly_labelled.add(prediction.task)
+            if earlier := labels.get(key):
+                label = _merge(earlier, label, keep_earlier=key in moderated and not reviewed)
+            labels[key] = label
 
     def documents() -> Iterator[tuple[Prediction, float]]:
         seen = set()
@@ -69,21 +77,28 @@ def gather(paths: Sequence[Path]) -> Gathered:
             for prediction in read_predictions(path):
                 key = _key(prediction)
                 if key in labels:
-                    _borrow_evidence(labels[key].prediction, prediction)
+                    labels[key] = _with_evidence(labels[key], prediction)
                     if not coverage[path, prediction.task].reviewed_only:
-                        labels[key].surveyed = 1
+                        labels[key] = replace(labels[key], run_is_given=True)
                 elif key not in seen:
                     seen.add(key)
-                    gathered.audits_open[prediction.task] += bool(prediction.audit)
+                    audits_open[prediction.task] += bool(prediction.audit)
                     yield prediction, 1
-        for label in labels.values():
-            # Without the rest of its run, a reviewed document stands for those that are missing.
-            label.surveyed = label.surveyed or label.weight
-            gathered.labels[label.prediction.task].append(label)
-            yield label.prediction, label.surveyed
+        yield from ((label.prediction, label.pool_weight) for label in labels.values())
 
-    gathered.pools = survey(documents())
-    return gathered
+    pools = survey(documents())
+    by_task = defaultdict(list)
+    for label in labels.values():
+        by_task[label.prediction.task].append(label)
+    return [
+        LabelledPool(
+            pool,
+            labels=[label for task in pool.sources for label in by_task[task]],
+            audits_open=sum(audits_open[task] for task in pool.sources),
+            partly_labelled=not partly_labelled.isdisjoint(pool.sources),
+        )
+        for pool in pools
+    ]
 
 
 def _key(prediction: Prediction) -> Key:
@@ -91,15 +106,16 @@ def _key(prediction: Prediction) -> Key:
     return prediction.task, prediction.id, keyed_random("text", prediction.text)
 
 
-def _merge(earlier: Label, later: Label, keep_earlier: bool) -> Label:
+def _merge(earlier: GoldLabel, later: GoldLabel, *, keep_earlier: bool) -> GoldLabel:
     """One's gold, and the sampling of whichever was likelier to reach the document."""
     check_source(earlier.prediction.source, later.prediction)
-    prediction = earlier.prediction if keep_earlier else later.prediction
-    return Label(prediction, min(earlier.weight, later.weight), earlier.uniform or later.uniform)
+    kept = earlier.prediction if keep_earlier else later.prediction
+    return GoldLabel(kept, min(earlier.weight, later.weight), earlier.uniform or later.uniform)
 
 
-def _borrow_evidence(labelled: Prediction, other: Prediction) -> None:
-    check_source(labelled.source, other)
-    if labelled.evidence is None and other.evidence is not None:
-        for name in ("evidence", "source", "labels", "group", "route_by", "always_review"):
-            setattr(labelled, name, getattr(other, name))
+def _with_evidence(label: GoldLabel, other: Prediction) -> GoldLabel:
+    check_source(label.prediction.source, other)
+    if label.prediction.evidence is not None or other.evidence is None:
+        return label
+    borrowed = {name: getattr(other, name) for name in _FROM_THE_RUN}
+    return replace(label, prediction=label.prediction.model_copy(update=borrowed))

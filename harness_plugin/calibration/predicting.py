@@ -87,18 +87,18 @@ def calibrate_stream(
 
 def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, Plan]:
     labelled: defaultdict[str, list[ScoredDocument]] = defaultdict(list)
-    keep = calibrator is None and any(
-        settings.wants(x) and METHOD_CLASSES[x].needs_gold for x in METHOD_CLASSES
+    will_fit = calibrator is None and any(
+        METHOD_CLASSES[x].needs_gold for x in filter(settings.wants, METHOD_CLASSES)
     )
 
-    def noted() -> Iterator[tuple[ScoredDocument, float]]:
+    def keeping_labelled() -> Iterator[tuple[ScoredDocument, float]]:
         for document in read():
-            if keep and cross_fitting.can_teach(document):
+            if will_fit and cross_fitting.can_teach(document):
                 labelled[document.task].append(document)
             yield document, 1
 
     plans: dict[str, Plan] = {}
-    for pool in survey(noted()):
+    for pool in survey(keeping_labelled()):
         if calibrator is None:
             gold = [p for task in pool.sources for p in labelled[task]]
             plans |= dict.fromkeys(pool.sources, _cross_fitted(pool, gold, settings))
@@ -117,13 +117,13 @@ def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> d
 
 def _wanted(pool: Pool, settings: Settings) -> list[str]:
     """Unless it is asked for by name, `verbalized` is not missed where it was never gathered."""
-    spoken = settings.methods or pool.present["stated"] or "verbalized" in pool.missing
+    stated = settings.methods or pool.present["stated"] or "verbalized" in pool.missing
     sampled = settings.methods is None and pool.present["samples"]
     return [
         name
         for name, method in METHOD_CLASSES.items()
         if (settings.wants(name) or (sampled and "samples" in method.needs))
-        and (spoken or name != "verbalized")
+        and (stated or name != "verbalized")
     ]
 
 

@@ -10,8 +10,10 @@ class RouteCounts:
     def __init__(self) -> None:
         self._reasons: Counter[str | None] = Counter()
 
-    def add(self, prediction: Prediction) -> None:
+    def add(self, prediction: Prediction) -> Prediction:
+        """Count it and hand it back, so that a stream can be counted as it is written."""
         self._reasons[prediction.reason] += 1
+        return prediction
 
     def sentence(self) -> str:
         """As in "90 of 100 accepted (90.0%), 10 to review (8 low confidence, 2 audit)." """

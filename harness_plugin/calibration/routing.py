@@ -42,11 +42,6 @@ def first_round_advice(settings: Settings, texts: int) -> str | None:
     )
 
 
-def in_audit_sample(prediction: Prediction, audit_rate: float) -> bool:
-    """Decided by the task and id alone, so every run and process audits the same documents."""
-    return keyed_random("audit", prediction.task, prediction.id) < audit_rate
-
-
 def forced_review(prediction: Prediction, method: str | None) -> str | None:
     """Why a person must see this whatever its confidence, when `method` is the one that routes."""
     if not prediction.label:
@@ -83,7 +78,8 @@ def routed(
     reason = forced_review(prediction, method)
     if reason is None and _rank(prediction) < cutoff:
         reason = LOW_CONFIDENCE
-    audit = in_audit_sample(prediction, audit_rate)
+    # The task and id alone decide, so every run and process audits the same documents.
+    audit = keyed_random("audit", prediction.task, prediction.id) < audit_rate
     route = {
         "route": "review" if reason or audit else "accept",
         "reason": reason or (AUDIT if audit else None),

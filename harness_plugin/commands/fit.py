@@ -6,7 +6,7 @@ from typing import Literal
 
 import click
 
-from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.output_check import check_not_an_input
 
 
 def _open_share(
@@ -57,24 +57,13 @@ def fit(
     Give the run's predictions as well as the export: a text counts once, the moderators' label
     wins, and unlabelled texts improve the fit. No model is loaded.
     """
-    from harness_plugin.calibration.calibrator import Calibrator
-    from harness_plugin.calibration.fit_summary import summarise
-    from harness_plugin.calibration.fitting import Goal, learn
-    from harness_plugin.calibration.merging import gather
+    from harness_plugin.calibration.fitting import Goal, fit_calibrator
+    from harness_plugin.commands.fit_summary import summarise
 
-    if out.exists() and any(path.exists() and out.samefile(path) for path in files):
-        raise SecondlookError(f"--out would overwrite {out}, which is an input. Name another file.")
-    gathered = gather(files)
-    if not gathered.labels:
-        raise SecondlookError(
-            f"There are no gold labels in {', '.join(map(str, files))}. Review some items and add "
-            "the file from `secondlook export`, or score with --gold-column."
-        )
-    goal, fits = Goal(max_error, confidence, calidist_scale), []
-    for pool in gathered.pools:
-        labels = [label for task in pool.sources for label in gathered.labels[task]]
-        learned = learn(pool, labels, goal)
-        fits.append(learned.fit)
-        click.echo("\n".join(summarise(pool, labels, gathered, goal, learned)) + "\n")
-    Calibrator(fits=fits).save(out)
+    check_not_an_input(out, files)
+    goal = Goal(max_error, confidence, calidist_scale)
+    calibrator, results = fit_calibrator(files, goal)
+    for result in results:
+        click.echo("\n".join(summarise(result, goal)) + "\n")
+    calibrator.save(out)
     click.echo(f"Wrote {out}. Use it with `secondlook apply`, or as a run's calibrator.")

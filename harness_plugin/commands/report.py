@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from harness_plugin.files.output_check import check_output
+
 _PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -15,7 +17,6 @@ def report(file: Path, out: Path) -> None:
 
     It loads no model. Without gold labels, it shows what does not need them.
     """
-    from harness_plugin.files.output_check import check_output
     from harness_plugin.report.page import write_report
 
     check_output(out, [file])

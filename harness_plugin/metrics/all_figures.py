@@ -8,9 +8,9 @@ import numpy as np
 
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.batch import Batch, first_answer
+from harness_plugin.core.method_table import METHODS
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Answer, Prediction
-from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics import formulas
 
 RESAMPLES = 400
@@ -18,6 +18,7 @@ OWN_ANSWER = "given"
 """The method's name for lines that have only a label and a confidence."""
 
 _AT_ONCE = 20
+"""Resamples in one array. All of them at once would take too much memory."""
 _DIFFER = "the labels differ by question"
 
 Statistic = Callable[[Floats], Floats]
@@ -32,6 +33,13 @@ class Figures:
     """By "metric,method", and "metric_stderr,method"."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Why a figure is undefined, by the same keys."""
+
+    def add(self, key: str, figure: float | str) -> None:
+        """A figure is a number, or the reason that there is none."""
+        if isinstance(figure, str):
+            self.left_out[key] = figure
+        else:
+            self.values[key] = figure
 
 
 def figures(
@@ -55,27 +63,32 @@ def figures(
 
     def add(method: str, entries: Entries, weight: Floats) -> None:
         for metric, statistic in entries:
-            _measure(result, metric, method, statistic, weight, standard_errors)
+            key = f"{metric},{method}"
+            result.add(key, _value(statistic, weight))
+            if standard_errors and key in result.values and not isinstance(statistic, str):
+                result.add(f"{metric}_stderr,{method}", _standard_error(statistic, weight))
 
     lists = LabelLists()
     for prediction in listed:
         lists.add(prediction.labels)
     tasks = {p.task for p in listed}
-    found = {name for p in listed for name in answers_of(p)}
     gold = Batch(listed, lists.classes).where(labelled) if labelled.any() else None
-    for method in [
-        *(x for x in METHOD_CLASSES if x in found),
-        *sorted(found - METHOD_CLASSES.keys()),
-    ]:
+    for method in methods_of(listed):
         if lacking := tasks - {p.task for p in listed if method in answers_of(p)}:
             result.left_out[f"acc,{method}"] = f"{method} was left out of {min(lacking)}"
         elif gold is None:
             result.left_out[f"acc,{method}"] = "there are no gold labels"
         else:
-            add(method, _against_gold(gold, method, extra), weight[labelled])
-        add(method, _without_gold(listed, method, bool(lacking)), weight)
+            add(method, _against_gold(gold, method, extra=extra), weight[labelled])
+        add(method, _without_gold(listed, method, partly=bool(lacking)), weight)
     add("calidist", _flip_rate(listed), weight)
     return result
+
+
+def methods_of(predictions: Iterable[Prediction]) -> list[str]:
+    """The methods that answered any of them: ours in their usual order, and then any others."""
+    found = {name for p in predictions for name in answers_of(p)}
+    return [*(name for name in METHODS if name in found), *sorted(found - METHODS.keys())]
 
 
 def answers_of(prediction: Prediction) -> dict[str, Answer]:
@@ -86,7 +99,7 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
     return {prediction.method or OWN_ANSWER: own}
 
 
-def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
+def _against_gold(batch: Batch, method: str, *, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
     answers = [answers_of(p).get(method) for p in batch.documents]
@@ -106,11 +119,13 @@ def _against_gold(batch: Batch, method: str, extra: bool) -> Entries:
         yield "ece", "no labelled document has an answer"
         return
     given = [answer for answer in answers if answer]
-    for metric, statistic in _of_answers(batch.where(answered), given, right[answered], extra):
+    for metric, statistic in _of_answers(
+        batch.where(answered), given, right[answered], extra=extra
+    ):
         yield metric, _over(answered, statistic)
 
 
-def _of_answers(batch: Batch, answers: list[Answer], right: Bools, extra: bool) -> Entries:
+def _of_answers(batch: Batch, answers: list[Answer], right: Bools, *, extra: bool) -> Entries:
     confidence = np.array([answer.confidence for answer in answers])
     yield "ece", partial(formulas.ece, confidence, right)
     yield "brier", partial(formulas.brier, confidence, right)
@@ -141,7 +156,7 @@ def _of_distributions(batch: Batch, answers: list[Answer]) -> Entries:
     yield "class_auroc", partial(formulas.class_auroc, probs, gold) if batch.classes else _DIFFER
 
 
-def _without_gold(predictions: list[Prediction], method: str, partly: bool) -> Entries:
+def _without_gold(predictions: list[Prediction], method: str, *, partly: bool) -> Entries:
     answers = [answers_of(p).get(method) for p in predictions]
     if None in answers and not partly:
         yield "unanswered_rate", partial(formulas.mean, np.array([x is None for x in answers]))
@@ -174,36 +189,23 @@ def _over(rows: Bools, statistic: Statistic | str) -> Statistic | str:
     return lambda weights: statistic(weights[..., rows])
 
 
-def _measure(
-    result: Figures,
-    metric: str,
-    method: str,
-    statistic: Statistic | str,
-    weights: Floats,
-    standard_errors: bool,
-) -> None:
-    key, error_key = f"{metric},{method}", f"{metric}_stderr,{method}"
+def _value(statistic: Statistic | str, weights: Floats) -> float | str:
     if isinstance(statistic, str):
-        result.left_out[key] = statistic
-        return
-    weights = weights / weights.mean()
-    if np.isnan(value := float(statistic(weights))):
-        result.left_out[key] = "the gold labels do not vary"
-        return
-    result.values[key] = value
-    if not standard_errors:
-        return
-    resampled = np.concatenate([statistic(weights * n) for n in _resamples(len(weights))])
+        return statistic
+    value = float(statistic(weights / weights.mean()))
+    return "the gold labels do not vary" if np.isnan(value) else value
+
+
+def _standard_error(statistic: Statistic, weights: Floats) -> float | str:
+    """By the bootstrap. A resample multiplies each weight by how often its document is drawn."""
+    random, size, values = np.random.default_rng(0), len(weights), []
+    for _ in range(RESAMPLES // _AT_ONCE):
+        counts = [
+            np.bincount(x, minlength=size) for x in random.integers(size, size=(_AT_ONCE, size))
+        ]
+        values.append(statistic(weights / weights.mean() * np.array(counts)))
+    resampled = np.concatenate(values)
     resampled = resampled[np.isfinite(resampled)]
     if len(resampled) < RESAMPLES / 2 or np.ptp(resampled) < 1e-12:
-        result.left_out[error_key] = "the documents are too few or too alike to estimate it"
-    else:
-        result.values[error_key] = float(resampled.std(ddof=1))
-
-
-def _resamples(documents: int) -> Iterator[Floats]:
-    """How often each document is drawn, for a few resamples at a time."""
-    random = np.random.default_rng(0)
-    for _ in range(RESAMPLES // _AT_ONCE):
-        draws = random.integers(documents, size=(_AT_ONCE, documents))
-        yield np.array([np.bincount(drawn, minlength=documents) for drawn in draws], np.float64)
+        return "the documents are too few or too alike to estimate it"
+    return float(resampled.std(ddof=1))

@@ -71,11 +71,11 @@ def class_auroc(probs: Floats, gold: Bools, weights: Floats) -> Floats:
     return _ratio(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
 
 
-def risk_coverage(confidence: Floats, right: Bools) -> tuple[Floats, Floats]:
+def risk_coverage(confidence: Floats, right: Bools, weights: Floats) -> tuple[Floats, Floats]:
     """At each distinct confidence, highest first: the share accepted and its error rate."""
-    hits, misses = _by_falling_score(confidence, right, np.ones(len(right)))
+    hits, misses = _by_falling_score(confidence, right, weights)
     accepted = (hits + misses).cumsum()
-    return accepted / len(right), misses.cumsum() / accepted
+    return accepted / accepted[-1], misses.cumsum() / accepted
 
 
 def _binned_gap(bins: Ints, gap: Floats, weights: Floats) -> Floats:

@@ -3,12 +3,10 @@ light and the dark theme. No user's text is drawn: titles and legends are HTML."
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -16,10 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harness_plugin.core.arrays import Floats, Ints
+from harness_plugin.metrics import formulas
 from harness_plugin.metrics.formulas import BINS, equal_width_bins
 from harness_plugin.report.internals import Instability, Trajectory
 from harness_plugin.report.part import Marks
-from harness_plugin.report.rates import Point, by_bin, risk_curve
+from harness_plugin.report.rates import Point, by_bin
 
 _DASHES = (
     (8, 1.5),
@@ -32,7 +31,7 @@ _DASHES = (
 )
 _VARIABLES = ("ink", "muted", "line", "card", "right", "wrong", *(f"s{n}" for n in range(6)))
 _COLOUR = {name: f"#0100{number:02x}" for number, name in enumerate(_VARIABLES)}
-_STYLE = {
+STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "secondlook",
     "font.size": 9.5,
@@ -67,15 +66,6 @@ def pens(methods: Iterable[str], routing: str | None) -> dict[str, Pen]:
     return {name: Pen("right", (), 2.2) if name == routing else next(others) for name in methods}
 
 
-@contextmanager
-def style() -> Iterator[None]:
-    """Draw inside this. A user's matplotlibrc, which may ask for TeX, has no say there."""
-    with mpl.rc_context():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
-        yield
-
-
 def reliability(marks: Marks) -> Markup:
     """Accuracy in each bin of confidence, above the histogram of those bins."""
     figure, (top, bottom) = _figure(_SMALL, 1.9, 0.75)
@@ -100,7 +90,7 @@ def histogram(confidence: Floats) -> Markup:
 def risk_coverage(lines: Iterable[tuple[Marks, Pen]]) -> Markup:
     figure, (axes,) = _figure(_LARGE, 2.7)
     for marks, pen in lines:
-        _, share, risk = risk_curve(*marks)
+        share, risk = formulas.risk_coverage(*marks)
         # The first few answers are noise that would set the scale; more points only add bytes.
         first = min(int(np.searchsorted(share, min(0.05, 20 / len(marks.right)))), len(share) - 1)
         shown = np.unique(np.linspace(first, len(share) - 1, 300).astype(int))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness_plugin.calibration.cross_fitting import first_is_right
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.core.batch import first_answer
-from harness_plugin.core.records import Prediction
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.methods.calidist import instability
 from harness_plugin.report.part import Part
@@ -48,7 +48,7 @@ def instabilities(part: Part) -> list[Instability]:
     if not everywhere:
         return []
     rows = [
-        (*measures, _first_is_right(p), weight)
+        (*measures, bool(first_is_right(p)), weight)
         for p, weight in zip(part.labelled, part.weights, strict=True)
         if p.evidence and (measures := instability(p.evidence))
     ]
@@ -78,7 +78,7 @@ def trajectories(part: Part) -> Trajectories | None:
         return None
     if part.labelled:
         groups = ("right", "wrong")
-        second = np.array([not _first_is_right(p) for p, *_ in rows])
+        second = np.array([not first_is_right(p) for p, *_ in rows])
     else:
         groups = ("more confident half", "less confident half")
         confidence = np.array([p.confidence for p, *_ in rows])
@@ -100,8 +100,3 @@ def trajectories(part: Part) -> Trajectories | None:
             for i in [_ALWAYS_SHOWN, *widest[:3]]
         ],
     )
-
-
-def _first_is_right(prediction: Prediction) -> bool:
-    first = prediction.evidence and first_answer(prediction.evidence)
-    return bool(first and prediction.labels[first.answer] in (prediction.gold or ()))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib import style
 
 from harness_plugin.calibration.cross_fitting import probe_coefficients
 from harness_plugin.core.errors import SecondlookError
@@ -27,7 +28,8 @@ def write_report(path: Path, out: Path) -> list[Part]:
     parts = split(read_predictions(path))
     if not parts:
         raise SecondlookError(f"{path} holds no predictions. `secondlook score` writes some.")
-    with charts.style():
+    # A user's matplotlibrc, which may ask for TeX, has no say.
+    with style.context(charts.STYLE, after_reset=True):
         sections = [_sections(part) for part in parts]
     page = _environment().get_template("page.html").render(file=path.name, parts=sections)
     with replacing(out) as file:

@@ -1,6 +1,6 @@
 """The predictions of one task, or of one lm-eval group, as the report's sections need them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,8 +12,7 @@ from harness_plugin.calibration.sampling import label_weights
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
-from harness_plugin.methods.registry import METHOD_CLASSES
-from harness_plugin.metrics.all_figures import answers_of
+from harness_plugin.metrics.all_figures import answers_of, methods_of
 from harness_plugin.report.neighbours import Neighbours
 
 
@@ -37,11 +36,10 @@ class Part:
         evidence = prediction.evidence
         if evidence and evidence.votes and self.labels.classes:
             self.neighbours.add(evidence.votes, prediction.labels)
-        # Most of a line's size, and not needed again.
-        if evidence:
-            evidence.votes = evidence.hidden = None
-        prediction.explanation = prediction.guidelines = prediction.descriptions = None
-        self.predictions.append(prediction)
+        # These are most of a line's size, and are not needed again.
+        evidence = evidence and evidence.model_copy(update={"votes": None, "hidden": None})
+        dropped = dict.fromkeys(("explanation", "guidelines", "descriptions"))
+        self.predictions.append(prediction.model_copy(update=dropped | {"evidence": evidence}))
 
     @cached_property
     def labelled(self) -> list[Prediction]:
@@ -63,11 +61,7 @@ class Part:
 
     @cached_property
     def methods(self) -> list[str]:
-        found = {name for p in self.predictions for name in answers_of(p)}
-        return [
-            *(name for name in METHOD_CLASSES if name in found),
-            *sorted(found - METHOD_CLASSES.keys()),
-        ]
+        return methods_of(self.predictions)
 
     @cached_property
     def routed_by(self) -> str | None:
@@ -90,11 +84,10 @@ class Part:
 
 
 def split(predictions: Iterable[Prediction]) -> list[Part]:
-    parts: defaultdict[str, Part] = defaultdict(lambda: Part(""))
+    parts: dict[str, Part] = {}
     for prediction in predictions:
         name = prediction.group or prediction.task
-        parts[name].name = name
-        parts[name].add(prediction)
+        parts.setdefault(name, Part(name)).add(prediction)
     for part in parts.values():
         part.predictions.sort(key=lambda p: (p.task, p.id))
     return [parts[name] for name in sorted(parts)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.metrics.formulas import risk_coverage
 
 Z = 1.96
 """Every interval on the page is a 95% one."""
@@ -52,19 +53,8 @@ def by_bin(bins: Ints, x: Floats, right: Bools, weights: Floats) -> list[Point]:
     return points
 
 
-def risk_curve(confidence: Floats, right: Bools, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each distinct confidence, highest first, with the share accepted there and its error rate."""
-    levels, level = np.unique(-confidence, return_inverse=True)
-    accepted = np.bincount(level, weights).cumsum()
-    return (
-        -levels,
-        accepted / accepted[-1],
-        np.bincount(level, weights * ~right).cumsum() / accepted,
-    )
-
-
 def cuts(confidence: Floats, right: Bools, weights: Floats) -> list[Cut]:
-    levels, shares, _ = risk_curve(confidence, right, weights)
+    levels, (shares, _) = np.unique(confidence)[::-1], risk_coverage(confidence, right, weights)
     wanted = np.array([0.1, 0.25, 0.5, 0.75, 0.9, 1]) - 1e-9
     found = []
     for index in np.unique(np.searchsorted(shares, wanted)):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, to_line
 
@@ -25,9 +25,16 @@ def test_its_predictions_lose_nothing(release):
 
 
 @each_release
+def test_its_lines_are_written_again_byte_for_byte(release):
+    path = release / "predictions.jsonl"
+    assert "".join(to_line(p) + "\n" for p in read_predictions(path)).encode() == path.read_bytes()
+
+
+@each_release
 def test_its_calibrator_gives_the_same_answers_and_routes(release):
-    then, now = (list(read_predictions(release / "predictions.jsonl")) for _ in range(2))
-    calibrate(now, Settings(audit_rate=0.3), Calibrator.load(release / "calibrator.json"))
+    then = list(read_predictions(release / "predictions.jsonl"))
+    calibrator = Calibrator.load(release / "calibrator.json")
+    now = predict(then, Settings(audit_rate=0.3), calibrator).predictions
     assert {p.route for p in then} == {"accept", "review"}
     for old, new in zip(then, now, strict=True):
         assert (new.label, new.route, new.audit) == (old.label, old.route, old.audit)

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.core.settings import Settings
@@ -25,24 +25,24 @@ def calibrator(tmp_path_factory):
 
 def test_a_saved_calibrator_answers_exactly_as_before(calibrator, tmp_path):
     calibrator.save(tmp_path / "copy.json")
-    first, second = run(5, seed=1, gold=None), run(5, seed=1, gold=None)
-    assert calibrate(first, Settings(), calibrator) == {"toy": {}}
-    calibrate(second, Settings(), Calibrator.load(tmp_path / "copy.json"))
+    documents = run(5, seed=1, gold=None)
+    predicted = predict(documents, Settings(), calibrator)
+    assert predicted.left_out == {"toy": {}}
+    first = predicted.predictions
+    second = predict(documents, Settings(), Calibrator.load(tmp_path / "copy.json")).predictions
     assert list(map(to_line, first)) == list(map(to_line, second))
     assert tuple(first[0].methods) == LOCAL_METHODS
 
 
 def test_a_document_is_answered_the_same_alone_and_among_others(calibrator):
-    many, alone = run(40, seed=1), run(1, seed=1, gold=None)
-    calibrate(many, Settings(), calibrator)
-    calibrate(alone, Settings(), calibrator)
+    many = predict(run(40, seed=1), Settings(), calibrator).predictions
+    alone = predict(run(1, seed=1, gold=None), Settings(), calibrator).predictions
     assert (many[0].methods, many[0].route) == (alone[0].methods, alone[0].route)
 
 
 def test_the_threshold_routes_whatever_the_other_settings(calibrator):
-    predictions = run(200, seed=1)
     settings = Settings(methods="softmax", review_rate=1, audit_rate=0)
-    calibrate(predictions, settings, calibrator)
+    predictions = predict(run(200, seed=1), settings, calibrator).predictions
     threshold = calibrator.fits[0].guarantee.threshold
     assert {p.route for p in predictions} == {"accept", "review"}
     for p in predictions:
@@ -53,9 +53,9 @@ def test_the_threshold_is_never_used_on_another_confidence(calibrator):
     predictions = run(20, seed=1)
     for prediction in predictions:
         prediction.evidence.features = None
-    left_out = calibrate(predictions, Settings(), calibrator)["toy"]
-    assert "lacks evidence" in left_out["fused"]
-    assert {p.reason for p in predictions} == {"missing evidence"}
+    predicted = predict(predictions, Settings(), calibrator)
+    assert "lacks evidence" in predicted.left_out["toy"]["fused"]
+    assert {p.reason for p in predicted.predictions} == {"missing evidence"}
 
 
 @pytest.mark.parametrize(
@@ -85,11 +85,11 @@ def test_it_holds_for_the_same_question_and_for_the_rest_of_its_group(calibrator
 
 def test_calidist_alone_is_carried_on_request(calibrator):
     quiz = run(30, labels=3, task="quiz", source=other(prompt="p2"))
-    left_out = calibrate(quiz, Settings(carry_calidist=True), calibrator)["quiz"]
-    assert {(p.method, *p.methods) for p in quiz} == {
+    predicted = predict(quiz, Settings(carry_calidist=True), calibrator)
+    assert {(p.method, *p.methods) for p in predicted.predictions} == {
         ("calidist", "softmax", "debiased", "semantic", "calidist")
     }
-    assert "only CaliDist is carried" in left_out["fused"]
+    assert "only CaliDist is carried" in predicted.left_out["quiz"]["fused"]
     carried = calibrator.check("quiz", None, other(prompt="p2"), carry_calidist=True)
     assert carried.methods["calidist"] == calibrator.fits[0].methods["calidist"]
     assert carried.guarantee is None

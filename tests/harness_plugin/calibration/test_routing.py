@@ -2,15 +2,14 @@ import random
 
 import pytest
 
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.calibration.routing import first_round_advice, routing_method
 from harness_plugin.core.settings import Settings
 from tests.synthetic import line
 
 
 def routed(predictions, **settings):
-    calibrate(predictions, Settings(methods="softmax", **settings))
-    return predictions
+    return predict(predictions, Settings(methods="softmax", **settings)).predictions
 
 
 def rising(n, **fields):
@@ -25,7 +24,7 @@ def test_the_least_confident_share_is_reviewed(rate, count):
 
 def test_each_task_has_its_own_share():
     sure = [line(i, "ab", probs=[100 + i, 1], task="sure") for i in range(20)]
-    routed(rising(20) + sure, audit_rate=0)
+    sure = routed(rising(20) + sure, audit_rate=0)[20:]
     assert sum(p.route == "review" for p in sure) == 2
 
 
@@ -83,9 +82,9 @@ def test_failures_and_marked_labels_always_go_to_a_person():
 
 
 def test_a_line_that_the_routing_method_cannot_score_is_reviewed():
-    spoken = line("x", "ab", evidence={"stated": {"answer": 1, "confidence": 1}})
-    calibrate([*rising(3), spoken], Settings(audit_rate=0))
-    assert (spoken.label, spoken.method, spoken.reason) == ("b", "verbalized", "missing evidence")
+    stated = line("x", "ab", evidence={"stated": {"answer": 1, "confidence": 1}})
+    *_, stated = predict([*rising(3), stated], Settings(audit_rate=0)).predictions
+    assert (stated.label, stated.method, stated.reason) == ("b", "verbalized", "missing evidence")
 
 
 def test_which_method_routes():

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
 from harness_plugin.core.keyed_random import keyed_random
@@ -28,16 +28,14 @@ def invoke(command, arguments, status=0):
 
 
 def routed_without_gold(predictions, **settings):
-    truth = {p.id: p.gold for p in predictions}
-    for prediction in predictions:
-        prediction.gold = None
-    calibrate(predictions, Settings(**settings))
-    return truth
+    hidden = [p.model_copy(update={"gold": None}) for p in predictions]
+    return predict(hidden, Settings(**settings)).predictions
 
 
 def test_the_loop_keeps_its_promise_on_new_text():
-    predictions = run(1500)
-    truth = routed_without_gold(predictions, review_rate=0.2, audit_rate=0.2)
+    labelled = run(1500)
+    truth = {p.id: p.gold for p in labelled}
+    predictions = routed_without_gold(labelled, review_rate=0.2, audit_rate=0.2)
     verdicts = [
         p.model_copy(update={"gold": truth[p.id], "decided_by": "person"})
         for p in predictions
@@ -121,8 +119,7 @@ def test_one_file_holds_several_tasks_and_groups(tmp_path):
 
 def test_apply_keeps_the_runs_audit_sample(tmp_path):
     fitted(tmp_path, run(60)).save("c.json")
-    predictions = run(100, seed=1)
-    routed_without_gold(predictions, audit_rate=0.3)
+    predictions = routed_without_gold(run(100, seed=1), audit_rate=0.3)
     write_predictions("run.jsonl", predictions)
     invoke(apply, "c.json run.jsonl --out routed.jsonl --review-rate 0.25")
     routed = list(read_predictions("routed.jsonl"))
@@ -137,13 +134,13 @@ def test_apply_keeps_the_runs_audit_sample(tmp_path):
         (fit, "empty.jsonl --out x", 1, "no gold labels"),
         (fit, "absent.jsonl --out x", 1, "Cannot read absent.jsonl"),
         (fit, "labels.csv --out x", 1, "Export to a .jsonl file"),
-        (fit, "run.jsonl --out run.jsonl", 1, "would overwrite"),
+        (fit, "run.jsonl --out run.jsonl", 1, "is an input, and would be lost"),
         (fit, "run.jsonl --out x --max-error 5", 2, "Write 5% as 0.05"),
         (fit, "run.jsonl --out x --confidence nan", 2, "between 0 and 1"),
         (apply, "run.jsonl c.json --out x", 1, "a predictions file, not a calibrator"),
         (apply, "c.json empty.jsonl --out x", 1, "no predictions"),
         (apply, "c.json bare.jsonl --out x", 1, "another label list"),
-        (apply, "c.json run.jsonl --out c.json", 1, "would overwrite"),
+        (apply, "c.json run.jsonl --out c.json", 1, "is an input, and would be lost"),
         (apply, "c.json run.jsonl --out x --review-rate 10", 1, "a share from 0 to 1"),
     ],
 )

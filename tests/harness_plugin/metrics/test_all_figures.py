@@ -3,7 +3,7 @@ from math import log, sqrt
 
 import pytest
 
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.records import Answer
 from harness_plugin.core.settings import Settings
 from harness_plugin.metrics import figures
@@ -11,8 +11,7 @@ from tests.synthetic import line, run
 
 
 def scored(predictions):
-    calibrate(predictions, Settings(methods="softmax+semantic"))
-    return predictions
+    return predict(predictions, Settings(methods="softmax+semantic")).predictions
 
 
 def test_a_case_worked_by_hand():

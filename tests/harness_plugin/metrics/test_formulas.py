@@ -20,7 +20,7 @@ def test_a_case_worked_by_hand():
     assert score(formulas.auroc, *case) == pytest.approx(3 / 4)
     assert score(formulas.aurc, *case) == pytest.approx((0 + 1 / 2 + 1 / 3 + 2 / 4) / 4)
     assert score(formulas.equal_mass_ece, *case) == pytest.approx((0.1 + 0.88 + 0.38 + 0.3) / 4)
-    coverage, risk = formulas.risk_coverage(np.array(case[0]), np.array(case[1], bool))
+    coverage, risk = formulas.risk_coverage(np.array(case[0]), np.array(case[1], bool), np.ones(4))
     assert coverage == pytest.approx([0.25, 0.5, 0.75, 1])
     assert risk == pytest.approx([0, 1 / 2, 1 / 3, 1 / 2])
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from harness_plugin import write_predictions
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.commands.report import report as command
 from harness_plugin.core.settings import Settings
 from tests.synthetic import line, run
@@ -15,8 +15,7 @@ MARKUP = '<img src=x onerror="document.title=1"></style>{{ 7*7 }}$\\frac$'
 
 
 def calibrated(predictions):
-    calibrate(predictions, Settings(methods="softmax+semantic"))
-    return predictions
+    return predict(predictions, Settings(methods="softmax+semantic")).predictions
 
 
 def report(folder, predictions):

@@ -1,30 +1,27 @@
 """What `secondlook fit` tells its user about one pool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from harness_plugin.calibration.fitting import Goal, Learned
-from harness_plugin.calibration.merging import Gathered, Label
+from harness_plugin.calibration.fitting import Goal, Learned, PoolResult
 from harness_plugin.calibration.route_counts import left_out_lines
 from harness_plugin.core.method_table import LOCAL_METHODS
-from harness_plugin.core.pool import Pool
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.metrics import Figures
 
 _COLUMNS = {"acc": "accuracy", "macro_f1": "macro-F1", "ece": "ECE", "aurc": "AURC"}
 
 
-def summarise(
-    pool: Pool, labels: Sequence[Label], gathered: Gathered, goal: Goal, learned: Learned
-) -> Iterator[str]:
-    fit, uniform = learned.fit, sum(label.uniform for label in labels)
+def summarise(result: PoolResult, goal: Goal) -> Iterator[str]:
+    given, fit = result.given, result.learned.fit
+    pool, labels, uniform = given.pool, given.labels, sum(x.uniform for x in given.labels)
     yield (
         f"{pool.name}: {pool.documents:,} documents, {len(labels):,} with labels, "
         f"{uniform:,} of those sampled uniformly."
     )
-    if learned.after:
+    if result.after:
         yield f"{'On held-out labels':<22}" + "".join(f"{x:>16}" for x in _COLUMNS.values())
-        yield _row("before", learned.before)
-        yield _row("after", learned.after)
+        yield _row("before", result.before)
+        yield _row("after", result.after)
         if not uniform:
             yield "No label was sampled uniformly, so these figures may not hold for other texts."
     elif pool.present:
@@ -36,13 +33,13 @@ def summarise(
     if pool.present:
         yield from left_out_lines({x: why for x, why in fit.left_out.items() if x in LOCAL_METHODS})
     if goal.max_error is not None:
-        yield from _promise(goal.max_error, goal.confidence, learned)
-        if still_open := sum(gathered.audits_open[task] for task in pool.sources):
+        yield from _promise(goal.max_error, goal.confidence, result.learned)
+        if still_open := given.audits_open:
             yield (
                 f"{still_open:,} audited texts have no label yet. A guarantee assumes that they "
                 "are no harder than those that have one."
             )
-        if gathered.partly_labelled & pool.sources.keys():
+        if given.partly_labelled:
             yield (
                 "A partly labelled file is not a uniform sample. If its labelled lines were "
                 "chosen at random, put them in a file of their own."
