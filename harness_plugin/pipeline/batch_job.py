@@ -120,7 +120,7 @@ class _Writer:
 
     def finish(self, scorer: Scorer) -> None:
         # It brings in scipy.stats, which would double the wait for a bad file's refusal.
-        from harness_plugin.calibration.fit_summary import left_out_lines
+        from harness_plugin.calibration.route_counts import left_out_lines
 
         job, checkpoint = self._job, self._checkpoint
         draft = checkpoint.draft
