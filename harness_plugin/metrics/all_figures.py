@@ -10,7 +10,7 @@ from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.batch import Batch, first_answer
 from harness_plugin.core.method_table import METHODS
 from harness_plugin.core.pool import LabelLists
-from harness_plugin.core.records import Answer, Prediction
+from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.metrics import formulas
 
 RESAMPLES = 400
@@ -79,7 +79,8 @@ def figures(
         elif gold is None:
             result.left_out[f"acc,{method}"] = "there are no gold labels"
         else:
-            add(method, _against_gold(gold, method, extra=extra), weight[labelled])
+            answers = [answers_of(p).get(method) for p in listed if p.gold]
+            add(method, _against_gold(gold, answers, extra=extra), weight[labelled])
         add(method, _without_gold(listed, method, partly=bool(lacking)), weight)
     add("calidist", _flip_rate(listed), weight)
     return result
@@ -99,10 +100,9 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
     return {prediction.method or OWN_ANSWER: own}
 
 
-def _against_gold(batch: Batch, method: str, *, extra: bool) -> Entries:
+def _against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
-    answers = [answers_of(p).get(method) for p in batch.documents]
     chosen = (
         batch.spread(
             [answer is not None and label == answer.label for label in p.labels]
@@ -176,11 +176,11 @@ def _flip_rate(predictions: list[Prediction]) -> Entries:
         yield "flip_rate", _over(hinted, partial(formulas.mean, rates[hinted]))
 
 
-def _second(prediction: Prediction, answer: Answer) -> float:
+def _second(document: ScoredDocument, answer: Answer) -> float:
     """The probability of the second of two labels."""
     if answer.probs:
         return answer.probs[-1]
-    return answer.confidence if answer.label == prediction.labels[-1] else 1 - answer.confidence
+    return answer.confidence if answer.label == document.labels[-1] else 1 - answer.confidence
 
 
 def _over(rows: Bools, statistic: Statistic | str) -> Statistic | str:
