@@ -27,7 +27,7 @@ class TooManyAttempts(QueueError):
 
 def authenticate(database: Database, name: str, password: str, address: str) -> User | None:
     """The user with this name and password, if there is one and they are enabled."""
-    name_digest = users.digest(users.fold(name))
+    name_digest = users.digest(users.fold_name(name))
     same_name, same_address = (
         LoginAttempt.name_digest == name_digest,
         LoginAttempt.address == address,
@@ -58,5 +58,5 @@ def authenticate(database: Database, name: str, password: str, address: str) -> 
 
 @cache
 def _decoy() -> str:
-    """Makes an unknown name take as long to refuse as a wrong password."""
+    """A hash to check against, so that an unknown name is refused as slowly as a password."""
     return users.hash_password(secrets.token_hex())

@@ -18,9 +18,9 @@ pages = Blueprint("users", __name__)
 _CHANGES: dict[str, Callable[[Session, User], None]] = {
     "lead": lambda session, user: users.set_role(session, user, "lead"),
     "moderator": lambda session, user: users.set_role(session, user, "moderator"),
-    "disable": lambda session, user: users.set_disabled(session, user, True),
-    "enable": lambda session, user: users.set_disabled(session, user, False),
-    "revoke": lambda session, user: users.revoke(session, user, "api"),
+    "disable": lambda session, user: users.set_disabled(session, user, disabled=True),
+    "enable": lambda session, user: users.set_disabled(session, user, disabled=False),
+    "revoke": lambda session, user: users.revoke_tokens(session, user, "api"),
 }
 
 
@@ -30,8 +30,8 @@ def index(**context: object) -> str:
     with database().read() as session:
         return render_template(
             "users.html",
-            users=users.every(session),
-            with_tokens=users.with_api_tokens(session),
+            users=users.all_users(session),
+            with_tokens=users.api_token_owners(session),
             **context,
         )
 
@@ -42,7 +42,7 @@ def add() -> ResponseReturnValue:
     try:
         with database().write() as session:
             user = users.add(session, request.form.get("name", ""), request.form.get("role", ""))
-            token = users.issue(session, "invitation", user)
+            token = users.issue_token(session, "invitation", user)
     except QueueError as error:
         return index(problem=error.message), 400
     return _show_secret("invitation", user, token)
@@ -57,7 +57,7 @@ def change(user_id: int) -> ResponseReturnValue:
     try:
         with database().write() as session:
             user = get_or_404(session, User, user_id)
-            token = None if action in _CHANGES else users.issue(session, action, user)
+            token = None if action in _CHANGES else users.issue_token(session, action, user)
             if token is None:
                 _CHANGES[action](session, user)
     except QueueError as error:
@@ -69,7 +69,7 @@ def change(user_id: int) -> ResponseReturnValue:
 
 
 def _show_secret(kind: str, user: User, token: str) -> str:
-    """Without a redirect, which would have to store the secret somewhere."""
+    """Answer with the page itself, since a redirect would have to store the secret somewhere."""
     if kind == "api":
         return index(secret=token, secret_title=f"API token of {user.name}. It is shown only once.")
     return index(

@@ -1,4 +1,4 @@
-"""People, passwords and tokens."""
+"""Users, their passwords and their tokens."""
 
 import hashlib
 import secrets
@@ -23,7 +23,7 @@ _LIFETIMES: dict[str, timedelta | None] = {
     "setup": limits.INVITATION,
     "api": None,
 }
-_BEARER = (
+_TOKEN_OWNER = (
     select(User)
     .join(Token)
     .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"), ~User.disabled)
@@ -31,7 +31,7 @@ _BEARER = (
 )
 
 
-def fold(name: str) -> str:
+def fold_name(name: str) -> str:
     """The form in which names are compared."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
@@ -41,7 +41,7 @@ def digest(secret: str) -> bytes:
 
 
 def hash_password(password: str) -> str:
-    """Slow on purpose, so call it outside a transaction."""
+    """Hashing is slow on purpose, so call this outside a transaction."""
     allowed = limits.PASSWORD_CHARACTERS
     if len(password) not in allowed:
         raise QueueError(f"A password needs {allowed.start} to {allowed.stop - 1:,} characters.")
@@ -51,12 +51,12 @@ def hash_password(password: str) -> str:
         raise QueueError("The password is not valid Unicode text.") from None
 
 
-def every(session: Session) -> Sequence[User]:
+def all_users(session: Session) -> Sequence[User]:
     return session.scalars(select(User).order_by(User.disabled, User.folded_name)).all()
 
 
 def find(session: Session, name: str) -> User | None:
-    return session.scalar(select(User).where(User.folded_name == fold(name)))
+    return session.scalar(select(User).where(User.folded_name == fold_name(name)))
 
 
 def named(session: Session, name: str) -> User:
@@ -75,48 +75,48 @@ def has_lead(session: Session, *, besides: User | None = None) -> bool:
 
 def add(session: Session, name: str, role: str, password_hash: str | None = None) -> User:
     name = name.strip()
-    if not name or len(fold(name)) > limits.NAME_CHARACTERS or not name.isprintable():
+    if not name or len(fold_name(name)) > limits.NAME_CHARACTERS or not name.isprintable():
         raise QueueError(f"A name needs 1 to {limits.NAME_CHARACTERS} printable characters.")
     _check_role(role)
     lock(session, Lock.ACCOUNTS)
     if taken := find(session, name):
         raise QueueError(f"There is already a user {quoted(taken.name)}. Choose another name.")
-    user = User(name=name, folded_name=fold(name), role=role, password_hash=password_hash)
+    user = User(name=name, folded_name=fold_name(name), role=role, password_hash=password_hash)
     session.add(user)
     session.flush()
     return user
 
 
 def set_password(session: Session, user: User, password_hash: str) -> None:
-    """Also ends the user's logins, and any link that would set another password."""
+    """Set the password, and end the user's logins and any link that would set another."""
     user.password_hash = password_hash
-    revoke(session, user, "login", "invitation")
+    revoke_tokens(session, user, "login", "invitation")
 
 
 def set_role(session: Session, user: User, role: str) -> None:
     _check_role(role)
     if role != "lead":
-        _keep_a_lead(session, user)
-        revoke(session, user, "api")
+        _require_another_lead(session, user)
+        revoke_tokens(session, user, "api")
     user.role = role
 
 
-def set_disabled(session: Session, user: User, disabled: bool) -> None:
+def set_disabled(session: Session, user: User, *, disabled: bool) -> None:
     if disabled:
-        _keep_a_lead(session, user)
-        revoke(session, user, *_LIFETIMES)
+        _require_another_lead(session, user)
+        revoke_tokens(session, user, *_LIFETIMES)
         leases.release(session, user.id)
     user.disabled = disabled
 
 
-def issue(session: Session, kind: str, user: User | None) -> str:
-    """A new token, which cannot be read again."""
+def issue_token(session: Session, kind: str, user: User | None) -> str:
+    """Make a token. Only its digest is stored, so it cannot be read again."""
     if user and user.disabled:
         raise QueueError(f"{quoted(user.name)} is disabled. Enable the account first.")
     if kind == "api" and user and user.role != "lead":
         raise QueueError(f"Only a lead can have an API token, and {quoted(user.name)} is not one.")
     if kind == "invitation" and user:
-        revoke(session, user, "invitation")
+        revoke_tokens(session, user, "invitation")
     lock(session, Lock.ACCOUNTS)
     session.execute(delete(Token).where(Token.expires_at < now()))
     token, lifetime = secrets.token_urlsafe(32), _LIFETIMES[kind]
@@ -131,12 +131,12 @@ def issue(session: Session, kind: str, user: User | None) -> str:
     return token
 
 
-def bearer(session: Session, kind: str, token: str) -> User | None:
+def token_owner(session: Session, kind: str, token: str) -> User | None:
     """The enabled user whose live token this is."""
-    return session.scalar(_BEARER, {"digest": digest(token), "kind": kind, "now": now()})
+    return session.scalar(_TOKEN_OWNER, {"digest": digest(token), "kind": kind, "now": now()})
 
 
-def opens_setup(session: Session, token: str) -> bool:
+def is_live_setup_token(session: Session, token: str) -> bool:
     """Whether the token may create the first lead."""
     found = session.get(Token, digest(token))
     if found is None or found.kind != "setup" or found.expires_at is None:
@@ -144,21 +144,21 @@ def opens_setup(session: Session, token: str) -> bool:
     return found.expires_at > now() and not has_lead(session)
 
 
-def revoke(session: Session, user: User, *kinds: str) -> None:
+def revoke_tokens(session: Session, user: User, *kinds: str) -> None:
     lock(session, Lock.ACCOUNTS)
     session.execute(delete(Token).where(Token.user_id == user.id, Token.kind.in_(kinds)))
 
 
-def forget(session: Session, token: str) -> None:
+def delete_token(session: Session, token: str) -> None:
     session.execute(delete(Token).where(Token.digest == digest(token)))
 
 
-def with_api_tokens(session: Session) -> set[int | None]:
+def api_token_owners(session: Session) -> set[int | None]:
     return set(session.scalars(select(Token.user_id).where(Token.kind == "api")))
 
 
 def signing_key(session: Session) -> str:
-    """The key for cookies and forms. In the database, it outlives a restart and is shared."""
+    """The key that signs cookies and forms. It is stored so that every process has the same."""
     lock(session, Lock.ACCOUNTS)
     secret = session.get(Secret, "signing")
     if secret is None:
@@ -172,7 +172,7 @@ def _check_role(role: str) -> None:
         raise QueueError(f"The role must be {' or '.join(ROLES)}, not {quoted(role)}.")
 
 
-def _keep_a_lead(session: Session, user: User) -> None:
+def _require_another_lead(session: Session, user: User) -> None:
     lock(session, Lock.ACCOUNTS)
     if has_lead(session) and not has_lead(session, besides=user):
         raise QueueError(f"{quoted(user.name)} is the only lead. Make someone else a lead first.")

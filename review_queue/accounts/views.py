@@ -10,7 +10,7 @@ from review_queue.db.engine import Lock, lock
 from review_queue.db.models import User
 from review_queue.errors import QueueError
 from review_queue.pages import unsent
-from review_queue.pages.context import database, me, see_other
+from review_queue.pages.context import current_user, database, see_other
 from review_queue.pages.roles import allow
 from review_queue.review import leases
 
@@ -47,8 +47,8 @@ def login() -> ResponseReturnValue:
 @allow("moderator")
 def logout() -> ResponseReturnValue:
     with database().write() as writing:
-        users.forget(writing, session["login"])
-        leases.release(writing, me().id)
+        users.delete_token(writing, session["login"])
+        leases.release(writing, current_user().id)
     session.clear()
     return see_other("auth.login")
 
@@ -57,7 +57,7 @@ def logout() -> ResponseReturnValue:
 @allow("anyone")
 def setup(token: str) -> ResponseReturnValue:
     with database().read() as reading:
-        if not users.opens_setup(reading, token):
+        if not users.is_live_setup_token(reading, token):
             abort(404, f"{_USED_UP} Until there is a lead, `secondlook serve` prints a new one.")
     if request.method != "POST":
         return render_template("password.html")
@@ -65,10 +65,10 @@ def setup(token: str) -> ResponseReturnValue:
         password_hash = _new_password()
         with database().write() as writing:
             lock(writing, Lock.ACCOUNTS)
-            if not users.opens_setup(writing, token):
+            if not users.is_live_setup_token(writing, token):
                 abort(404, _USED_UP)
             user = users.add(writing, request.form.get("name", ""), "lead", password_hash)
-            users.forget(writing, token)
+            users.delete_token(writing, token)
     except QueueError as error:
         return render_template("password.html", problem=error.message), 400
     _log_in(user)
@@ -79,7 +79,7 @@ def setup(token: str) -> ResponseReturnValue:
 @allow("anyone")
 def invitation(token: str) -> ResponseReturnValue:
     with database().read() as reading:
-        invited = users.bearer(reading, "invitation", token)
+        invited = users.token_owner(reading, "invitation", token)
     if invited is None:
         abort(404, f"{_USED_UP} Ask a lead for a new one.")
     if request.method != "POST":
@@ -90,7 +90,7 @@ def invitation(token: str) -> ResponseReturnValue:
         return render_template("password.html", invited=invited, problem=error.message), 400
     with database().write() as writing:
         lock(writing, Lock.ACCOUNTS)
-        user = users.bearer(writing, "invitation", token) or abort(404, _USED_UP)
+        user = users.token_owner(writing, "invitation", token) or abort(404, _USED_UP)
         users.set_password(writing, user, password_hash)
     _log_in(user)
     return see_other("review.next_item")
@@ -102,7 +102,7 @@ def settings() -> ResponseReturnValue:
     if request.method != "POST":
         return render_template("settings.html")
     with database().write() as writing:
-        writing.get_one(User, me().id).hide_text = "hide_text" in request.form
+        writing.get_one(User, current_user().id).hide_text = "hide_text" in request.form
     flash("Saved.")
     return see_other("auth.settings")
 
@@ -112,13 +112,13 @@ def settings() -> ResponseReturnValue:
 def change_password() -> ResponseReturnValue:
     try:
         password_hash = _new_password()
-        if not _authenticate(me().name, request.form.get("current", "")):
+        if not _authenticate(current_user().name, request.form.get("current", "")):
             raise QueueError("That is not your current password.")
     except QueueError as error:
         return render_template("settings.html", problem=error.message), 400
     with database().write() as writing:
-        users.set_password(writing, writing.get_one(User, me().id), password_hash)
-    _log_in(me())
+        users.set_password(writing, writing.get_one(User, current_user().id), password_hash)
+    _log_in(current_user())
     flash("Your password is changed, and your other logins have ended.")
     return see_other("auth.settings")
 
@@ -136,7 +136,7 @@ def _new_password() -> str:
 
 def _log_in(user: User) -> None:
     with database().write() as writing:
-        token = users.issue(writing, "login", user)
+        token = users.issue_token(writing, "login", user)
     session.clear()
     g.pop("csrf_token", None)
     session["login"] = token

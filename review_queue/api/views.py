@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from review_queue import limits
 from review_queue.errors import BadLine, Conflict
-from review_queue.pages.context import database, number
+from review_queue.pages.context import database, int_parameter
 from review_queue.pages.roles import allow
 from review_queue.review import leases
 from review_queue.verdicts import feed
@@ -38,7 +38,10 @@ def enqueue() -> ResponseReturnValue:
 @pages.get("/verdicts")
 @allow("token")
 def verdicts() -> ResponseReturnValue:
-    cursor, limit = number("after") or 0, min(number("limit") or _MOST_VERDICTS, _MOST_VERDICTS)
+    cursor, limit = (
+        int_parameter("after") or 0,
+        min(int_parameter("limit") or _MOST_VERDICTS, _MOST_VERDICTS),
+    )
     with database().read() as session:
         entries = feed.since(session, cursor, limit + 1)
     page = entries[:limit]
@@ -50,4 +53,4 @@ def verdicts() -> ResponseReturnValue:
 @allow("token")
 def health() -> ResponseReturnValue:
     with database().read() as session:
-        return {"status": "ok", "has_open_items": leases.waiting(session, None) > 0}
+        return {"status": "ok", "has_open_items": leases.count_open(session, None) > 0}

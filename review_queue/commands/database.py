@@ -1,4 +1,4 @@
-"""db upgrade, db backup and db copy."""
+"""`secondlook db`: upgrade, backup and copy."""
 
 from pathlib import Path
 

@@ -13,7 +13,9 @@ from review_queue.commands.shared import db_option
 from review_queue.wording import counted
 
 
-def _moment(context: click.Context, option: click.Parameter, value: str | None) -> datetime | None:
+def _parse_date(
+    context: click.Context, option: click.Parameter, value: str | None
+) -> datetime | None:
     if value is None:
         return None
     try:
@@ -40,8 +42,12 @@ def _moment(context: click.Context, option: click.Parameter, value: str | None) 
 )
 @click.option("--task", metavar="NAME", help="Only this task.")
 @click.option("--model", metavar="NAME", help="This model's predictions, not the newest.")
-@click.option("--since", metavar="DATE", callback=_moment, help="Decided on or after this (UTC).")
-@click.option("--until", metavar="DATE", callback=_moment, help="Decided up to and including this.")
+@click.option(
+    "--since", metavar="DATE", callback=_parse_date, help="Decided on or after this (UTC)."
+)
+@click.option(
+    "--until", metavar="DATE", callback=_parse_date, help="Decided up to and including this."
+)
 @db_option
 def export(
     out: Path,

@@ -10,7 +10,9 @@ from review_queue.errors import quoted
 from review_queue.wording import counted
 
 
-def _cutoff(context: click.Context, option: click.Parameter, value: str | None) -> datetime | None:
+def _parse_age(
+    context: click.Context, option: click.Parameter, value: str | None
+) -> datetime | None:
     if value is None:
         return None
     if not (match := re.fullmatch(r"(\d{1,5}) ?(d|days?|h|hours?)?", value.strip().lower())):
@@ -22,7 +24,10 @@ def _cutoff(context: click.Context, option: click.Parameter, value: str | None) 
 @click.command()
 @click.option("--id", "keys", metavar="ID", multiple=True, help="An item's id; may be repeated.")
 @click.option(
-    "--older-than", metavar="AGE", callback=_cutoff, help="Items enqueued longer ago: 90d or 12h."
+    "--older-than",
+    metavar="AGE",
+    callback=_parse_age,
+    help="Items enqueued longer ago: 90d or 12h.",
 )
 @click.option("--task", metavar="NAME", help="Only in this task.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")

@@ -1,4 +1,4 @@
-"""task list, task show and task set."""
+"""`secondlook task`: list, show and set."""
 
 from typing import TYPE_CHECKING, BinaryIO
 

@@ -1,4 +1,4 @@
-"""user add, list, set, password and token."""
+"""`secondlook user`: add, list, set, password and token."""
 
 import sys
 
@@ -28,7 +28,7 @@ def add(name: str, role: str, password_stdin: bool, db: str | None) -> None:
     """Create an account."""
     from review_queue.accounts import users
 
-    password_hash = users.hash_password(_ask_password(password_stdin))
+    password_hash = users.hash_password(_ask_password(from_stdin=password_stdin))
     with writing(db) as session:
         added = users.add(session, name, role, password_hash)
     click.echo(f"Added {added.name} as a {role}.")
@@ -41,7 +41,7 @@ def list_users(db: str | None) -> None:
     from review_queue.accounts import users
 
     with reading(db) as session:
-        rows = [(each.name, each.role, each.status) for each in users.every(session)]
+        rows = [(each.name, each.role, each.status) for each in users.all_users(session)]
     echo_table(("name", "role", "status"), *rows)
 
 
@@ -61,7 +61,7 @@ def change(name: str, role: str | None, disable: bool | None, db: str | None) ->
         if role:
             users.set_role(session, found, role)
         if disable is not None:
-            users.set_disabled(session, found, disable)
+            users.set_disabled(session, found, disabled=disable)
     click.echo(f"{found.name} is a {found.role}, {found.status}.")
 
 
@@ -73,7 +73,7 @@ def password(name: str, password_stdin: bool, db: str | None) -> None:
     """Set a new password, and end the account's logins."""
     from review_queue.accounts import users
 
-    password_hash = users.hash_password(_ask_password(password_stdin))
+    password_hash = users.hash_password(_ask_password(from_stdin=password_stdin))
     with writing(db) as session:
         found = users.named(session, name)
         users.set_password(session, found, password_hash)
@@ -91,14 +91,14 @@ def token(name: str, revoke: bool, db: str | None) -> None:
     with writing(db) as session:
         found = users.named(session, name)
         if revoke:
-            users.revoke(session, found, "api")
+            users.revoke_tokens(session, found, "api")
             message = f"Revoked the API tokens of {found.name}."
         else:
-            message = users.issue(session, "api", found)
+            message = users.issue_token(session, "api", found)
     click.echo(message)
 
 
-def _ask_password(from_stdin: bool) -> str:
+def _ask_password(*, from_stdin: bool) -> str:
     if from_stdin:
         return sys.stdin.readline().rstrip("\r\n")
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))

@@ -1,4 +1,4 @@
-"""The dashboard's two statistics."""
+"""Agreement between moderators, and the interval around a measured rate."""
 
 import math
 from collections import Counter

@@ -26,7 +26,7 @@ class Share:
     count: int = 0
     of: int = 0
 
-    def add(self, hit: bool, n: int) -> None:
+    def add(self, n: int, *, hit: bool) -> None:
         self.count += n * hit
         self.of += n
 
@@ -44,15 +44,15 @@ class Share:
 
 @dataclass
 class Figures:
-    """Of one task, or of the whole queue."""
+    """The figures of one task, or of the whole queue."""
 
     states: Counter[str] = field(default_factory=Counter)
     oldest: datetime | None = None
     """Since when the longest-waiting item has been open or disputed."""
     overruled: Share = field(default_factory=Share)
-    """Of the verdicts on doubtful predictions."""
+    """How often the verdict on a doubtful prediction lacks the model's label."""
     audit_error: Share = field(default_factory=Share)
-    """Of the verdicts on predictions that only the audit sample brought to a person."""
+    """The same for predictions that only the audit sample brought to a person."""
     alpha: float | None = None
     alpha_items: int = 0
 
@@ -92,7 +92,7 @@ class Pace:
 
 
 def measure(session: Session, task: Task | None = None) -> tuple[Figures, dict[Task, Figures]]:
-    """The whole, and each task, from one pass over one narrow index."""
+    """The figures of the whole and of each task, counted in one pass over an index."""
     chosen = {each.id: each for each in ([task] if task else settings.all_tasks(session))}
     whole, parts = Figures(), {each: Figures() for each in chosen.values()}
     keys = (Item.task_id, Item.state, Item.spot_check, Item.overruled)
@@ -105,7 +105,7 @@ def measure(session: Session, task: Task | None = None) -> tuple[Figures, dict[T
             if state in ("open", "disputed"):
                 figures.oldest = min(figures.oldest or since, since)
             if overruled is not None:
-                (figures.audit_error if spot_check else figures.overruled).add(overruled, n)
+                (figures.audit_error if spot_check else figures.overruled).add(n, hit=overruled)
 
     for each, figures in parts.items():
         compared = select(Item.ballots).where(Item.task_id == each.id, Item.ballots.is_not(None))

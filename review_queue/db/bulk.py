@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from review_queue.db.columns import Moment
+from review_queue.db.columns import UtcTime
 from review_queue.db.engine import Lock, is_postgresql, lock
 from review_queue.db.models import Base
 
@@ -18,6 +18,7 @@ Row = TypeVar("Row")
 
 
 def begin(session: Session) -> None:
+    """Prepare a transaction for bulk writing, which only one may do at a time."""
     lock(session, Lock.BULK)
     if is_postgresql(session):
         # Plans made while the tables are small would scan them as they grow.
@@ -44,7 +45,7 @@ def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
         return
     table, connection = Base.metadata.tables[table_name], session.connection()
     columns = [
-        _bound(table.columns[name], [row[name] for row in rows], connection.dialect)
+        _for_driver(table.columns[name], [row[name] for row in rows], connection.dialect)
         for name in rows[0]
     ]
     names = ", ".join(f'"{name}"' for name in rows[0])
@@ -56,13 +57,13 @@ def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
         connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", values)
 
 
-def _bound(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:
-    """As the driver takes them. A column at a time is quicker than SQLAlchemy's row at a time."""
+def _for_driver(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:
+    """Convert a column's values for the driver. This is quicker than converting row by row."""
     if not isinstance(column.type, TypeDecorator):
         return values
     bind = column.type.dialect_impl(dialect).bind_processor(dialect)
     assert bind is not None
-    return list(map(cache(bind) if isinstance(column.type, Moment) else bind, values))
+    return list(map(cache(bind) if isinstance(column.type, UtcTime) else bind, values))
 
 
 def _copy(connection: Connection, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:

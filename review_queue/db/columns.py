@@ -57,7 +57,7 @@ class Json(TypeDecorator[Any]):
         return None if value is None else json.loads(value)
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcTime(TypeDecorator[datetime]):
     """A time in UTC, whatever the zone of the server or the connection."""
 
     impl = DateTime(timezone=True)

@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from review_queue.db import schema, urls
 from review_queue.errors import Busy, QueueError
 
-COMMAND_PATIENCE = 600.0
+COMMAND_WAIT_SECONDS = 600.0
 """Seconds that a command waits for another writer: longer than a very large enqueue takes."""
 
 
@@ -35,28 +35,30 @@ def is_postgresql(session: Session) -> bool:
 
 
 def lock(session: Session, which: Lock) -> None:
-    """Hold `which` until the transaction ends. SQLite has one writer, who holds them all."""
+    """Hold `which` until the transaction ends. SQLite needs none, as it has only one writer."""
     if is_postgresql(session):
         session.execute(select(func.pg_advisory_xact_lock(int(which))))
 
 
 class Database:
+    """A pool of connections. `wait_seconds` is how long a write waits for SQLite's writer."""
+
     def __init__(
-        self, url: URL, *, patience: float = COMMAND_PATIENCE, connections: int = 5
+        self, url: URL, *, wait_seconds: float = COMMAND_WAIT_SECONDS, connections: int = 5
     ) -> None:
         self.url = url
         self.file = urls.file_of(url)
-        self._patience = patience
+        self._wait_seconds = wait_seconds
         # SQLite's own waiting polls, and so starves some writers; threads queue here instead.
         self._writer = threading.Lock()
         if self.file:
-            self.engine = _sqlite(url, self.file, patience, connections)
+            self.engine = _sqlite(url, self.file, wait_seconds, connections)
             self._reading = self.engine
         else:
             self.engine = _postgresql(url, connections)
             self._reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writing = self.engine.execution_options(writes=True)
-        self._hasty = self._writing.execution_options(hasty=True)
+        self._not_durable = self._writing.execution_options(durable=False)
 
     def __str__(self) -> str:
         return urls.shown(self.url)
@@ -74,10 +76,10 @@ class Database:
         One that is not `durable` does not wait for the disk. It survives a killed process, and a
         power cut may undo it, whole.
         """
-        if self.file and not self._writer.acquire(timeout=self._patience):
+        if self.file and not self._writer.acquire(timeout=self._wait_seconds):
             raise Busy
         try:
-            engine = self._writing if durable else self._hasty
+            engine = self._writing if durable else self._not_durable
             with Session(engine, expire_on_commit=False) as session, session.begin():
                 if not durable and not self.file:
                     session.connection().exec_driver_sql("SET LOCAL synchronous_commit = off")
@@ -91,7 +93,7 @@ class Database:
                 self._writer.release()
 
     def run_outside_transaction(self, statement: str, *parameters: str) -> None:
-        """For SQLite's maintenance statements, which refuse to run inside one."""
+        """Run one of SQLite's maintenance statements, which refuse to run in a transaction."""
         with closing(self.engine.raw_connection()) as connection:
             try:
                 connection.cursor().execute(statement, parameters)
@@ -187,7 +189,7 @@ def _postgresql(url: URL, connections: int) -> Engine:
     return engine
 
 
-def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
+def _sqlite(url: URL, file: Path, wait_seconds: float, connections: int) -> Engine:
     try:
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -200,12 +202,12 @@ def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
         url,
         pool_size=connections,
         hide_parameters=True,
-        connect_args={"timeout": patience, "isolation_level": None},
+        connect_args={"timeout": wait_seconds, "isolation_level": None},
     )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        _use_write_ahead_log(connection, patience)
+        _use_write_ahead_log(connection, wait_seconds)
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
             "PRAGMA cache_size = -64000; PRAGMA journal_size_limit = 67108864"
@@ -219,7 +221,7 @@ def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
             # SQLite alters a table by dropping and rebuilding it; the keys are checked afterwards.
             connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
         if options.get("writes"):
-            wait = "NORMAL" if options.get("hasty") else "FULL"
+            wait = "FULL" if options.get("durable", True) else "NORMAL"
             connection.exec_driver_sql(f"PRAGMA synchronous = {wait}")
         # A reader that turns into a writer fails at once, whatever the timeout.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
@@ -227,9 +229,9 @@ def _sqlite(url: URL, file: Path, patience: float, connections: int) -> Engine:
     return engine
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection, patience: float) -> None:
+def _use_write_ahead_log(connection: sqlite3.Connection, wait_seconds: float) -> None:
     # This one statement ignores the busy timeout when two processes create the file together.
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + wait_seconds
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")

@@ -14,7 +14,7 @@ _LINE = select(Prediction.line).where(
 
 
 def read_prediction(session: Session, item_id: int, run_id: int) -> dict[str, Any]:
-    """A stored line, less the data set's answer, which no page may show. Empty if purged."""
+    """A stored line without the data set's answer, which no page may show; {} if purged."""
     line = session.scalar(_LINE, {"item": item_id, "run": run_id})
     return without_gold(json.loads(line or b"{}"))
 

@@ -14,7 +14,7 @@ COLUMNS = (
 
 
 def write_jsonl(lines: Iterable[dict[str, Any]], file: TextIO) -> int:
-    """`file` must write a lone surrogate as a backslash escape, which is also JSON's."""
+    """Returns the count. `file` must write a lone surrogate as a backslash escape, as JSON does."""
     count = 0
     for count, fields in enumerate(lines, 1):  # noqa: B007
         text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))

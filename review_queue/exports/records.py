@@ -22,7 +22,7 @@ _BATCH = 500
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     everything: bool = False
-    """Also the items that the model's label stands for, and those still waiting."""
+    """Whether to include accepted items, and those that are still waiting."""
     task_id: int | None = None
     model: str | None = None
     since: datetime | None = None

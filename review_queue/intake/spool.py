@@ -48,10 +48,11 @@ class TaskSummary:
     """A uniform sample from the lines that go to review outside the audit sample."""
 
     def priority(self, entry: Entry) -> float:
-        """Most doubtful first, but with the audit sample scattered through the rest.
+        """Serve the most doubtful first, but scatter the audit sample through the rest.
 
-        By confidence it would come last, where a backlog starves it and moderators can tell it.
-        Scattered, whatever part of it has been decided is still a uniform sample.
+        Ordered by confidence, the sample would come last, where a backlog would keep it waiting
+        and moderators could recognise it. When it is scattered, whatever part of it has been
+        decided is still a uniform sample.
         """
         if not entry.audit:
             return entry.confidence
@@ -87,7 +88,7 @@ class Spool:
                 self._summarise(entry, fields.get("guidelines"))
 
     def entries(self) -> Iterator[Entry]:
-        """In the order of their lines."""
+        """The entries, in the order of their lines."""
         for (packed,) in self._file.execute("SELECT entry FROM entries ORDER BY number"):
             yield Entry._make(marshal.loads(packed))
 

@@ -123,7 +123,7 @@ class _Intake:
                 *(Item.held_by, Item.held_until),
             )
             .where(Item.key.in_([entry.key for entry in batch]))
-            # Hidden from the planner, which would else walk the whole task for each batch.
+            # "+ 0" hides this from the planner, which would walk the whole task for each batch.
             .where((Item.task_id + 0).in_({self._task_ids[entry.task] for entry in batch}))
             .with_for_update(key_share=True)
         )

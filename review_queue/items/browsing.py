@@ -16,6 +16,7 @@ from review_queue.db.predictions import read_prediction
 
 PAGE = 50
 SNIPPET = 240
+# A search reads this many ids at first, then this many at a time, for this long.
 _FIRST_WINDOW = 2_000
 _WINDOW = 20_000
 _SECONDS = 0.25
@@ -51,7 +52,7 @@ class Filter:
     label: str = ""
     """One of the final labels."""
     only: str = ""
-    """"audit" or "overruled"."""
+    """Either "audit" or "overruled", to list only such items."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Page:
     before: int | None
     """Where the next page starts; None at the end."""
     cut_short: bool
-    """The page is not full because time ran out, not the items."""
+    """Whether the search ran out of time before it had filled the page."""
 
 
 def page(session: Session, wanted: Filter, before: int | None = None) -> Page:

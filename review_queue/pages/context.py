@@ -22,11 +22,11 @@ def lease() -> timedelta:
     return current_app.config["LEASE"]
 
 
-def me() -> User:
+def current_user() -> User:
     return g.user
 
 
-def number(name: str) -> int | None:
+def int_parameter(name: str) -> int | None:
     """A whole number from the query string or the form."""
     value = request.values.get(name, "")
     if not value:
@@ -41,7 +41,7 @@ def get_or_404(session: Session, table: type[Record], key: int) -> Record:
 
 
 def chosen_task(session: Session) -> Task | None:
-    task_id = number("task")
+    task_id = int_parameter("task")
     return None if task_id is None else get_or_404(session, Task, task_id)
 
 

@@ -16,7 +16,7 @@ _ENDPOINTS = {"review.decide", "items.rule", "items.reopen", "tasks.save"}
 @dataclass(frozen=True)
 class Form:
     path: str
-    """Below the site's prefix."""
+    """The path that it was sent to, without the site's prefix."""
     fields: list[tuple[str, str]]
 
     def packed(self) -> str:
@@ -26,7 +26,7 @@ class Form:
         return dict(self.fields).get(name, "")
 
 
-def of_request() -> Form | None:
+def in_request() -> Form | None:
     """The work in this request, unless another site made it up."""
     if request.method != "POST" or request.endpoint not in _ENDPOINTS or _from_elsewhere():
         return None

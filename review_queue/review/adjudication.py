@@ -10,7 +10,7 @@ from review_queue.review import decisions, leases
 from review_queue.review.decisions import Ticket
 from review_queue.verdicts import settling
 
-# Ordered even for counting, or SQLite walks a wider index that holds every item.
+# It is ordered even for counting, or SQLite would walk a wider index that holds every item.
 _DISPUTED = select(Item.id).where(IS_DISPUTED).order_by(Item.id)
 
 
@@ -21,14 +21,14 @@ def next_disputed(session: Session, after: int = 0) -> int | None:
 
 
 def count_disputed(session: Session) -> int:
-    """Up to COUNT_UP_TO."""
+    """Count the items that need a ruling, stopping at `leases.COUNT_UP_TO`."""
     some = _DISPUTED.limit(leases.COUNT_UP_TO)
     return session.scalar(select(func.count()).select_from(some.subquery())) or 0
 
 
 def rule(session: Session, ticket: Ticket, labels: list[str], note: str = "") -> None:
     """Give an item its verdict, in whatever state it is."""
-    if item := _take(session, ticket):
+    if item := _lock_if_unchanged(session, ticket):
         labels = sorted(set(labels))
         decisions.record(session, ticket, "ruling", labels, note)
         settling.settle(session, item, _needed(session, item), ruling=labels)
@@ -36,7 +36,7 @@ def rule(session: Session, ticket: Ticket, labels: list[str], note: str = "") ->
 
 def reopen(session: Session, ticket: Ticket, note: str = "") -> None:
     """Start a new round. Earlier decisions stay in the history, and no longer count."""
-    if item := _take(session, ticket):
+    if item := _lock_if_unchanged(session, ticket):
         decisions.record(session, ticket, "reopen", None, note)
         session.execute(delete(CurrentDecision).where(CurrentDecision.item_id == item.id))
         item.round += 1
@@ -44,18 +44,18 @@ def reopen(session: Session, ticket: Ticket, note: str = "") -> None:
         settling.settle(session, item, _needed(session, item))
 
 
-def _take(session: Session, ticket: Ticket) -> Item | None:
+def _lock_if_unchanged(session: Session, ticket: Ticket) -> Item | None:
     """Lock the item, unless this form was sent before or another lead has been quicker."""
-    item = decisions.locked(session, ticket.item_id)
-    if decisions.sent_with(session, ticket):
+    item = decisions.lock_item(session, ticket.item_id)
+    if decisions.already_sent(session, ticket):
         return None
     if item.purged_at:
         raise QueueError("This item has been purged.")
-    ruling = decisions.ruling(session, item)
+    ruling = decisions.current_ruling(session, item)
     if item.round != ticket.round or (ruling and ruling.created_at.timestamp() > ticket.shown_at):
         raise QueueError("A lead has acted on this item since you opened it. Check its history.")
     if item.state == "accepted":
-        # Chosen by hand, so it must not stand in for the many texts that a sampled one does.
+        # A lead chose it, so it must not be weighted like an item from the audit sample.
         item.review_probability = 1.0
     return item
 

@@ -68,24 +68,24 @@ def decide(
     session: Session, ticket: Ticket, action: Action, labels: list[str] | None, note: str = ""
 ) -> Outcome:
     """Record a decision, whether or not its lease has run out."""
-    item = locked(session, ticket.item_id)
+    item = lock_item(session, ticket.item_id)
     if item.purged_at:
         return Outcome.PURGED
     labels = sorted(set(labels)) if labels and action == "label" else None
-    standing = session.get(CurrentDecision, (item.id, ticket.user_id))
-    earlier = sent_with(session, ticket)
-    if earlier is None and standing and not standing.skipped:
-        earlier = session.get_one(Decision, standing.decision_id)
+    current = session.get(CurrentDecision, (item.id, ticket.user_id))
+    earlier = already_sent(session, ticket)
+    if earlier is None and current and not current.skipped:
+        earlier = session.get_one(Decision, current.decision_id)
     if earlier:
         same = (earlier.kind, earlier.labels, earlier.note) == (action, labels, note)
         return Outcome.REPEATED if same else Outcome.ALREADY_DECIDED
 
     decision = record(session, ticket, action, labels, note)
-    late = ticket.round != item.round or ruling(session, item)
+    late = ticket.round != item.round or current_ruling(session, item)
     if not late:
-        standing = standing or CurrentDecision(item_id=item.id, user_id=ticket.user_id)
-        standing.decision_id, standing.skipped = decision.id, action == "skip"
-        session.add(standing)
+        current = current or CurrentDecision(item_id=item.id, user_id=ticket.user_id)
+        current.decision_id, current.skipped = decision.id, action == "skip"
+        session.add(current)
         if action != "skip":
             _settle_again(session, item)
     if item.held_by == ticket.user_id:
@@ -95,7 +95,7 @@ def decide(
 
 def _settle_again(session: Session, item: Item) -> None:
     if item.state == "accepted":
-        item.review_probability = 1.0  # closed while they read it, not drawn for the audit
+        item.review_probability = 1.0  # it closed while they read it; no audit drew it
     needed = session.get_one(Task, item.task_id).decisions_needed
     if item.state in ("decided", "disputed"):
         needed = min(needed, item.votes)  # it may have been settled when fewer were needed
@@ -109,16 +109,16 @@ def undo(
     decision = session.get(Decision, decision_id)
     if decision is None or decision.user_id != user_id:
         raise QueueError("You can undo only your own decisions.")
-    item = locked(session, decision.item_id)
-    standing = session.get(CurrentDecision, (item.id, user_id))
-    if item.purged_at or decision.round != item.round or ruling(session, item):
+    item = lock_item(session, decision.item_id)
+    current = session.get(CurrentDecision, (item.id, user_id))
+    if item.purged_at or decision.round != item.round or current_ruling(session, item):
         raise QueueError("A lead has dealt with that item since, so it cannot be undone.")
-    if standing is None or standing.decision_id != decision.id:
+    if current is None or current.decision_id != decision.id:
         return decision  # sent twice
     taken = item.held_by not in (None, user_id) and item.held_until and item.held_until > now()
     if decision.kind == "skip" and taken:
         raise QueueError("Someone else has that item now.")
-    session.delete(standing)
+    session.delete(current)
     session.add(
         Decision(
             item_id=item.id, user_id=user_id, round=item.round, kind="undo", undoes=decision.id
@@ -145,7 +145,8 @@ def record(
         note=note,
         seconds=round(max(0.0, moment.timestamp() - ticket.shown_at), 3),
         guidelines_id=ticket.guidelines_id,
-        guess_visible=ticket.guess_visible or has_seen(session, ticket.item_id, ticket.user_id),
+        guess_visible=ticket.guess_visible
+        or has_seen_guess(session, ticket.item_id, ticket.user_id),
         nonce=ticket.nonce,
         created_at=moment,
     )
@@ -154,19 +155,19 @@ def record(
     return decision
 
 
-def sent_with(session: Session, ticket: Ticket) -> Decision | None:
+def already_sent(session: Session, ticket: Ticket) -> Decision | None:
     """The decision that this very form has already made."""
     return session.scalar(_SENT, {"nonce": ticket.nonce})
 
 
-def locked(session: Session, item_id: int) -> Item:
+def lock_item(session: Session, item_id: int) -> Item:
     """The item as it is now, which nobody else can change until the transaction ends."""
     return session.get_one(
         Item, item_id, with_for_update={"key_share": True}, populate_existing=True
     )
 
 
-def ruling(session: Session, item: Item) -> Decision | None:
+def current_ruling(session: Session, item: Item) -> Decision | None:
     """The lead's ruling that gave the item its verdict, if one did."""
     if item.state != "decided":
         return None
@@ -175,22 +176,22 @@ def ruling(session: Session, item: Item) -> Decision | None:
     return max(rulings, key=lambda decision: decision.id, default=None)
 
 
-def has_seen(session: Session, item_id: int, user_id: int) -> bool:
+def has_seen_guess(session: Session, item_id: int, user_id: int) -> bool:
     return session.get(SeenGuess, (item_id, user_id)) is not None
 
 
-def note_sighting(session: Session, item_id: int, user_id: int) -> None:
+def mark_guess_seen(session: Session, item_id: int, user_id: int) -> None:
     """Mark this person's later decisions on the item as made with the guess in mind."""
-    locked(session, item_id)
-    if not has_seen(session, item_id, user_id):
+    lock_item(session, item_id)
+    if not has_seen_guess(session, item_id, user_id):
         session.add(SeenGuess(item_id=item_id, user_id=user_id))
 
 
 def has_decided(session: Session, item_id: int, user_id: int) -> bool:
-    standing = session.get(CurrentDecision, (item_id, user_id))
-    return standing is not None and not standing.skipped
+    current = session.get(CurrentDecision, (item_id, user_id))
+    return current is not None and not current.skipped
 
 
-def latest(session: Session, user_id: int) -> Decision | None:
+def next_to_undo(session: Session, user_id: int) -> Decision | None:
     """The decision that this person would undo next."""
     return session.scalar(_LATEST, {"user": user_id})

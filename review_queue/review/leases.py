@@ -53,13 +53,16 @@ def claim(
 
 @cache
 def _claims(*, in_task: bool) -> list[Executable]:
-    """One person holds an item at a time, however many decisions it needs. The lease is in the
-    item's own row, so one statement can both test and take it."""
+    """The statements that lease this person's own item, and the first free one.
+
+    One person holds an item at a time, however many decisions it needs. The lease is in the
+    item's own row, so one statement can both test and take it.
+    """
     mine = select(Item.id).where(Item.held_by == _USER).order_by(Item.held_until.desc())
     free = (
         select(Item.id)
         .where(IS_OPEN, or_(Item.held_until.is_(None), Item.held_until < bindparam("now")))
-        .where(~_has_had_turn())
+        .where(~_has_acted())
         .order_by(Item.priority, Item.id)
     )
     if in_task:
@@ -93,8 +96,8 @@ def forget_skips(session: Session, user_id: int) -> None:
     )
 
 
-def waiting(session: Session, task_id: int | None) -> int:
-    """Open items, up to COUNT_UP_TO."""
+def count_open(session: Session, task_id: int | None) -> int:
+    """Count the open items, stopping at COUNT_UP_TO."""
     return session.scalar(_count_all(in_task=task_id is not None), {"task": task_id})
 
 
@@ -104,9 +107,9 @@ def backlog(session: Session, user_id: int, task_id: int | None) -> Backlog:
         return session.scalar(statement, {"user": user_id, "task": task_id})
 
     return Backlog(
-        held=count(~_has_had_turn()),
-        skipped=count(_has_had_turn(CurrentDecision.skipped.is_(True))),
-        for_others=count(_has_had_turn(CurrentDecision.skipped.is_(False))),
+        held=count(~_has_acted()),
+        skipped=count(_has_acted(CurrentDecision.skipped.is_(True))),
+        for_others=count(_has_acted(CurrentDecision.skipped.is_(False))),
     )
 
 
@@ -121,7 +124,7 @@ def _count(*conditions: ColumnElement[bool], in_task: bool) -> Executable:
 _count_all = cache(_count)
 
 
-def _has_had_turn(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+def _has_acted(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     return exists().where(
         CurrentDecision.item_id == Item.id, CurrentDecision.user_id == _USER, *conditions
     )

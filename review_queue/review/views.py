@@ -10,11 +10,11 @@ from review_queue.db.models import Action, Decision, Item, Task
 from review_queue.errors import QueueError
 from review_queue.pages.context import (
     chosen_task,
+    current_user,
     database,
     get_or_404,
+    int_parameter,
     lease,
-    me,
-    number,
     see_other,
 )
 from review_queue.pages.roles import allow
@@ -24,7 +24,7 @@ from review_queue.tasks import settings
 
 pages = Blueprint("review", __name__)
 
-_NEWS = {
+_NOTICES = {
     Outcome.TOO_LATE: "A lead dealt with that item meanwhile. Your decision is in its history.",
     Outcome.PURGED: "That item was purged meanwhile, so it needs no decision.",
 }
@@ -42,18 +42,20 @@ def next_item() -> ResponseReturnValue:
     with database().write(durable=False) as session:  # a lost lease only frees its item
         task = chosen_task(session)
         if "switch" in request.args:
-            leases.release(session, me().id)
-            return see_other("review.next_item", task=number("task"))
-        item = leases.claim(session, me().id, number("task"), lease())
-        showing = tickets.show(session, item) if item else None
-        if showing and showing.ticket.guess_visible:
-            decisions.note_sighting(session, showing.item.id, me().id)
+            leases.release(session, current_user().id)
+            return see_other("review.next_item", task=int_parameter("task"))
+        item = leases.claim(session, current_user().id, int_parameter("task"), lease())
+        shown = tickets.show(session, item) if item else None
+        if shown and shown.ticket.guess_visible:
+            decisions.mark_guess_seen(session, shown.item.id, current_user().id)
     with database().read() as session:
-        if showing is None:
-            backlog = leases.backlog(session, me().id, number("task"))
-            return render_template("empty.html", backlog=backlog, **_around(session, task))
-        note = _undone_note(session, showing.item)
-        return render_template("review.html", showing=showing, note=note, **_around(session, task))
+        if shown is None:
+            backlog = leases.backlog(session, current_user().id, int_parameter("task"))
+            return render_template("empty.html", backlog=backlog, **_page_context(session, task))
+        note = _undone_note(session, shown.item)
+        return render_template(
+            "review.html", shown=shown, note=note, **_page_context(session, task)
+        )
 
 
 @pages.post("/review")
@@ -63,30 +65,32 @@ def decide() -> ResponseReturnValue:
     if action not in get_args(Action):
         abort(400, "The action must be label, skip or escalate.")
     with database().write() as session:
-        showing, task = tickets.returned(session), chosen_task(session)
+        shown, task = tickets.from_form(session), chosen_task(session)
         try:
-            labels = showing.chosen() if action == "label" and showing.prediction else None
+            labels = shown.chosen_labels() if action == "label" and shown.prediction else None
             note = tickets.note()
         except QueueError as error:
-            if not showing.prediction:
+            if not shown.prediction:
                 raise
-            context = _around(session, task) | {"showing": showing, "problem": error.message}
+            context = _page_context(session, task) | {"shown": shown, "problem": error.message}
             return render_template("review.html", **context), 400
-        outcome = decisions.decide(session, showing.ticket, cast(Action, action), labels, note)
+        outcome = decisions.decide(session, shown.ticket, cast(Action, action), labels, note)
     if outcome is Outcome.ALREADY_DECIDED:
         abort(409, "You have already decided that item, and that stands. To change it, undo it.")
-    if outcome in _NEWS:
-        flash(_NEWS[outcome])
-    return see_other("review.next_item", task=number("task"))
+    if outcome in _NOTICES:
+        flash(_NOTICES[outcome])
+    return see_other("review.next_item", task=int_parameter("task"))
 
 
 @pages.post("/review/undo")
 @allow("moderator")
 def undo() -> ResponseReturnValue:
-    task_id = number("task")
+    task_id = int_parameter("task")
     with database().write() as session:
         try:
-            undone = decisions.undo(session, me().id, number("decision") or 0, lease())
+            undone = decisions.undo(
+                session, current_user().id, int_parameter("decision") or 0, lease()
+            )
         except QueueError as error:
             flash(error.message)
             return see_other("review.next_item", task=task_id)
@@ -100,8 +104,8 @@ def undo() -> ResponseReturnValue:
 @allow("moderator")
 def show_skipped() -> ResponseReturnValue:
     with database().write() as session:
-        leases.forget_skips(session, me().id)
-    return see_other("review.next_item", task=number("task"))
+        leases.forget_skips(session, current_user().id)
+    return see_other("review.next_item", task=int_parameter("task"))
 
 
 @pages.get("/review/<id:item_id>/why")
@@ -109,24 +113,30 @@ def show_skipped() -> ResponseReturnValue:
 def why(item_id: int) -> ResponseReturnValue:
     with database().write() as session:
         item = get_or_404(session, Item, item_id)
-        if me().role != "lead" and not decisions.has_decided(session, item.id, me().id):
+        if current_user().role != "lead" and not decisions.has_decided(
+            session, item.id, current_user().id
+        ):
             abort(403, "The model's guess stays hidden until you have decided the item.")
-        decisions.note_sighting(session, item.id, me().id)
-        showing = tickets.show(session, item)
-    return render_template("why.html", showing=showing, task_id=number("task"))
+        decisions.mark_guess_seen(session, item.id, current_user().id)
+        shown = tickets.show(session, item)
+    return render_template("why.html", shown=shown, task_id=int_parameter("task"))
 
 
-def _around(session: Session, task: Task | None) -> dict[str, object]:
+def _page_context(session: Session, task: Task | None) -> dict[str, object]:
     """What the review page shows around the item."""
     task_id = task.id if task else None
     return {
         "task_id": task_id,
         "tasks": settings.all_tasks(session),
-        "waiting": leases.waiting(session, task_id),
-        "last": decisions.latest(session, me().id),
+        "waiting": leases.count_open(session, task_id),
+        "last": decisions.next_to_undo(session, current_user().id),
     }
 
 
 def _undone_note(session: Session, item: Item) -> str:
-    undone = session.get(Decision, key) if (key := number("undone")) else None
-    return undone.note if undone and (undone.item_id, undone.user_id) == (item.id, me().id) else ""
+    undone = session.get(Decision, key) if (key := int_parameter("undone")) else None
+    return (
+        undone.note
+        if undone and (undone.item_id, undone.user_id) == (item.id, current_user().id)
+        else ""
+    )

@@ -49,12 +49,12 @@ def register_task(session: Session, name: str, text: str | None) -> Task:
 
 
 def guidelines(session: Session, task_id: int) -> Guidelines | None:
-    """The version in force."""
+    """The version of a task's guidelines that is in force."""
     return next(iter(versions(session, task_id, limit=1)), None)
 
 
 def versions(session: Session, task_id: int, limit: int = 50) -> Sequence[Guidelines]:
-    """Newest first."""
+    """The versions of a task's guidelines, newest first."""
     return session.scalars(_VERSIONS, {"task": task_id, "limit": limit}).all()
 
 
@@ -76,7 +76,7 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
 
 
 def set_decisions_needed(session: Session, task: Task, needed: int) -> None:
-    """Verdicts stay. Open items that now have enough decisions are settled at once."""
+    """Change the number, and settle the open items that now have enough. Verdicts stay."""
     if not 1 <= needed <= limits.DECISIONS:
         raise QueueError(f"The number of decisions must be from 1 to {limits.DECISIONS}.")
     lock(session, Lock.BULK)

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 from review_queue.db.engine import Lock, lock
 from review_queue.db.models import Task
 from review_queue.errors import Busy, QueueError
-from review_queue.pages.context import database, get_or_404, me, number, see_other
+from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
 from review_queue.pages.roles import allow
 from review_queue.tasks import settings
 
@@ -47,7 +47,7 @@ def save(task_id: int) -> ResponseReturnValue:
             _save_guidelines(session, task)
             task.show_guess = "show_guess" in request.form
             task.multi_label = settings.LABEL_MODES[mode]
-            settings.set_decisions_needed(session, task, number("decisions") or 0)
+            settings.set_decisions_needed(session, task, int_parameter("decisions") or 0)
     except Busy:
         raise
     except QueueError as error:
@@ -59,9 +59,9 @@ def save(task_id: int) -> ResponseReturnValue:
 def _save_guidelines(session: Session, task: Task) -> None:
     current = settings.guidelines(session, task.id)
     added = settings.set_guidelines(
-        session, task, request.form.get("guidelines", ""), author=me().name
+        session, task, request.form.get("guidelines", ""), author=current_user().name
     )
-    if added and current and current.version != number("version"):
+    if added and current and current.version != int_parameter("version"):
         raise QueueError(
             f"The guidelines were changed while you edited them; see version {current.version} "
             "below. Save again to replace it with yours."

@@ -7,7 +7,7 @@ from review_queue.db.columns import now
 from review_queue.db.models import CurrentDecision, Decision, Item
 from review_queue.verdicts import feed
 
-_STANDING = (
+_CURRENT = (
     select(Decision.kind, Decision.labels)
     .join(CurrentDecision, CurrentDecision.decision_id == Decision.id)
     .where(CurrentDecision.item_id == bindparam("item"))
@@ -15,15 +15,15 @@ _STANDING = (
 
 
 def settle(session: Session, item: Item, needed: int, *, ruling: list[str] | None = None) -> None:
-    """Work out the state of a locked item from the decisions that stand, or take a ruling."""
-    standing = session.execute(_STANDING, {"item": item.id}).all()
-    ballots = sorted(labels for kind, labels in standing if kind == "label" and labels)
+    """Work out the state of a locked item from its current decisions, or take a ruling."""
+    current = session.execute(_CURRENT, {"item": item.id}).all()
+    ballots = sorted(labels for kind, labels in current if kind == "label" and labels)
     item.votes = len(ballots)
     item.ballots = ballots if len(ballots) > 1 else None
 
     if ruling:
         move(session, item, "decided", ruling)
-    elif any(kind == "escalate" for kind, _ in standing):
+    elif any(kind == "escalate" for kind, _ in current):
         move(session, item, "disputed")
     elif len(ballots) < needed:
         wanted = item.needs_person or item.round or ballots

@@ -34,7 +34,7 @@ def guard() -> ResponseReturnValue | None:
 
     posted = request.method == "POST"
     if rule != "anyone" and g.user is None:
-        if posted and (form := unsent.of_request()):
+        if posted and (form := unsent.in_request()):
             return unsent.ask_to_log_in(form)
         target = None if posted else request.script_root + request.full_path.rstrip("?")
         return redirect(url_for("auth.login", next=target), 303)
@@ -44,7 +44,7 @@ def guard() -> ResponseReturnValue | None:
         try:
             validate_csrf(request.form.get("csrf_token"))
         except ValidationError:
-            if form := unsent.of_request():
+            if form := unsent.in_request():
                 return unsent.offer(form, "This page was opened before your latest login."), 400
             abort(400, "This form has expired. Go back, reload the page and try again.")
     return None
@@ -54,7 +54,7 @@ def _identify() -> None:
     g.user = None
     if token := session.get("login"):
         with database().read() as reading:
-            g.user = users.bearer(reading, "login", token)
+            g.user = users.token_owner(reading, "login", token)
             if g.user and g.user.role == "lead":
                 g.disputed = adjudication.count_disputed(reading)
 
@@ -63,7 +63,7 @@ def _require_token() -> None:
     sent = request.authorization
     if sent and sent.type == "bearer" and sent.token:
         with database().read() as reading:
-            user = users.bearer(reading, "api", sent.token)
+            user = users.token_owner(reading, "api", sent.token)
         if user and user.role == "lead":
             return
     raise Unauthorized(

@@ -41,7 +41,7 @@ def _database_failed(error: Exception) -> Response:
 
 
 def _unavailable(message: str) -> Response:
-    form = unsent.of_request()
+    form = unsent.in_request()
     response = make_response(unsent.offer(form, message), 503) if form else _answer(503, message)
     response.headers["Retry-After"] = "5"
     return response
@@ -50,7 +50,7 @@ def _unavailable(message: str) -> Response:
 def _answer(status: int, message: str, *, with_form: bool = True) -> Response:
     if request.path.startswith("/api/"):
         return make_response(jsonify(error=message), status)
-    form = unsent.of_request() if with_form and g.get("user") else None
+    form = unsent.in_request() if with_form and g.get("user") else None
     return make_response(
         render_template("error.html", status=status, message=message, unsent=form), status
     )

@@ -17,7 +17,7 @@ from review_queue.db.engine import open_database
 from review_queue.errors import QueueError, quoted
 from review_queue.web.app import create_app
 
-_PATIENCE = 30.0
+_WAIT_SECONDS = 30.0
 """Seconds that a request waits for SQLite's writer before its form is offered again."""
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*", re.ASCII)
 
@@ -40,7 +40,7 @@ def run(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
 
-    with open_database(db, patience=_PATIENCE, connections=threads) as database:
+    with open_database(db, wait_seconds=_WAIT_SECONDS, connections=threads) as database:
         app = create_app(database, public_url=public_url, lease=lease)
         prefix = urlsplit(public_url or "").path
         try:
@@ -67,9 +67,9 @@ def run(
         lines = [f"Serving {database} at {local}/" + (f" for {public_url}/" if public_url else "")]
         with database.write() as session:
             if not users.has_lead(session):
-                link = f"{public_url or local}/setup/{users.issue(session, 'setup', None)}"
+                link = f"{public_url or local}/setup/{users.issue_token(session, 'setup', None)}"
                 lines.append(f"Open this link to create the first lead. It works once:\n  {link}")
         click.echo("\n".join(lines))
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        gc.freeze()  # else a full collection walks every imported module during some request
+        gc.freeze()  # or a full collection would walk every imported module during some request
         server.run()

@@ -67,7 +67,7 @@ class Queue:
     def token(self, name="lena"):
         self.user(name, "lead")
         with self.database.write() as session:
-            return users.issue(session, "api", users.named(session, name))
+            return users.issue_token(session, "api", users.named(session, name))
 
     def need(self, decisions, task="tone"):
         with self.database.write() as session:
@@ -113,7 +113,7 @@ class Queue:
     def undo(self, name):
         user_id = self.user(name)
         with self.database.write() as session:
-            return decisions.undo(session, user_id, decisions.latest(session, user_id).id)
+            return decisions.undo(session, user_id, decisions.next_to_undo(session, user_id).id)
 
     def rule(self, key, *labels, note=""):
         ticket = self.ticket("lena", key, "lead")

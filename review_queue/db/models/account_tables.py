@@ -31,7 +31,7 @@ class User(Base):
     folded_name: Mapped[str] = mapped_column(unique=True)
     role: Mapped[str]
     password_hash: Mapped[str | None]
-    """None until an invitation is taken up."""
+    """It is None until the user has taken up an invitation."""
     disabled: Mapped[bool] = mapped_column(default=False)
     hide_text: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -60,6 +60,6 @@ class LoginAttempt(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name_digest: Mapped[bytes]
-    """People type passwords into the name field."""
+    """Only a digest is kept, since people type passwords into the name field."""
     address: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)

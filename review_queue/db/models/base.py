@@ -12,7 +12,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-from review_queue.db.columns import AnyText, Id, Json, Moment
+from review_queue.db.columns import AnyText, Id, Json, UtcTime
 
 
 class Base(DeclarativeBase):
@@ -29,7 +29,7 @@ class Base(DeclarativeBase):
         int: Id,
         str: AnyText,
         float: Double,
-        datetime: Moment,
+        datetime: UtcTime,
         list[str]: Json,
     }
 

@@ -37,12 +37,12 @@ class Decision(Base):
     guess_visible: Mapped[bool] = mapped_column(default=False)
     undoes: Mapped[int | None] = mapped_column(ForeignKey("decisions.id"))
     nonce: Mapped[str | None] = mapped_column(unique=True)
-    """Of the form that sent it, so that sending it twice stores it once."""
+    """Identifies the form that sent it, so that a form sent twice is stored once."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class CurrentDecision(Base):
-    """A person's decision that counts now: at most one for each item."""
+    """The decision that counts now. Each person has at most one for each item."""
 
     __tablename__ = "standing"
     __table_args__ = (partial_index("standing_skips_ix", "user_id", where="skipped"),)

@@ -20,6 +20,6 @@ class Verdict(Base):
     item_id: Mapped[int] = mapped_column(ForeignKey("items.id"))
     state: Mapped[str]
     labels: Mapped[list[str] | None]
-    """None where earlier labels are withdrawn."""
+    """It is None where earlier labels are withdrawn."""
     decided_by: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)

@@ -34,7 +34,7 @@ class Run(Base):
 
 
 class Item(Base):
-    """One text of one task. Kept narrow, because counting and claiming read only this table.
+    """One text of one task. The rows are kept small, as counting and claiming read only them.
 
     The fields from `run_id` to `review_probability` follow the newest prediction until a person
     acts on the item. Then they stay, as the record of why it was chosen and what was overruled.
@@ -59,29 +59,29 @@ class Item(Base):
     """The `id` of the predictions file."""
     text_digest: Mapped[bytes | None]
     line_digest: Mapped[bytes | None]
-    """Of the newest prediction."""
+    """The digest of the newest prediction, which shows whether a line brings anything new."""
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
     label: Mapped[str]
     confidence: Mapped[float]
     priority: Mapped[float]
-    """Lowest first."""
+    """The item with the lowest value is served first."""
     needs_person: Mapped[bool]
     audit: Mapped[bool]
     spot_check: Mapped[bool]
-    """In the audit sample, and otherwise accepted."""
+    """Whether the item would have been accepted, had the audit sample not drawn it."""
     review_probability: Mapped[float | None]
 
     state: Mapped[str]
     round: Mapped[int] = mapped_column(server_default="0")
     """How often a lead has reopened it."""
     votes: Mapped[int] = mapped_column(server_default="0")
-    """Standing decisions that name labels."""
+    """How many of the current decisions name labels."""
     ballots: Mapped[Any] = mapped_column(Json, nullable=True)
-    """Their labels, once there are two to compare."""
+    """The labels of those decisions, once there are two to compare."""
     verdict: Mapped[list[str] | None]
     overruled: Mapped[bool | None]
-    """Whether the verdict lacks the model's label. None without either."""
+    """Whether the verdict lacks the model's label. It is None if either is missing."""
     held_by: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     held_until: Mapped[datetime | None]
     created_at: Mapped[datetime]
@@ -99,7 +99,8 @@ class Item(Base):
         return DECIDED_BY.get(self.state)
 
 
-# Written out, since a planner cannot match a bound parameter to a partial index.
+# The states are written into the SQL, since a planner cannot match a bound parameter
+# to a partial index.
 IS_OPEN = Item.state == literal_column("'open'")
 IS_DISPUTED = Item.state == literal_column("'disputed'")
 

@@ -21,7 +21,7 @@ class Task(Base):
     decisions_needed: Mapped[int] = mapped_column(default=1)
     show_guess: Mapped[bool] = mapped_column(default=False)
     multi_label: Mapped[bool | None]
-    """None leaves it to each prediction."""
+    """Whether a decision may give several labels. None leaves that to each prediction."""
 
 
 class Guidelines(Base):
@@ -34,5 +34,5 @@ class Guidelines(Base):
     version: Mapped[int]
     text: Mapped[str]
     author: Mapped[str | None]
-    """None where they came with the predictions."""
+    """It is None for guidelines that came with the predictions."""
     created_at: Mapped[datetime] = mapped_column(default=now)

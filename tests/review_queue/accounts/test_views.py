@@ -15,7 +15,7 @@ NEW = {"password": "a new phrase", "again": "a new phrase"}
 
 def test_the_first_lead_comes_from_a_link_that_works_once(site):
     with site.queue.database.write() as session:
-        first, second = (f"/setup/{users.issue(session, 'setup', None)}" for _ in "12")
+        first, second = (f"/setup/{users.issue_token(session, 'setup', None)}" for _ in "12")
     person = site.nobody()
     assert "no lead yet" in person.get("/login").text
     assert person.send("/setup/guess", name="eve", **NEW).status_code == 404

@@ -74,8 +74,8 @@ def test_counting_and_claiming_use_indexes_and_never_touch_evidence(sqlite_queue
             task_id = task and task.id
             leases.release(session, mia)
             leases.claim(session, mia, task_id)
-            leases.waiting(session, task_id)
-            decisions.latest(session, mia)
+            leases.count_open(session, task_id)
+            decisions.next_to_undo(session, mia)
             figures.measure(session, task)
         figures.decisions_by_day(session)
         adjudication.count_disputed(session)

@@ -145,7 +145,7 @@ def test_sqlite_is_durable_and_a_writer_locks_from_the_start(sqlite_queue):
     with sqlite_queue.database.write() as session:
         pragmas = ("journal_mode", "synchronous", "foreign_keys")
         assert [session.scalar(text(f"PRAGMA {name}")) for name in pragmas] == ["wal", 2, 1]
-        with open_database(sqlite_queue.url, patience=0.05) as other:
+        with open_database(sqlite_queue.url, wait_seconds=0.05) as other:
             assert Queue(other).stats()["items"] == 0  # readers go on
             with pytest.raises(QueueError, match="busy with a long write"):
                 Queue(other).add(line())
@@ -205,7 +205,7 @@ def test_a_mistyped_source_is_not_backed_up_as_an_empty_queue():
     assert list(Path().iterdir()) == []
 
 
-def test_only_a_hasty_write_skips_waiting_for_the_disk(tmp_path):
+def test_only_a_write_that_is_not_durable_skips_waiting_for_the_disk(tmp_path):
     with open_database(f"sqlite:///{tmp_path}/queue.db") as database:
         for durable, level in ((False, 1), (True, 2)):
             with database.write(durable=durable) as session:

@@ -58,7 +58,7 @@ def test_postgresql_skips_a_locked_item_instead_of_waiting(postgresql_queue):
     queue = postgresql_queue
     queue.add(line("a"), line("b"))
     with queue.database.write() as session:
-        decisions.locked(session, queue.item("a").id)
+        decisions.lock_item(session, queue.item("a").id)
         assert queue.claim("mia") == "b"
 
 
@@ -224,7 +224,7 @@ def test_a_later_verdict_cannot_commit_ahead_of_an_earlier_one(postgresql_queue)
     queue.add(line("a"), line("b"))
     with ThreadPoolExecutor(1) as pool:
         with queue.database.write() as session:
-            settling.move(session, decisions.locked(session, 1), "decided", ["rude"])
+            settling.move(session, decisions.lock_item(session, 1), "decided", ["rude"])
             second = pool.submit(queue.decide, "mia", "b", "spam")
             with pytest.raises(TimeoutError):
                 second.result(timeout=0.3)

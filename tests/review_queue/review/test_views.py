@@ -143,7 +143,7 @@ def test_only_our_own_forms_are_carried_through_a_login(sqlite_site):
 
 def test_a_decision_is_offered_again_while_sqlite_is_busy(sqlite_queue):
     sqlite_queue.add(line())
-    with open_database(sqlite_queue.url, patience=0.05) as database:
+    with open_database(sqlite_queue.url, wait_seconds=0.05) as database:
         mia = Site(Queue(database)).moderator()
         form = mia.form() | {"label": 1, "note": "Kept"}
         with sqlite_queue.database.write() as session:

@@ -10,7 +10,7 @@ RULES = {
     "anyone": "static auth.login auth.setup auth.invitation",
     "moderator": """auth.logout auth.settings auth.change_password review.home review.next_item
         review.decide review.undo review.show_skipped review.why""",
-    "lead": """items.index items.adjudicate items.one items.rule items.reopen dashboard.index
+    "lead": """items.index items.adjudicate items.detail items.rule items.reopen dashboard.index
         tasks.index tasks.edit tasks.save users.index users.add users.change""",
     "token": "api.enqueue api.verdicts api.health",
 }

@@ -165,7 +165,7 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_the_prefix(queue, serve
     queue.add(line("x", task="wide" * 50, text="W" * 500, labels=["calm", "M" * 200]))
     queue.decide("mia", "x", "M" * 200, note="N" * 300)
     with queue.database.write() as session:
-        invitation = users.issue(session, "invitation", users.named(session, "mia"))
+        invitation = users.issue_token(session, "invitation", users.named(session, "mia"))
     axe = Axe()
 
     def inspect(path):
