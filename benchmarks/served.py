@@ -24,10 +24,11 @@ from benchmarks.served_gguf import write_gguf
 from harness_plugin import tasks
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.openai.served_model import ServedModel
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.backends.protocol import LanguageModel
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.method_table import SAMPLING_METHODS
-from harness_plugin.core.questions import Model, Question
-from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.questions import Question
+from harness_plugin.core.records import Evidence, Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
 from harness_plugin.metrics import figures
 
@@ -150,7 +151,7 @@ def _bundled(task: str, count: int) -> list[Question]:
     return [label_set.question(x["text"]) for x in tasks.documents(task, "validation")[:count]]
 
 
-def _evidence(model: Model, questions: Sequence[Question]) -> list[Evidence]:
+def _evidence(model: LanguageModel, questions: Sequence[Question]) -> list[Evidence]:
     found = dict(model.answer(questions))
     return [found[index] for index in range(len(questions))]
 
@@ -161,22 +162,19 @@ def _probs(evidence: Sequence[Evidence]) -> np.ndarray:
 
 def _predictions(model: ServedModel, settings: Settings, count: int) -> list[Prediction]:
     questions, gold = commonsense_qa(count)
-    predictions = [
-        Prediction(
+    documents = [
+        ScoredDocument(
             task="commonsense_qa",
             id=str(index),
             text=questions[index].prompt,
             labels=list(LETTERS),
             gold=[gold[index]],
-            label="",
-            confidence=0,
             source=model.source("commonsense_qa"),
             evidence=evidence,
         )
         for index, evidence in enumerate(_evidence(model, questions))
     ]
-    calibrate(predictions, settings)
-    return predictions
+    return predict(documents, settings).predictions
 
 
 def _figures(values: dict[str, float], method: str) -> Iterator[str]:

@@ -26,8 +26,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import local_tasks
 from harness_plugin.backends.hf.kernels import onednn_linear
-from harness_plugin.harness.calibrated import Run
 from harness_plugin.harness.calibrated_hf import CalibratedHF
+from harness_plugin.harness.evaluation import Run
 from harness_plugin.harness.registration import TASKS
 
 SMOL, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-base"
@@ -120,7 +120,7 @@ def measure(manager: TaskManager, case: Case) -> list[str]:
     }
 
     def run(model: CalibratedHF) -> list[tuple[float, bool]]:
-        model.calibrated_run = Run({case.task: task}, {}, None)
+        model.calibrated_run = Run({case.task: task})
         return model.loglikelihood(task.instances, disable_tqdm=True)
 
     answers: list[tuple[float, bool]] = []

@@ -24,7 +24,9 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 @click.option("--gold-map", default="", metavar="0=A,1=B", help="What its values stand for.")
 @click.option("--no-header", is_flag=True, help="The first row is data; columns are 1, 2, ...")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
-@click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+@click.option(
+    "--encoding", metavar="NAME", help="The file's encoding, where the one found is wrong."
+)
 @click.option(
     "--model",
     default="calibrated_hf",
@@ -44,6 +46,7 @@ def score(file: Path, out: Path, **options: Any) -> None:
     FILE is CSV, TSV, xlsx, JSON Lines, Parquet or one text a line. Columns with usual names are
     found without options. After an interruption, run the same command again to go on.
     """
+    from harness_plugin.backends.protocol import Task
     from harness_plugin.core.settings import Settings
     from harness_plugin.files.columns import Layout
     from harness_plugin.pipeline import arguments
@@ -69,12 +72,11 @@ def score(file: Path, out: Path, **options: Any) -> None:
             path=file,
             layout=layout,
             gold_map=arguments.gold_map(options["gold_map"]),
-            label_set=label_set,
+            task=Task(label_set, chat=options["apply_chat_template"]),
             out=out,
             settings=settings,
             model=options["model"],
             arguments=rest,
-            chat=options["apply_chat_template"],
         )
     )
 

@@ -19,8 +19,11 @@ class Label(BaseModel):
     always_review: bool = False
 
     @property
-    def spoken(self) -> str:
+    def word(self) -> str:
+        """What the model says for this label."""
         return self.answer or self.name
+
+    spoken = word  # its name in release 0.1
 
 
 class LabelSet(BaseModel):
@@ -48,7 +51,7 @@ class LabelSet(BaseModel):
     def _check(self) -> Self:
         if self.template.count("{text}") != 1 or "\n" not in self.template.split("{text}")[1]:
             raise ValueError("the template needs {text} once, and the answer cue on a later line")
-        for words in (self.names, [label.spoken for label in self.labels]):
+        for words in (self.names, [label.word for label in self.labels]):
             if repeated := [word for word in words if words.count(word) > 1]:
                 raise ValueError(f"two labels are called {repeated[0]!r}; rename one")
         return self
@@ -61,14 +64,14 @@ class LabelSet(BaseModel):
         """The zero-shot question about `text`."""
         before, rest = (self._fill(part) for part in self.template.split("{text}"))
         after, _, cue = rest.rpartition("\n")
-        spoken = tuple(label.spoken for label in self.labels)
+        words = tuple(label.word for label in self.labels)
         return Question(
             before=before,
             text=text,
             after=after,
             cue=f"\n{cue}",
-            labels=spoken,
-            continuations=tuple(f" {word}" for word in spoken),
+            labels=words,
+            continuations=tuple(f" {word}" for word in words),
             plain_text=True,
         )
 
@@ -94,13 +97,13 @@ class LabelSet(BaseModel):
         if any(label.description or label.synonyms for label in self.labels):
             listed = "Options:\n" + "\n".join(_describe(label) for label in self.labels)
         else:
-            listed = "Options: " + ", ".join(label.spoken for label in self.labels)
+            listed = "Options: " + ", ".join(label.word for label in self.labels)
         return part.replace("{labels}", listed).replace("{instruction}", self.instruction)
 
 
 def _describe(label: Label) -> str:
     synonyms = f" ({', '.join(label.synonyms)})" if label.synonyms else ""
-    return f"- {label.spoken}{synonyms}" + (f": {label.description}" if label.description else "")
+    return f"- {label.word}{synonyms}" + (f": {label.description}" if label.description else "")
 
 
 def fingerprint(*parts: str) -> str:

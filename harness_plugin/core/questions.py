@@ -1,11 +1,9 @@
-"""What is put to a model, and what a model must offer in return."""
+"""What is put to a language model, and what comes back."""
 
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
-from harness_plugin.core.records import Evidence, Source
+from harness_plugin.core.records import Evidence
 
 _MOST_WORDS = 3
 # Thai to Khmer, Japanese and Chinese put no space between words: take two characters for one.
@@ -52,15 +50,3 @@ class Scored:
     evidence: Evidence
     responses: list[tuple[float, bool]]
     """For each label, its log-likelihood and whether greedy decoding would produce it."""
-
-
-class Model(Protocol):
-    """Turns questions into evidence: the local engine, or a served model."""
-
-    def source(self, prompt: str) -> Source:
-        """Name this model and its settings, for the prompt with the given fingerprint."""
-        ...
-
-    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
-        """Yield each question's index and evidence once, in whichever order is fastest."""
-        ...

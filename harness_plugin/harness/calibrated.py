@@ -1,30 +1,32 @@
-"""What `calibrated_hf` and `calibrated_api` have in common."""
+"""What `calibrated_hf` and `calibrated_api` have in common: lm-eval's way into the pipeline."""
 
-import hashlib
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from lm_eval import evaluator
 from lm_eval.api.instance import Instance
-from lm_eval.api.task import Task
 from tqdm import tqdm
 
 from harness_plugin.backends.hf import processes
+from harness_plugin.backends.protocol import LanguageModel
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question, Scored
-from harness_plugin.core.records import Evidence, Prediction, Source
+from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
-from harness_plugin.harness.registration import add_results
-from harness_plugin.harness.task_documents import Document, documents
+from harness_plugin.harness import patches
+from harness_plugin.harness.evaluation import Run
+from harness_plugin.harness.task_documents import documents, prompt_fingerprint
 from harness_plugin.pipeline import queueing
+from harness_plugin.pipeline.caching import Cache, R
+from harness_plugin.pipeline.sharding import answer_shared
+from harness_plugin.pipeline.stages import Pipeline
 
-T = TypeVar("T")
-R = TypeVar("R")
 Response = tuple[float, bool]
 
 _OWN_PROMPTS = dict.fromkeys(
@@ -32,122 +34,123 @@ _OWN_PROMPTS = dict.fromkeys(
 )
 
 
-@dataclass
-class Run:
-    """One call of lm-eval's `evaluate`."""
-
-    tasks: dict[str, Task]
-    """The multiple-choice ones."""
-    samples: dict[str, list[int]]
-    cache: MutableMapping[str, Any] | None
-    """The store behind --use_cache."""
-    predictions: list[Prediction] = field(default_factory=list)
-
-
 class Calibrated:
     """Mixed in before an lm-eval model class, it gathers evidence as it answers requests.
 
-    Every process of a launch builds all requests, answers its own share and receives the rest. So
-    few-shot examples and figures are those of a single process, and no request is padded.
+    To lm-eval each process of a launch is the only one: it builds all requests, answers its own
+    share and receives the rest. So few-shot examples and figures are those of a single process,
+    and no request is padded.
     """
 
+    engine: LanguageModel
     calibrated_run: Run | None = None
     shares_work = True
     """False where the processes hold one model between them, and so must all do the same."""
-    cache_identity: str | None = None
-    """What answers depend on, beside the request. With None, --use_cache keeps none."""
+    world_size = 1
 
-    def configure(self, settings: Settings) -> None:
-        """Call this before loading anything, so that mistakes are reported at once."""
-        self.settings = settings
-        self.calibrator = Calibrator.load(settings.calibrator) if settings.calibrator else None
+    def __init__(self, **arguments: Any) -> None:
+        # Mistakes in these are reported at once, before the model loads.
+        settings, arguments = Settings.take(arguments)
+        calibrator = Calibrator.load(settings.calibrator) if settings.calibrator else None
         queueing.refuse_password(settings)
-        add_results(evaluator)
+        patches.hand_over_evaluate(evaluator)
+        self.engine = self.load_engine(settings, arguments)
+        self.pipeline = Pipeline(self.engine, settings, calibrator)
 
     @abstractmethod
-    def source(self, prompt: str) -> Source:
-        """As `questions.Model.source`."""
-
-    @abstractmethod
-    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        """Answer one task's questions, in any order."""
+    def load_engine(self, settings: Settings, arguments: dict[str, Any]) -> LanguageModel:
+        """Initialise lm-eval's class, and return the back end."""
 
     @abstractmethod
     def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterable[tuple[int, Response]]:
         """Answer requests that are not the choices of a question, in any order."""
 
+    @property
+    def rank(self) -> int:
+        """Outside `evaluate` it is the true one, so that only the first process saves results."""
+        return 0 if self.calibrated_run else processes.rank()
+
+    def set_cache_hook(self, cache_hook: object) -> None:
+        """Decline lm-eval's own caching, whose keys leave out the model. See `cache`."""
+
+    def cache(self) -> Cache[Any]:
+        """Where answers are kept. This one keeps them only for one call."""
+        return Cache({}, "")
+
+    def request_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The options with which a multiple-choice task builds its requests, given lm-eval's."""
+        return options
+
+    def evaluate_calibrated(
+        self, evaluate: Callable[..., Any], call: Mapping[str, Any], output_path: str | None
+    ) -> dict[str, Any] | None:
+        """Stand in for lm-eval's `evaluate`, whose arguments `call` holds by name."""
+        run, template = Run.of(call), getattr(self, "chat_template_args", {})
+        for name, task in run.tasks.items():
+            run.sources[name] = self.engine.source(prompt_fingerprint(task, call, template))
+        run.begin(self.pipeline, output_path)
+        with ExitStack() as running:
+            self.calibrated_run = run
+            running.callback(setattr, self, "calibrated_run", None)
+            for task in run.tasks.values():
+                running.enter_context(patches.building_requests(task, self.request_options))
+            results = evaluate(**{**call, "lm": self})
+        return run.finish(self.pipeline, results) if processes.rank() == 0 else None
+
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Response]:
-        run = self.calibrated_run or Run({}, {}, None)
+        run = self.calibrated_run or Run({})
         by_task = [documents(name, x, run.samples.get(name)) for name, x in run.tasks.items()]
-        responses = self._score_documents(by_task, disable_tqdm)
-        rest = [request for request in requests if id(request) not in responses]
-        if rest:
-            answers = self.shared(rest, self.other_loglikelihoods, lambda x: x.args)
-            responses.update(zip(map(id, rest), answers, strict=True))
-        for document in (document for found in by_task for document in found):
-            if document.question is None:
+        found = [document for of_task in by_task for document in of_task]
+        known = {id(request) for x in found if x.question for request in x.instances}
+        # The rest come first, so that a served model refuses them before anything is paid for.
+        rest = [request for request in requests if id(request) not in known]
+        answers = self.shared(rest, self.other_loglikelihoods)
+        responses = dict(zip(map(id, rest), answers, strict=True))
+
+        questions = [[x.question for x in of_task if x.question] for of_task in by_task]
+        scores = iter(self._score(questions, quiet=disable_tqdm))
+        for document in found:
+            if document.question:
+                scored = next(scores)
+                responses.update(zip(map(id, document.instances), scored.responses, strict=True))
+                run.add(document, scored.evidence)
+            else:
                 values = np.array([responses[id(instance)][0] for instance in document.instances])
-                document.prediction.evidence = Evidence(loglikelihoods=values, missing=_OWN_PROMPTS)
-            run.predictions.append(document.prediction)
+                run.add(document, Evidence(loglikelihoods=values, missing=_OWN_PROMPTS))
         return [responses[id(request)] for request in requests]
 
     def shared(
         self,
-        items: Sequence[T],
-        answer: Callable[[list[T]], Iterable[tuple[int, R]]],
-        key: Callable[[T], object | None],
-        progress: Callable[[int], object] = lambda count: None,
+        requests: Sequence[Instance],
+        answer: Callable[[list[Instance]], Iterable[tuple[int, R]]],
+        asked: Callable[[Instance], object | None] = attrgetter("args"),
     ) -> list[R]:
-        """Answer this process's share of `items`, from the cache where it can, and return all.
+        """`answer_shared` for requests that give no evidence."""
+        return answer_shared(requests, answer, self.cache(), shared=self.shares_work, asked=asked)
 
-        An item whose `key` is None is not cached. lm-eval's own keys leave out the model.
-        """
-        run = self.calibrated_run
+    def _score(self, by_task: list[list[Question]], *, quiet: bool) -> list[Scored]:
+        """One task at a time, since its questions share their opening."""
+        if not (questions := [question for of_task in by_task for question in of_task]):
+            return []
         rank, size = (processes.rank(), processes.world_size()) if self.shares_work else (0, 1)
-        cache = run.cache if run and self.cache_identity else None
-        done: dict[int, R] = {}
-        todo: list[tuple[int, str | None]] = []
-        # Repeats of a request stay with one process: they all start from the same random seed.
-        turns: dict[int, int] = {}
-        for index, item in enumerate(items):
-            if turns.setdefault(id(item), len(turns)) % size != rank:
-                continue
-            name = None
-            if cache is not None and (content := key(item)) is not None:
-                digest = hashlib.sha256(ascii((self.cache_identity, content)).encode())
-                name = f"secondlook-1-{digest.hexdigest()}"
-            if cache is not None and name and name in cache:
-                done[index] = cache[name]
-            else:
-                todo.append((index, name))
-        progress(len(done))
-        for position, result in answer([items[index] for index, _ in todo]) if todo else ():
-            index, name = todo[position]
-            done[index] = result
-            if cache is not None and name:
-                cache[name] = result
-            progress(1)
-        for theirs in processes.gather(done) if size > 1 else ():
-            done |= theirs
-        return [done[index] for index in range(len(items))]
-
-    def _score_documents(self, by_task: list[list[Document]], quiet: bool) -> dict[int, Response]:
-        """Give each document its evidence, and return the responses by `id` of their request."""
-        responses: dict[int, Response] = {}
-        asked = [[(x, x.question) for x in found if x.question] for found in by_task]
-        size = processes.world_size() if self.shares_work else 1
         if size > 1:
-            _check_agreement([question for pairs in asked for _, question in pairs])
-        total = sum(len(range(0, len(pairs), size)) for pairs in asked)
-        hidden = quiet or not total or processes.rank() > 0
-        with tqdm(total=total, desc="Scoring", unit="doc", smoothing=0.05, disable=hidden) as bar:
-            for pairs in asked:
-                results = self.shared([x for _, x in pairs], self.score, repr, bar.update)
-                for (document, _), scored in zip(pairs, results, strict=True):
-                    document.prediction.evidence = scored.evidence
-                    keys = map(id, document.instances)
-                    responses.update(zip(keys, scored.responses, strict=True))
-        return responses
+            _check_agreement(questions)
+        mine = sum(len(of_task[rank::size]) for of_task in by_task)
+        hidden = quiet or processes.rank() > 0
+        scores: list[Scored] = []
+        with (
+            self.engine.run(mine, questions[0]),
+            tqdm(total=mine, desc="Scoring", unit="doc", smoothing=0.05, disable=hidden) as bar,
+        ):
+            for of_task in by_task:
+                scores += answer_shared(
+                    of_task,
+                    self.engine.score,
+                    self.cache(),
+                    shared=self.shares_work,
+                    progress=lambda question: bar.update(),
+                )
+        return scores
 
 
 def _check_agreement(questions: Sequence[Question]) -> None:

@@ -1,11 +1,11 @@
 """`calibrated_hf`: lm-eval's `hf` model on secondlook's engine."""
 
+import copy
 import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import Any, Self
-from unittest.mock import patch
 
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
@@ -17,10 +17,11 @@ from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hf.planning import documents_per_batch
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.questions import Question, Scored
-from harness_plugin.core.records import Source
+from harness_plugin.core.questions import Question
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
+from harness_plugin.harness import patches
 from harness_plugin.harness.calibrated import Calibrated, Response
+from harness_plugin.pipeline.caching import Cache
 
 _CONTINUATIONS_AT_ONCE = 32
 
@@ -28,9 +29,14 @@ _CONTINUATIONS_AT_ONCE = 32
 class CalibratedHF(Calibrated, HFLM):
     """Takes every argument of `hf`, and those of `Settings`."""
 
+    engine: LocalModel
+
     def __init__(self, pretrained: Any = DEFAULT_MODEL, **arguments: Any) -> None:
-        settings, arguments = Settings.take(arguments)
-        self.configure(settings)
+        super().__init__(pretrained=pretrained, **arguments)
+
+    def load_engine(self, settings: Settings, arguments: dict[str, Any]) -> LocalModel:
+        """`HFLM` loads the model, so that every argument of `hf` works, and hands it over."""
+        pretrained = arguments.pop("pretrained")
         Hints(settings)  # a bad templates file is reported before the model loads
         batch_size = arguments.pop("batch_size", None)
         documents_per_batch(batch_size)
@@ -47,7 +53,7 @@ class CalibratedHF(Calibrated, HFLM):
             if isinstance(pretrained, str):
                 processes.rank()  # joins the other processes before lm-eval can, on a CPU too
             else:
-                self._keep_head(pretrained)
+                self._loading.enter_context(patches.keeping_output_head(pretrained))
             HFLM.__init__(self, pretrained, device=device, dtype=dtype, **arguments)
         adapter = getattr(self.model, "active_peft_config", None)
         if self.backend == "seq2seq" and getattr(adapter, "is_prompt_learning", False):
@@ -56,11 +62,10 @@ class CalibratedHF(Calibrated, HFLM):
                 "adapter, or --model hf."
             )
         self.shares_work = arguments.get("tp_plan") is None
-        self._rank, self._world_size = processes.rank(), 1
 
         variants = [arguments.get(key) for key in ("subfolder", "gguf_file", "peft", "delta")]
         name = pretrained if isinstance(pretrained, str) else pretrained.name_or_path
-        self.engine = LocalModel(
+        return LocalModel(
             self.model,
             self.tokenizer,
             settings,
@@ -71,8 +76,8 @@ class CalibratedHF(Calibrated, HFLM):
             add_bos_token=self.add_bos_token,
             prefix_token_id=self.prefix_token_id,
             mixed_precision_dtype=self.mixed_precision_dtype,
+            loaded_with=self.think_end_token,
         )
-        self.cache_identity = self.engine.cache_identity + repr(self.think_end_token)
 
     @classmethod
     def create_from_arg_string(cls, arg_string: str, additional_config: Any = None) -> Self:
@@ -92,18 +97,24 @@ class CalibratedHF(Calibrated, HFLM):
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
         super()._create_model(*args, **kwargs)
-        self._keep_head(self._model)
+        self._loading.enter_context(patches.keeping_output_head(self._model))
 
-    def _keep_head(self, model: Any) -> None:
-        """`HFLM` ties the weights once more, which replaces a checkpoint's own output head, such
-        as flan-t5's, with the input embeddings."""
-        self._loading.enter_context(patch.object(model, "tie_weights"))
+    def cache(self) -> Cache[Any]:
+        """With --use_cache. Its requests hold their whole prompts, so the source names none."""
+        if self.calibrated_run is None or self.calibrated_run.store is None:
+            return super().cache()
+        return self.pipeline.cache(self.calibrated_run.store, self.engine.source(""))
 
-    def answer_at_once(self) -> AbstractContextManager[Any]:
-        """Within this, the chat template has thinking off."""
+    def request_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Turn thinking off in the chat template. Generation keeps the template's default."""
         self._refuse_thinking()
-        arguments = {**self.chat_template_args, "enable_thinking": False}
-        return patch.object(self, "chat_template_args", arguments)
+        if not options["apply_chat_template"]:
+            return options
+        direct = copy.copy(self)
+        direct.chat_template_args = {**self.chat_template_args, "enable_thinking": False}
+        # Under another name, --cache_requests does not give these requests to `hf`.
+        name = f"{options['tokenizer_name']}-no-thinking"
+        return options | {"chat_template": direct.apply_chat_template, "tokenizer_name": name}
 
     def _refuse_thinking(self) -> None:
         if self.chat_template_args.get("enable_thinking"):
@@ -111,12 +122,6 @@ class CalibratedHF(Calibrated, HFLM):
                 "A model that thinks first gives no answer where its likelihood is read. "
                 "Leave enable_thinking out: generation tasks keep the template's default."
             )
-
-    def source(self, prompt: str) -> Source:
-        return self.engine.source(prompt)
-
-    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        return self.engine.score(questions)
 
     def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterator[tuple[int, Response]]:
         self._refuse_thinking()
@@ -139,9 +144,7 @@ class CalibratedHF(Calibrated, HFLM):
 
     def loglikelihood_rolling(self, requests: list[Instance], disable_tqdm: bool = False) -> list:
         rolling = super().loglikelihood_rolling
-        return self.shared(
-            requests, lambda mine: enumerate(rolling(mine, disable_tqdm)), _arguments
-        )
+        return self.shared(requests, lambda mine: enumerate(rolling(mine, disable_tqdm)))
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         generate = super().generate_until
@@ -150,7 +153,3 @@ class CalibratedHF(Calibrated, HFLM):
             lambda mine: enumerate(generate(mine, disable_tqdm)),
             lambda request: None if request.args[1].get("do_sample") else request.args,
         )
-
-
-def _arguments(request: Instance) -> object:
-    return request.args

@@ -1,107 +1,82 @@
-"""lm-eval's `evaluate` with one of our models: checks before, and our figures and files after."""
+"""One call of lm-eval's `evaluate`: our checks before it, and our figures and files after it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
-from unittest.mock import patch
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
-from lm_eval.api.model import CacheHook, CachingLM
+from lm_eval.api.task import Task
 from lm_eval.evaluator_utils import _handle_back_comp
 
 from harness_plugin.backends.hf import processes
-from harness_plugin.calibration.predicting import calibrate
-from harness_plugin.harness.calibrated import Run
+from harness_plugin.calibration.predicting import unrouted_predictions
+from harness_plugin.core.records import Evidence, ScoredDocument, Source
 from harness_plugin.harness.delivery import deliver, predictions_path, rescue
 from harness_plugin.harness.results import add_figures
-from harness_plugin.harness.task_documents import (
-    fixed_labels,
-    is_multiple_choice,
-    prompt_fingerprint,
-)
+from harness_plugin.harness.task_documents import Document, fixed_labels, is_multiple_choice
 from harness_plugin.pipeline import queueing
+from harness_plugin.pipeline.caching import Store
+from harness_plugin.pipeline.stages import Pipeline
 
 
-def evaluate_calibrated(
-    evaluate: Callable[..., Any], call: Mapping[str, Any], output_path: str | None
-) -> Any:
-    """`call` holds all of `evaluate`'s arguments by name."""
-    given, loaded = call["lm"], call["task_dict"]
-    lm, cache = (given.lm, given.dbdict) if isinstance(given, CachingLM) else (given, None)
-    groups, tasks = (
-        (loaded.get("groups", {}), loaded["tasks"])
-        if "tasks" in loaded
-        else _handle_back_comp(loaded)
-    )
-    members = {name: {x.task_name for x in group.get_all_tasks()} for name, group in groups.items()}
-    run = Run(
-        tasks={name: task for name, task in tasks.items() if is_multiple_choice(task)},
-        samples=call["samples"] or {},
-        cache=cache,
-    )
-    template = getattr(lm, "chat_template_args", {})
-    sources = {
-        name: lm.source(prompt_fingerprint(task, call, template))
-        for name, task in run.tasks.items()
-    }
-    group_of = {name: _widest(name, members) for name in run.tasks}
+@dataclass
+class Run:
+    tasks: dict[str, Task]
+    """The multiple-choice ones."""
+    groups: dict[str, set[str]] = field(default_factory=dict)
+    """The names of each group's tasks."""
+    samples: dict[str, list[int]] = field(default_factory=dict)
+    store: Store[Any] | None = None
+    """The database behind --use_cache."""
+    sources: dict[str, Source] = field(default_factory=dict)
+    path: Path | None = None
+    """The predictions file."""
+    scored: list[ScoredDocument] = field(default_factory=list)
 
-    settings, writer = lm.settings, processes.rank() == 0
-    path = None
-    for name, task in run.tasks.items() if lm.calibrator else ():
-        lm.calibrator.check(
-            name,
-            fixed_labels(task),
-            sources[name],
-            group=group_of[name],
-            carry_calidist=settings.carry_calidist,
+    @classmethod
+    def of(cls, call: Mapping[str, Any]) -> Self:
+        """`call` holds all of `evaluate`'s arguments by name."""
+        loaded = call["task_dict"]
+        groups, tasks = (
+            (loaded.get("groups", {}), loaded["tasks"])
+            if "tasks" in loaded
+            else _handle_back_comp(loaded)
         )
-    with processes.together():
-        if writer and run.tasks:
-            path = predictions_path(settings, output_path)
-            queueing.check(settings)
+        return cls(
+            {name: task for name, task in tasks.items() if is_multiple_choice(task)},
+            {name: {x.task_name for x in group.get_all_tasks()} for name, group in groups.items()},
+            call["samples"] or {},
+            getattr(call["lm"], "dbdict", None),
+        )
 
-    with _running(lm, run):
-        results = evaluate(**{**call, "lm": lm})
-    if not writer:
-        return None
-    if run.predictions:
-        for prediction in run.predictions:
-            prediction.source, prediction.group = (
-                sources[prediction.task],
-                group_of[prediction.task],
-            )
-        try:
-            left_out = calibrate(run.predictions, settings, lm.calibrator)
-        except BaseException:
-            rescue(run.predictions, path)
-            raise
-        add_figures(results, run.predictions, members, left_out)
-        deliver(run.predictions, settings, path)
-    return results
+    def begin(self, pipeline: Pipeline, output_path: str | None) -> None:
+        """Refuse now what would otherwise fail after the scoring."""
+        for name, task in self.tasks.items() if pipeline.calibrator else ():
+            pipeline.check(name, fixed_labels(task), self.sources[name], self._widest_group(name))
+        with processes.together():
+            if processes.rank() == 0 and self.tasks:
+                self.path = predictions_path(pipeline.settings, output_path)
+                queueing.check(pipeline.settings)
 
+    def add(self, document: Document, evidence: Evidence) -> None:
+        task = document.fields["task"]
+        source, group = self.sources.get(task), self._widest_group(task)
+        self.scored.append(
+            ScoredDocument(**document.fields, source=source, group=group, evidence=evidence)
+        )
 
-def _widest(task: str, members: Mapping[str, set[str]]) -> str | None:
-    """The largest group that holds `task`: its subtasks are fitted together."""
-    holding = [group for group, tasks in members.items() if task in tasks]
-    return max(holding, key=lambda group: (len(members[group]), -len(group)), default=None)
+    def finish(self, pipeline: Pipeline, results: dict[str, Any]) -> dict[str, Any]:
+        if self.scored:
+            try:
+                predicted = pipeline.route(self.scored)
+            except BaseException:
+                rescue(unrouted_predictions(self.scored), self.path)
+                raise
+            add_figures(results, predicted.predictions, self.groups, predicted.left_out)
+            deliver(predicted.predictions, pipeline.settings, self.path)
+        return results
 
-
-@contextmanager
-def _running(lm: Any, run: Run) -> Iterator[None]:
-    """To lm-eval, each process is the only one, and nothing is cached: `Calibrated` does both."""
-    during = {"calibrated_run": run, "_rank": 0, "_world_size": 1, "cache_hook": CacheHook(None)}
-    with ExitStack() as changes:
-        changes.enter_context(patch.multiple(lm, **during))
-        for task in run.tasks.values() if hasattr(lm, "answer_at_once") else ():
-            build = partial(_build_without_thinking, lm, task.build_all_requests)
-            changes.enter_context(patch.object(task, "build_all_requests", build))
-        yield
-
-
-def _build_without_thinking(lm: Any, build: Callable[..., None], **options: Any) -> None:
-    """Only for multiple-choice tasks: generation keeps the chat template's own default."""
-    if options["apply_chat_template"]:
-        options["tokenizer_name"] += "-no-thinking"  # --cache_requests must not give these to `hf`
-    with lm.answer_at_once():
-        build(**options)
+    def _widest_group(self, task: str) -> str | None:
+        """The largest group that holds `task`: its subtasks are fitted together."""
+        holding = [group for group, tasks in self.groups.items() if task in tasks]
+        return max(holding, key=lambda group: (len(self.groups[group]), -len(group)), default=None)

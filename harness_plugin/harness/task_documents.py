@@ -1,4 +1,4 @@
-"""A multiple-choice task's documents as questions, and as predictions that await evidence."""
+"""A multiple-choice task's documents as questions, with their texts, labels and gold labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,6 @@ from lm_eval.api.task import Task
 from harness_plugin.core.ids import content_ids
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question
-from harness_plugin.core.records import Prediction
 from harness_plugin.harness.splitting import common_last_line, split_prompt
 from harness_plugin.harness.task import LabelSetTask
 
@@ -27,7 +26,8 @@ class Document:
     """lm-eval's request for each label."""
     question: Question | None
     """None where each choice has a prompt of its own, as in WinoGrande."""
-    prediction: Prediction
+    fields: dict[str, Any]
+    """Those of its `ScoredDocument` that are known before the model runs."""
 
 
 def is_multiple_choice(task: Task) -> bool:
@@ -64,20 +64,16 @@ def documents(name: str, task: Task, samples: Sequence[int] | None) -> list[Docu
     by_document = defaultdict(list)
     for instance in task.instances:
         by_document[instance.doc_id].append(instance)
-    groups = list(by_document.values())
     build = _from_label_set if isinstance(task, LabelSetTask) else _from_any_task
-    found = list(build(name, task, groups))
     rows = sorted(set(samples or ()))
-    for document in found:
-        number = document.instances[0].doc_id
-        document.prediction.doc_id = rows[number] if rows else number
-    return found
+    return [
+        replace(x, fields=x.fields | {"task": name, "doc_id": rows[number] if rows else number})
+        for number, x in zip(by_document, build(task, list(by_document.values())), strict=True)
+    ]
 
 
-def _from_label_set(
-    name: str, task: LabelSetTask, groups: list[list[Instance]]
-) -> Iterator[Document]:
-    fields: dict[str, Any] = task.label_set.prediction_fields() | {"task": name}
+def _from_label_set(task: LabelSetTask, groups: list[list[Instance]]) -> Iterator[Document]:
+    fields = task.label_set.prediction_fields()
     for instances in groups:
         doc, prompt = instances[0].doc, instances[0].args[0]
         question = task.label_set.question(doc["text"])
@@ -89,19 +85,11 @@ def _from_label_set(
             continuations=tuple(instance.args[1] for instance in instances),
             examples=len(opening) if task.config.num_fewshot else 0,
         )
-        prediction = Prediction(
-            **fields,
-            id=str(doc["id"]),
-            text=doc["text"],
-            gold=doc["gold"],
-            gold_share=doc.get("share"),
-            label="",
-            confidence=0,
-        )
-        yield Document(instances, question, prediction)
+        own = {"id": str(doc["id"]), "text": doc["text"], "gold": doc["gold"]}
+        yield Document(instances, question, fields | own | {"gold_share": doc.get("share")})
 
 
-def _from_any_task(name: str, task: Task, groups: list[list[Instance]]) -> Iterator[Document]:
+def _from_any_task(task: Task, groups: list[list[Instance]]) -> Iterator[Document]:
     several_prompts = getattr(task, "multiple_input", 0)
     cue = "" if several_prompts else common_last_line([task.doc_to_text(x) for x in _first(task)])
     found = []
@@ -125,21 +113,16 @@ def _from_any_task(name: str, task: Task, groups: list[list[Instance]]) -> Itera
         if callable(task.config.process_results):
             target = _rewarded(task, doc, len(choices), asked)
         gold = [labels[index] for index in _gold(target, choices)]
-        prediction = Prediction(
-            task=name,
-            id="",
-            text=text if text.strip() else "\n".join(labels),  # in BLiMP the choices are all
-            labels=labels,
-            gold=gold or None,
-            multi_label=len(gold) > 1 or None,
-            label="",
-            confidence=0,
-        )
-        found.append(Document(instances, question, prediction))
-    contents = ("\n".join([x.prediction.text, *x.prediction.labels]) for x in found)
+        fields = {
+            "text": text if text.strip() else "\n".join(labels),  # in BLiMP the choices are all
+            "labels": labels,
+            "gold": gold or None,
+            "multi_label": len(gold) > 1 or None,
+        }
+        found.append(Document(instances, question, fields))
+    contents = ("\n".join([x.fields["text"], *x.fields["labels"]]) for x in found)
     for document, key in zip(found, content_ids(contents), strict=True):
-        document.prediction.id = key
-        yield document
+        yield replace(document, fields=document.fields | {"id": key})
 
 
 def _first(task: Task) -> list[dict[str, Any]]:

@@ -4,8 +4,9 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,23 +14,24 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from harness_plugin.backends import load_backend
 from harness_plugin.backends.hf import processes
 from harness_plugin.backends.hf.processes import together
+from harness_plugin.backends.protocol import Task
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate_stream
+from harness_plugin.calibration.predicting import predict_stream
+from harness_plugin.calibration.route_counts import left_out_lines
 from harness_plugin.calibration.routing import first_round_advice
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.label_set import LabelSet
-from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.columns import Layout
 from harness_plugin.files.documents import Documents
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
 from harness_plugin.pipeline import queueing
+from harness_plugin.pipeline.caching import Cache
 from harness_plugin.pipeline.checkpoint import Checkpoint
 from harness_plugin.pipeline.run_summary import Summary
-from harness_plugin.pipeline.scorer import WINDOW, Scorer
-from harness_plugin.pipeline.sharding import answer_shared
+from harness_plugin.pipeline.stages import WINDOW, Pipeline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,30 +39,34 @@ class Job:
     path: Path
     layout: Layout
     gold_map: Mapping[str, str]
-    label_set: LabelSet
+    task: Task
     out: Path
     settings: Settings
     model: str
     arguments: Mapping[str, Any]
-    chat: bool
 
 
 def score_file(job: Job) -> None:
-    """Run the job. Under a launcher, every process calls this."""
+    """Run the job. Under a launcher, every process calls this. Only the first reads and writes
+    files, so the others may be on nodes that share no disk with it."""
     with ExitStack() as stack:
         with together():
             writer = _Writer(job, stack) if processes.rank() == 0 else None
+        calibrator = processes.gather(writer.calibrator if writer else None)[0]
         with together():
-            scorer = Scorer(job.label_set, job.settings, job.model, job.arguments, chat=job.chat)
-            count = writer.begin(scorer) if writer else 0
+            backend = load_backend(job.model, job.settings, job.arguments)
+            pipeline = Pipeline(backend, job.settings, calibrator)
+            count = writer.begin(pipeline) if writer else 0
         share = -(-processes.gather(count)[0] // processes.world_size())
-        windows = writer.windows() if writer else iter(())
-        with scorer.run(share), writer.progress() if writer else nullcontext():
-            while answer_shared(scorer, next(windows, []), writer.keep if writer else None):
-                pass
+        with backend.reporting(share, job.task):
+            if writer:
+                writer.answer(pipeline)
+            else:
+                while texts := processes.gather(list[str]())[0]:
+                    pipeline.answer(texts, job.task, Cache({}, ""), shared=True)
         with together():
             if writer:
-                writer.finish(scorer)
+                writer.finish(pipeline)
 
 
 class _Writer:
@@ -70,8 +76,8 @@ class _Writer:
         self._job = job
         self._out = job.out.resolve()
         path = job.settings.calibrator
-        self._calibrator = Calibrator.load(path) if path else None
-        documents = Documents.read(job.path, job.label_set, job.layout, job.gold_map)
+        self.calibrator = Calibrator.load(path) if path else None
+        documents = Documents.read(job.path, job.task.label_set, job.layout, job.gold_map)
         self._documents = stack.enter_context(closing(documents))
         _say(f"Read {len(documents):,} texts from {job.path}.", *documents.notes)
         advice = first_round_advice(job.settings, len(documents))
@@ -82,62 +88,65 @@ class _Writer:
         stack.callback(self._close)
         queueing.check(job.settings)
 
-    def begin(self, scorer: Scorer) -> int:
+    def begin(self, pipeline: Pipeline) -> int:
         """Return how many documents have no answer yet."""
-        scorer.check(self._calibrator)
-        checkpoint = self._checkpoint
-        checkpoint.begin(scorer.identity)
-        self._done = sum(document.text in checkpoint for document in self._documents)
+        self._cache = pipeline.cache(self._checkpoint, pipeline.source(self._job.task))
+        self._done = sum(document.text in self._cache for document in self._documents)
         if self._done:
             _say(f"Resuming: {self._done:,} of {len(self._documents):,} are scored already.")
-        elif checkpoint.has_other_answers():
-            _say("An unfinished run had another model, prompt or settings, so it is not resumed.")
+        elif self._checkpoint.has_answers_without(self._cache.prefix):
+            _say(
+                "An unfinished run had another model, prompt, settings or release of secondlook, "
+                "so it is not resumed."
+            )
         return len(self._documents) - self._done
 
-    def progress(self) -> tqdm:
-        self._progress = tqdm(
+    def answer(self, pipeline: Pipeline) -> None:
+        """Send each window to the other processes, and then an empty one to end their work."""
+        copies = self._documents.count
+        with tqdm(
             desc="Scoring",
             total=len(self._documents),
             initial=self._done,
             unit="text",
             smoothing=0,
             mininterval=0.1 if sys.stderr.isatty() else 15,
-        )
-        return self._progress
+        ) as bar:
+            windows = self._windows()
+            while texts := processes.gather(next(windows, []))[0]:
+                end = bar.n + sum(map(copies, texts))
+                pipeline.answer(
+                    texts,
+                    self._job.task,
+                    self._cache,
+                    shared=True,
+                    progress=lambda text: bar.update(copies(text)),
+                )
+                bar.update(end - bar.n)  # the other processes' shares
 
-    def windows(self) -> Iterator[list[str]]:
+    def _windows(self) -> Iterator[list[str]]:
         """The texts that have no answer. Windows are cut by position in the file, so that a
         resumed run forms the same batches as an unbroken one."""
         documents = iter(self._documents)
         while window := list(islice(documents, WINDOW * processes.world_size())):
             texts = dict.fromkeys(document.text for document in window)
-            if open_texts := [text for text in texts if text not in self._checkpoint]:
+            if open_texts := [text for text in texts if text not in self._cache]:
                 yield open_texts
 
-    def keep(self, text: str, evidence: Evidence) -> None:
-        self._checkpoint.add(text, evidence)
-        self._progress.update(self._documents.count(text))
-
-    def finish(self, scorer: Scorer) -> None:
-        # It brings in scipy.stats, which would double the wait for a bad file's refusal.
-        from harness_plugin.calibration.route_counts import left_out_lines
-
-        job, checkpoint = self._job, self._checkpoint
-        draft = checkpoint.draft
-        count = write_predictions(
-            draft, (scorer.raw(x, checkpoint[x.text]) for x in self._documents)
-        )
-        routed, left_out = calibrate_stream(draft, job.settings, self._calibrator)
-        summary = Summary()
-        write_predictions(draft, map(summary.note, routed))
+    def finish(self, pipeline: Pipeline) -> None:
+        job, draft, summary = self._job, self._checkpoint.draft, Summary()
+        name = job.task.label_set.name
+        read = partial(pipeline.scored, self._documents, job.task, self._cache)
+        predicted = predict_stream(read, job.settings, self.calibrator)
+        count = write_predictions(draft, map(summary.note, predicted.predictions))
         try:
             if self._out.exists():
                 shutil.copymode(self._out, draft)
             draft.replace(self._out)
         except OSError as error:
             raise SecondlookError(f"Cannot write {job.out}: {error.strerror}.") from None
-        click.echo(f"Wrote {count:,} predictions for the task {job.label_set.name} to {job.out}.")
-        for sentence in (*summary.lines(), *left_out_lines(left_out[job.label_set.name])):
+        click.echo(f"Wrote {count:,} predictions for the task {name} to {job.out}.")
+        for sentence in (*summary.lines(), *left_out_lines(predicted.left_out[name])):
             click.echo(sentence)
         out = shlex.quote(str(job.out))
         try:

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.records import Evidence
 
 
 class Checkpoint:
-    """Answers are kept by their text, so rows may be added, corrected or reordered between two
-    runs, and a repeated text is scored once. While it is open, no other run can use it."""
+    """The store of a `Cache`. Answers are kept by their text, so rows may be added, corrected or
+    reordered between two runs. While it is open, no other run can use it."""
 
     def __init__(self, out: Path) -> None:
         self.folder = out.with_name(f"{out.name}.partial")
-        self._identity = ""
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(self.folder / "answers.db", timeout=0, isolation_level=None)
@@ -36,26 +34,22 @@ class Checkpoint:
                 """
             )
 
-    def begin(self, identity: str) -> None:
-        """From now on, see only the answers of the model and prompt with this identity."""
-        self._identity = identity
-
-    def has_other_answers(self) -> bool:
+    def has_answers_without(self, prefix: str) -> bool:
         query = "SELECT 1 FROM answers WHERE identity != ? LIMIT 1"
-        return self._db.execute(query, (self._identity,)).fetchone() is not None
+        return self._db.execute(query, (prefix,)).fetchone() is not None
 
-    def __contains__(self, text: str) -> bool:
-        return self._find("1", text) is not None
+    def __contains__(self, key: str) -> bool:
+        return self._find("1", key) is not None
 
-    def __getitem__(self, text: str) -> Evidence:
-        return Evidence.model_validate(json.loads(self._find("evidence", text)[0]))
+    def __getitem__(self, key: str) -> Evidence:
+        return Evidence.model_validate(json.loads(self._find("evidence", key)[0]))
 
-    def add(self, text: str, evidence: Evidence) -> None:
+    def __setitem__(self, key: str, evidence: Evidence) -> None:
         content = json.dumps(evidence.model_dump(exclude_none=True))
         with self._writing():
             self._db.execute(
                 "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)",
-                (self._identity, fingerprint(text), bool(evidence.failure), content),
+                (*key.split(":"), bool(evidence.failure), content),
             )
 
     def close(self, *, finished: bool) -> bool:
@@ -75,9 +69,9 @@ class Checkpoint:
         """Where the predictions file is put together."""
         return self.folder / "predictions.jsonl"
 
-    def _find(self, column: str, text: str) -> Any:
+    def _find(self, column: str, key: str) -> Any:
         query = f"SELECT {column} FROM answers WHERE identity = ? AND digest = ?"
-        return self._db.execute(query, (self._identity, fingerprint(text))).fetchone()
+        return self._db.execute(query, key.split(":")).fetchone()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

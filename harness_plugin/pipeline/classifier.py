@@ -4,19 +4,20 @@ from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from typing import Any
 
+from harness_plugin.backends import LOCAL, load_backend
+from harness_plugin.backends.protocol import Task
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import calibrate
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.ids import content_ids
 from harness_plugin.core.label_set import LabelSet
-from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.documents import MAX_TEXT, Document
 from harness_plugin.files.gold import GoldReader, UnknownLabelError
 from harness_plugin.files.spelling import quoted, tidy
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.arguments import from_names, instructed
-from harness_plugin.pipeline.scorer import LOCAL, WINDOW, Scorer
+from harness_plugin.pipeline.stages import Pipeline
 
 
 class Classifier:
@@ -45,18 +46,18 @@ class Classifier:
         **model_args: Any,
     ) -> None:
         if isinstance(labels, LabelSet):
-            self._label_set = instructed(labels, instruction)
+            label_set = instructed(labels, instruction)
         else:
-            self._label_set = from_names(_strings(labels, "labels"), instruction)
+            label_set = from_names(_strings(labels, "labels"), instruction)
         if "predictions" in model_args:
             raise SecondlookError("A Classifier writes no file. Use write_predictions.")
         path = None if calibrator is None else fspath(calibrator)
-        self._settings, arguments = Settings.take(model_args | {"calibrator": path})
-        self._calibrator = None if path is None else Calibrator.load(path)
-        self._scorer = Scorer(
-            self._label_set, self._settings, fspath(model), arguments, chat=apply_chat_template
-        )
-        self._scorer.check(self._calibrator)
+        settings, arguments = Settings.take(model_args | {"calibrator": path})
+        fitted = None if path is None else Calibrator.load(path)
+        self._task = Task(label_set, chat=apply_chat_template)
+        backend = load_backend(fspath(model), settings, arguments)
+        self._pipeline = Pipeline(backend, settings, fitted)
+        self._pipeline.source(self._task)  # A calibrator that does not hold is refused now.
 
     def score(
         self,
@@ -76,19 +77,12 @@ class Classifier:
             gold: each text's right label or labels, or None where they are not known.
         """
         documents = self._documents([tidy(x) for x in _strings(texts, "texts")], ids, gold)
-        distinct = list(dict.fromkeys(document.text for document in documents))
-        answers: dict[str, Evidence] = {}
-        with self._scorer.run(len(distinct)):
-            for start in range(0, len(distinct), WINDOW):
-                answers.update(self._scorer.answer(distinct[start : start + WINDOW]))
-        predictions = [self._scorer.raw(x, answers[x.text]) for x in documents]
-        calibrate(predictions, self._settings, self._calibrator)
-        return predictions
+        return self._pipeline.predict(documents, self._task)
 
     def enqueue(self, predictions: Iterable[Prediction]) -> str:
         """Store predictions in the review queue that `queue=` or SECONDLOOK_DB names, and return
         a sentence on what was stored."""
-        return queueing.enqueue(predictions, self._settings) or "The queue is off."
+        return queueing.enqueue(predictions, self._pipeline.settings) or "The queue is off."
 
     def _documents(
         self, texts: list[str], ids: Iterable[str] | None, gold: Iterable[Any] | None
@@ -105,7 +99,7 @@ class Classifier:
                 raise SecondlookError(
                     f"{what} has {len(values):,} entries for {len(texts):,} texts. Give one each."
                 )
-        reader = GoldReader(self._label_set)
+        reader = GoldReader(self._task.label_set)
         documents: dict[str, Document] = {}
         for index, (id_, text, cell) in enumerate(zip(names, texts, cells, strict=True)):
             if not id_ or id_ in documents:

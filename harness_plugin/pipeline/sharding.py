@@ -1,45 +1,69 @@
-"""Sharing the texts among processes. The first one reads and writes; all of them answer.
+"""Sharing work among the processes of a launch, and doing none that the cache has the answer to."""
 
-Only the first needs to see the files, so the others may be on nodes that share no disk with it.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from harness_plugin.backends.hf import processes
-from harness_plugin.backends.hf.processes import together
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.records import Evidence
-from harness_plugin.pipeline.scorer import Scorer
+from harness_plugin.pipeline.caching import Cache, R
 
-Keep = Callable[[str, Evidence], None]
+T = TypeVar("T")
 
 
-def answer_shared(scorer: Scorer, texts: list[str], keep: Keep | None) -> bool:
-    """Answer the first process's `texts`, and pass each answer to its `keep`. The others give no
-    texts and no `keep`. Return False, in all processes, when there were no texts."""
-    texts = processes.gather(texts)[0]
-    if not texts:
-        return False
-    # Dealt out by length, the shares take about the same time.
-    mine = sorted(texts, key=len)[processes.rank() :: processes.world_size()]
-    unsent: list[tuple[str, Evidence]] = []
+def answer_shared(
+    items: Sequence[T],
+    answer: Callable[[list[T]], Iterable[tuple[int, R]]],
+    cache: Cache[R],
+    *,
+    shared: bool,
+    asked: Callable[[T], object | None] = lambda item: item,
+    progress: Callable[[T], object] = lambda item: None,
+) -> list[R]:
+    """Answer this process's share of `items`, and return the answers to all of them.
+
+    Args:
+        answer: yields an index and an answer for each item that it is given, in any order.
+        cache: takes each answer as it arrives. The first process's also takes those of the others,
+            even when one of them fails, so it alone needs a disk.
+        shared: whether every process calls this with the same items. If not, each does all its own.
+        asked: what an item is cached by, or None to leave it out of the cache.
+        progress: is told each item of this process's share, once it has its answer.
+    """
+    rank, size = (processes.rank(), processes.world_size()) if shared else (0, 1)
+    done: dict[int, R] = {}
+
+    def keep(index: int, result: R) -> None:
+        done[index] = result
+        if (key := asked(items[index])) is not None:
+            cache[key] = result
+
+    todo = []
+    # Repeats of a request stay with one process: they all start from the same random seed.
+    turns: dict[int, int] = {}
+    for index, item in enumerate(items):
+        if turns.setdefault(id(item), len(turns)) % size != rank:
+            continue
+        if asked(item) in cache:
+            done[index] = cache[asked(item)]
+            progress(item)
+        else:
+            todo.append(index)
+
+    failure = None
     try:
-        with together():
-            for text, evidence in scorer.answer(mine):
-                if keep:
-                    keep(text, evidence)
-                else:
-                    unsent.append((text, evidence))
-    except SecondlookError:
-        _collect(unsent, keep)
-        raise
-    with together():
-        _collect(unsent, keep)
-    return True
-
-
-def _collect(unsent: list[tuple[str, Evidence]], keep: Keep | None) -> None:
-    for answers in processes.gather(unsent):
-        for text, evidence in answers:
-            if keep:
-                keep(text, evidence)
+        for position, result in answer([items[index] for index in todo]) if todo else ():
+            keep(todo[position], result)
+            progress(items[todo[position]])
+    except SecondlookError as error:
+        if size == 1:
+            raise
+        failure = error
+    if size > 1:
+        with processes.together():
+            for theirs in processes.gather(done):
+                for index in theirs.keys() - done.keys() if rank == 0 else ():
+                    keep(index, theirs[index])
+                done |= theirs
+            if failure:
+                raise failure
+    return [done[index] for index in range(len(items))]

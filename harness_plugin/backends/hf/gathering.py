@@ -6,20 +6,21 @@ import numpy as np
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
-from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.readings import Reading, readings
 from harness_plugin.backends.hf.runners import Batch
 from harness_plugin.backends.hf.tokens import Tokens
 from harness_plugin.backends.hf.trie import Request
 from harness_plugin.backends.hf.vocabulary import Vocabulary
 from harness_plugin.backends.hints import Hint, Hints
+from harness_plugin.backends.needs import Needs
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Distracted, Evidence
 from harness_plugin.core.settings import Settings
 
 
 class Gatherer:
-    """Gathers only what the chosen methods need. `fused` draws on all of it."""
+    """Gathers only the evidence that `needs` names, beside the log-likelihoods."""
 
     def __init__(
         self,
@@ -27,26 +28,24 @@ class Gatherer:
         tokenizer: PreTrainedTokenizerBase,
         tokens: Tokens,
         settings: Settings,
-        writes: list[Write] | None,
+        needs: Needs,
+        mlp_outputs: list[MlpOutput] | None,
     ) -> None:
-        # A calibrator's threshold may be on `fused`, whichever methods are to be reported.
-        everything = settings.wants("fused") or settings.calibrator is not None
-        kinds = ("semantic", "calidist", "trajectory", "fused")
-        self.needs = [method for method in kinds if everything or settings.wants(method)]
+        self.needs = needs
         self.hints = Hints(settings)
         self._tokens, self._settings = tokens, settings
         self._missing: dict[str, str] = {}
-        self.hints_per_question = settings.distractors if "calidist" in self.needs else 0
-        if "calidist" in self.needs and not settings.distractors:
+        self.hints_per_question = settings.distractors if "distracted" in needs else 0
+        if "distracted" in needs and not settings.distractors:
             self._missing["calidist"] = "distractors is 0"
-        self._writes = (writes or []) if "trajectory" in self.needs else []
-        if "trajectory" in self.needs and not writes:
+        self._mlp_outputs = (mlp_outputs or []) if "features" in needs else []
+        if "features" in needs and not mlp_outputs:
             self._missing["trajectory"] = (
-                f"no MLP writes that add up to the residual stream were found in "
+                f"no MLP outputs that add up to the residual stream were found in "
                 f"{type(model).__name__}"
             )
         self._vocabulary = None
-        if "semantic" in self.needs:
+        if "votes" in needs:
             weight = getattr(model.get_output_embeddings(), "weight", None)
             if isinstance(weight, Tensor) and weight.is_floating_point() and not weight.is_meta:
                 self._vocabulary = Vocabulary(weight, tokenizer)
@@ -62,10 +61,10 @@ class Gatherer:
     ) -> list[Scored]:
         """`second_batch` picks what runs the hinted requests: `batch` again, to reuse its cache."""
         found = readings(
-            batch.run([[request] for request in requests], self._writes),
+            batch.run([[request] for request in requests], self._mlp_outputs),
             [request.trie for request in requests],
             top_k=self._settings.top_k if self._vocabulary else 0,
-            hidden="fused" in self.needs,
+            hidden="hidden" in self.needs,
         )
         evidence = [self._evidence(*each) for each in zip(questions, requests, found, strict=True)]
         if self.hints_per_question:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from harness_plugin.backends.hf.mlp_outputs import Write, main_output
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput, main_output
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Activations:
     """(rows, vocabulary)"""
     hidden: Tensor | None
     """(rows, width): what the output head was given."""
-    writes: Tensor | None
+    mlp_outputs: Tensor | None
     """(rows, layers, width), where asked for."""
 
     @classmethod
@@ -33,7 +33,7 @@ class Activations:
         return cls(
             torch.cat([part.logits for part in parts]),
             column([part.hidden for part in parts]),
-            column([part.writes for part in parts]),
+            column([part.mlp_outputs for part in parts]),
         )
 
 
@@ -41,7 +41,7 @@ def read(
     model: nn.Module,
     forward: Callable[[], Tensor],
     at: Sequence[int],
-    writes: Sequence[Write],
+    mlp_outputs: Sequence[MlpOutput],
     shape: Sequence[int],
 ) -> Activations:
     """Run `forward`, which returns logits, with the output head applied only `at` these
@@ -52,7 +52,7 @@ def read(
     """
     positions = torch.tensor(at, device=model.device)
     hidden: list[Tensor] = []
-    written: list[Tensor] = []
+    kept: list[Tensor] = []
 
     def pick(output: Any) -> Tensor:
         rows = main_output(output)
@@ -67,16 +67,16 @@ def read(
 
     def keep(scale: float, _module: nn.Module, _args: tuple, output: Any) -> None:
         rows = pick(output).to(positions.device)
-        written.append(rows if scale == 1 else rows * scale)
+        kept.append(rows if scale == 1 else rows * scale)
 
     with ExitStack() as hooks:
         if (head := model.get_output_embeddings()) is not None:
             hooks.enter_context(head.register_forward_pre_hook(narrow))
-        for write in writes:
-            hooks.enter_context(write.module.register_forward_hook(partial(keep, write.scale)))
+        for mlp in mlp_outputs:
+            hooks.enter_context(mlp.module.register_forward_hook(partial(keep, mlp.scale)))
         logits = forward()
     return Activations(
         logits[0] if hidden else pick(logits),
         hidden[0] if hidden else None,
-        torch.stack(written, dim=1) if written else None,
+        torch.stack(kept, dim=1) if kept else None,
     )

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,24 +16,27 @@ from transformers import PreTrainedTokenizerBase
 from harness_plugin.backends.hf import loading
 from harness_plugin.backends.hf.gathering import Gatherer
 from harness_plugin.backends.hf.kernels import Kernels
-from harness_plugin.backends.hf.mlp_outputs import find_writes
+from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
 from harness_plugin.backends.hf.planning import Job, Planner
 from harness_plugin.backends.hf.runners import Runner, sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
+from harness_plugin.backends.needs import Needs, needed_evidence
+from harness_plugin.backends.protocol import LanguageModel
 from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question, Scored
-from harness_plugin.core.records import Evidence, Source
+from harness_plugin.core.records import Source
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 
 logger = logging.getLogger(__name__)
 
 _BATCHES_PER_RELEASE = 16
 _LITTLE_MASS = 0.01
-_NO_EVIDENCE = Settings(methods=("softmax",))
 
 
-class LocalModel:
+class LocalModel(LanguageModel):
+    applies_chat_template = True
+
     def __init__(
         self,
         model: nn.Module,
@@ -46,7 +50,9 @@ class LocalModel:
         add_bos_token: bool | None = None,
         prefix_token_id: int | None = None,
         mixed_precision_dtype: torch.dtype | None = None,
+        loaded_with: object = None,
     ) -> None:
+        """`loaded_with` is whatever else, from the model's loading, changes its answers."""
         self._model, self._tokenizer, self._name = model, tokenizer, name
         self._autocast = mixed_precision_dtype
         max_length = max_length or loading.context_length(model, tokenizer)
@@ -62,8 +68,13 @@ class LocalModel:
             reuse_freed_memory()
         with self._running():
             self._planner = planner = Planner(model, batch_size, max_batch_size)
-            writes = find_writes(model, lambda: planner.plain.run([sample_requests(model)[:1]], []))
-        self._gatherer = Gatherer(model, tokenizer, self._tokens, settings, writes)
+            mlp_outputs = find_mlp_outputs(
+                model, lambda: planner.plain.run([sample_requests(model)[:1]], [])
+            )
+        self._gatherer_for = partial(
+            Gatherer, model, tokenizer, self._tokens, settings, mlp_outputs=mlp_outputs
+        )
+        self._gatherer = self._gatherer_for(needed_evidence(settings))
         self._identity: dict[str, str | int | float] = {
             "weights": loading.weights_digest(model),
             "top_k": settings.top_k,
@@ -72,20 +83,8 @@ class LocalModel:
         }
         if self._tokens.lead:
             self._identity["first_token"] = tokenizer.decode(self._tokens.lead)
-        self.cache_identity = repr(
-            [
-                name,
-                self._identity,
-                self._gatherer.needs,
-                model.dtype,
-                self._autocast,
-                max_length,
-                add_bos_token,
-                prefix_token_id,
-                tokenizer.name_or_path,
-            ]
-        )
-        """Everything but the question that its answer depends on."""
+        tokenising = (tokenizer.name_or_path, max_length, add_bos_token, prefix_token_id)
+        self.cache_identity = repr((model.dtype, self._autocast, tokenising, loaded_with))
         self._warned = False
 
     @classmethod
@@ -122,12 +121,17 @@ class LocalModel:
             max_batch_size=max_batch_size,
             max_length=max_length,
             add_bos_token=add_bos_token,
+            loaded_with=sorted(arguments.items()),
         )
 
     @property
     def path(self) -> str:
         """Which way the self-check chose to run this model: "tree", "t5" or "plain"."""
         return self._planner.packed.name
+
+    def require(self, needs: Needs) -> None:
+        if needs != self._gatherer.needs:
+            self._gatherer = self._gatherer_for(needs)
 
     def source(self, prompt: str) -> Source:
         return Source(model=self._name, prompt=prompt, settings=self._identity)
@@ -150,12 +154,7 @@ class LocalModel:
             continuations=tuple(text.removeprefix(" ") for text in question.continuations),
         )
 
-    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
-        for index, scored in self.score(questions):
-            yield index, scored.evidence
-
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        """Like `answer`, with what lm-eval needs beside the evidence."""
         masses = []
         for index, scored in self._gather(questions, self._gatherer):
             if questions[index].has_short_labels:
@@ -174,7 +173,7 @@ class LocalModel:
         self, questions: Sequence[Question]
     ) -> Iterator[tuple[int, list[tuple[float, bool]]]]:
         """Only `Scored.responses`, at no cost for evidence."""
-        bare = Gatherer(self._model, self._tokenizer, self._tokens, _NO_EVIDENCE, None)
+        bare = self._gatherer_for(Needs())
         return ((index, scored.responses) for index, scored in self._gather(questions, bare))
 
     def _gather(

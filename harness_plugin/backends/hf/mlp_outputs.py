@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# (MLP write, attention writes) as paths inside a layer. Where a block norms a write before adding
-# it, the norm is named. A row is believed only if its writes add up to the layer's output.
+# (MLP, attention modules) as paths inside a layer. Where a block norms an output before adding it,
+# the norm is named. A row is believed only if its modules' outputs add up to the layer's output.
 _LAYOUTS = (
     ("post_feedforward_layernorm", ["post_attention_layernorm"]),  # Gemma 2 and 3, OLMo 2
     ("post_mlp_layernorm", ["post_self_attn_layernorm"]),  # GLM-4
@@ -27,8 +27,8 @@ _LAYOUTS = (
 
 
 @dataclass(frozen=True)
-class Write:
-    """Where one layer's MLP write appears."""
+class MlpOutput:
+    """Where one layer's MLP output appears."""
 
     module: nn.Module
     scale: float
@@ -40,8 +40,8 @@ def main_output(output: Any) -> Tensor:
     return tensor.reshape(-1, tensor.shape[-1])
 
 
-def find_writes(model: nn.Module, run: Callable[[], object]) -> list[Write] | None:
-    """One `Write` per decoder layer, or None. `run` makes one small forward pass."""
+def find_mlp_outputs(model: nn.Module, run: Callable[[], object]) -> list[MlpOutput] | None:
+    """One `MlpOutput` per decoder layer, or None. `run` makes one small forward pass."""
     layers = _decoder_layers(model)
     if not layers:
         return None
@@ -50,18 +50,18 @@ def find_writes(model: nn.Module, run: Callable[[], object]) -> list[Write] | No
     with _recording([*layers, *watched]) as (inputs, outputs):
         run()
 
-    writes = []
+    mlp_outputs = []
     for layer, found in zip(layers, layouts, strict=True):
         scale = float(getattr(layer, "residual_multiplier", 1.0))
         for row in found:
             if layer in inputs and all(module in outputs for module in row):
                 parts = [scale * outputs[module] for module in row]
                 if _adds_up(inputs[layer], parts, outputs[layer]):
-                    writes.append(Write(row[0], scale))
+                    mlp_outputs.append(MlpOutput(row[0], scale))
                     break
         else:
             return None
-    return writes
+    return mlp_outputs
 
 
 def _adds_up(start: Tensor, parts: Sequence[Tensor], end: Tensor) -> bool:

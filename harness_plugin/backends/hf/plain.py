@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from harness_plugin.backends.hf.batching import batches, pad, present
 from harness_plugin.backends.hf.hooks import Activations, read
-from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.trie import Request
 
 
@@ -36,16 +36,20 @@ class PlainRunner:
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) + len(request.trie)
 
-    def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
+    def run(
+        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+    ) -> Activations:
         requests = [request for document in documents for request in document]
         if not self._model.config.is_encoder_decoder:
             rows = _rows(requests, [request.context for request in requests])
             parts = batches(rows, lambda row: len(row.tokens), self._budget)
-            return Activations.join([self._decode(part, writes) for part in parts])
+            return Activations.join([self._decode(part, mlp_outputs) for part in parts])
         groups = batches(requests, lambda request: len(request.context), self._budget)
-        return Activations.join([self._encode_and_decode(group, writes) for group in groups])
+        return Activations.join([self._encode_and_decode(group, mlp_outputs) for group in groups])
 
-    def _encode_and_decode(self, requests: list[Request], writes: Sequence[Write]) -> Activations:
+    def _encode_and_decode(
+        self, requests: list[Request], mlp_outputs: Sequence[MlpOutput]
+    ) -> Activations:
         model = self._model
         contexts = [request.context for request in requests]
         mask = present(contexts, model.device).long()
@@ -56,11 +60,13 @@ class PlainRunner:
             which = torch.tensor([row.request for row in part], device=model.device)
             states = BaseModelOutput(last_hidden_state=encoded[which])
             parts.append(
-                self._decode(part, writes, encoder_outputs=states, attention_mask=mask[which])
+                self._decode(part, mlp_outputs, encoder_outputs=states, attention_mask=mask[which])
             )
         return Activations.join(parts)
 
-    def _decode(self, rows: list[_Row], writes: Sequence[Write], **inputs: Any) -> Activations:
+    def _decode(
+        self, rows: list[_Row], mlp_outputs: Sequence[MlpOutput], **inputs: Any
+    ) -> Activations:
         # Padding is on the right, where a causal model cannot see it.
         tokens = pad([row.tokens for row in rows], self._model.device)
         inputs["decoder_input_ids" if inputs else "input_ids"] = tokens
@@ -69,7 +75,7 @@ class PlainRunner:
             for index, row in enumerate(rows)
             for position in range(len(row.tokens) - row.reads, len(row.tokens))
         ]
-        return read(self._model, partial(self._logits, inputs), at, writes, tokens.shape)
+        return read(self._model, partial(self._logits, inputs), at, mlp_outputs, tokens.shape)
 
     def _logits(self, inputs: dict[str, Any]) -> Tensor:
         return self._model(**inputs, use_cache=False).logits

@@ -73,8 +73,8 @@ def readings(
         states = activations.hidden[readouts].float().cpu().numpy()
         for reading, state in zip(found, states, strict=True):
             reading.hidden = state
-    if activations.writes is not None:
-        writes = activations.writes[readouts].cpu().double()
-        for reading, rows in zip(found, features((writes @ writes.mT).numpy()), strict=True):
+    if activations.mlp_outputs is not None:
+        outputs = activations.mlp_outputs[readouts].cpu().double()
+        for reading, rows in zip(found, features((outputs @ outputs.mT).numpy()), strict=True):
             reading.features = rows
     return found

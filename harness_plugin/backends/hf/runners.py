@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from harness_plugin.backends.hf.hooks import Activations
-from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.t5 import T5Runner
 from harness_plugin.backends.hf.tree import TreeRunner
@@ -22,7 +22,9 @@ _LONGEST_PACK = 4096
 
 
 class Batch(Protocol):
-    def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
+    def run(
+        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+    ) -> Activations:
         """Run each document's requests. One more call may follow, for the same documents."""
         ...
 

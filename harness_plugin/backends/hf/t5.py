@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from harness_plugin.backends.hf.batching import additive, batches, pad, present
 from harness_plugin.backends.hf.hooks import Activations, read
-from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start
 from harness_plugin.backends.hf.trie import LabelTrie, Request, ancestry
 
@@ -32,7 +32,9 @@ class T5Runner:
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) + len(request.trie)
 
-    def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
+    def run(
+        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+    ) -> Activations:
         requests = [request for document in documents for request in document]
         contexts = [request.context for request in requests]
         # The decoder has few tokens per prompt, so it takes several encoder batches at once.
@@ -45,7 +47,11 @@ class T5Runner:
         width = max(map(len, tries))
         at = [row * width + node for row, trie in enumerate(tries) for node in range(len(trie))]
         return read(
-            self._model, lambda: self._decode(tries, encoded, mask), at, writes, (len(tries), width)
+            self._model,
+            lambda: self._decode(tries, encoded, mask),
+            at,
+            mlp_outputs,
+            (len(tries), width),
         )
 
     def _encode(self, contexts: list[list[int]]) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from harness_plugin.backends.hf.attention import KeysAndValues, Pass, attending
 from harness_plugin.backends.hf.batching import additive, pad
 from harness_plugin.backends.hf.hooks import Activations, read
-from harness_plugin.backends.hf.mlp_outputs import Write
+from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.trie import Request, ancestry, shared_length
 
 
@@ -81,7 +81,9 @@ class _Batch:
         self._earlier = list(cache)
         self._trees: list[_Tree] = []
 
-    def run(self, documents: Sequence[Sequence[Request]], writes: Sequence[Write]) -> Activations:
+    def run(
+        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+    ) -> Activations:
         first = not self._trees
         trees = self._trees = self._trees or [_Tree() for _ in documents]
         done = [len(tree.tokens) for tree in trees]
@@ -95,7 +97,7 @@ class _Batch:
         at = [row * width + node - done[row] for row, found in enumerate(nodes) for node in found]
 
         current = Pass(self._mask(done, width), self._earlier, keep=first)
-        activations = _forward(self._model, current, tokens, positions, at, writes)
+        activations = _forward(self._model, current, tokens, positions, at, mlp_outputs)
         self._earlier.append(current.kept)
         return activations
 
@@ -120,7 +122,7 @@ def _forward(
     tokens: Sequence[Sequence[int]],
     positions: Sequence[Sequence[int]],
     at: Sequence[int],
-    writes: Sequence[Write],
+    mlp_outputs: Sequence[MlpOutput],
 ) -> Activations:
     inputs = {"input_ids": pad(tokens, model.device), "position_ids": pad(positions, model.device)}
     with attending(model, current):
@@ -128,6 +130,6 @@ def _forward(
             model,
             lambda: model(**inputs, use_cache=False).logits,
             at,
-            writes,
+            mlp_outputs,
             inputs["input_ids"].shape,
         )

@@ -1,13 +1,13 @@
-"""Which evidence to gather, given the methods asked for and what the server supports."""
+"""How to get the evidence that is needed, given what the server supports."""
 
 import math
 from dataclasses import dataclass
 
+from harness_plugin.backends.needs import Needs
 from harness_plugin.backends.openai.options import ServerOptions
 from harness_plugin.backends.openai.probe import Support, probe
 from harness_plugin.backends.openai.server import Server
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.method_table import SAMPLING_METHODS
 from harness_plugin.core.settings import Settings
 
 _NEED_LOGPROBS = ("softmax", "temperature", "debiased", "semantic")
@@ -32,7 +32,9 @@ class Plan:
         return fewest, fewest + (1 + hints) * self.follow_ups
 
 
-def make_plan(server: Server, options: ServerOptions, settings: Settings) -> tuple[Plan, Support]:
+def make_plan(
+    server: Server, options: ServerOptions, settings: Settings, needs: Needs
+) -> tuple[Plan, Support]:
     named = set(settings.methods or ())
     required = [method for method in _NEED_LOGPROBS if method in named]
     if "trajectory" in named:
@@ -42,15 +44,15 @@ def make_plan(server: Server, options: ServerOptions, settings: Settings) -> tup
     if required and options.logprobs == "off":
         raise SecondlookError(f"{required[0]} needs log-probabilities. Leave out logprobs=off.")
 
-    distract = settings.wants("calidist") or settings.wants("fused")
-    sampling = bool(named.intersection(SAMPLING_METHODS))
-    useful = options.logprobs != "off" and bool(required or distract)
+    # Hints are compared with a first answer, which is a stated one without log-probabilities.
+    needs_answer = bool(needs & {"loglikelihoods", "distracted"})
+    useful = options.logprobs != "off" and needs_answer
     support = probe(
         server,
         options,
         logprobs=useful,
-        sampling=sampling,
-        stated="verbalized" in named or (distract and not useful),
+        sampling="samples" in needs,
+        stated="stated" in needs or (needs_answer and not useful),
     )
     logprobs = bool(support.top_logprobs)
     why = "the server gives no usable log-probabilities"
@@ -75,9 +77,9 @@ def make_plan(server: Server, options: ServerOptions, settings: Settings) -> tup
     plan = Plan(
         logprobs=logprobs,
         follow_ups=options.follow_ups if support.continues is not None else 0,
-        stated="verbalized" in named or (distract and not logprobs),
-        hints=settings.distractors if distract else 0,
-        samples=options.samples if sampling else 0,
+        stated="stated" in needs or (needs_answer and not logprobs),
+        hints=settings.distractors if "distracted" in needs else 0,
+        samples=options.samples if "samples" in needs else 0,
         missing={method: reason for method, reason in missing.items() if settings.wants(method)},
     )
     return plan, support

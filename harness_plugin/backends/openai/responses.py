@@ -7,7 +7,7 @@ from harness_plugin.core.records import Evidence
 _NEVER = -100.0
 
 
-def responses(evidence: Evidence, labels: int, lettered: bool) -> list[tuple[float, bool]]:
+def responses(evidence: Evidence, labels: int, *, lettered: bool) -> list[tuple[float, bool]]:
     """Where a score is not the likelihood of the label's own words, the chosen label gets 0.
     `acc_norm` divides by a label's length, and would otherwise just favour long ones.
 

@@ -14,6 +14,7 @@ import click
 import numpy as np
 
 from harness_plugin.backends.hints import Hints
+from harness_plugin.backends.needs import Needs, needed_evidence
 from harness_plugin.backends.openai.asking import NO_LABEL, Asker
 from harness_plugin.backends.openai.options import ServerOptions
 from harness_plugin.backends.openai.plan import make_plan
@@ -22,6 +23,7 @@ from harness_plugin.backends.openai.responses import responses
 from harness_plugin.backends.openai.server import Server, Stopped
 from harness_plugin.backends.openai.usage import Usage
 from harness_plugin.backends.openai.voting import Voting
+from harness_plugin.backends.protocol import LanguageModel
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question, Scored
@@ -31,19 +33,17 @@ from harness_plugin.core.settings import Settings
 logger = logging.getLogger(__name__)
 
 _LITTLE_MASS = 0.1
+_ONLY_SPEED = {"num_concurrent", "timeout", "max_retries"}
 
 
-class ServedModel:
+class ServedModel(LanguageModel):
     def __init__(self, settings: Settings, options: ServerOptions) -> None:
         self._settings, self._options = settings, options
         self._hints = Hints(settings)
         self._server = Server(options)
-        self._plan, self._support = make_plan(self._server, options, settings)
-        voting = None
-        semantic = settings.wants("semantic") or settings.wants("fused")
-        if options.embeddings and semantic and self._plan.logprobs:
-            voting = Voting(options.embeddings, settings)
-        self._asker = Asker(self._server, self._support, self._plan, self._hints, voting)
+        self.cache_identity = repr(options.model_dump(exclude=_ONLY_SPEED))
+        self._needs: Needs | None = None
+        self.require(needed_evidence(settings))
         self._in_run = False
         self._answered = self._little_mass = 0
 
@@ -51,6 +51,17 @@ class ServedModel:
     def load(cls, settings: Settings, **arguments: Any) -> Self:
         """Check the arguments and probe the server. docs/served-models.md lists the arguments."""
         return cls(settings, ServerOptions.read(arguments))
+
+    def require(self, needs: Needs) -> None:
+        if needs == self._needs:
+            return
+        settings, options = self._settings, self._options
+        self._plan, self._support = make_plan(self._server, options, settings, needs)
+        voting = None
+        if options.embeddings and "votes" in needs and self._plan.logprobs:
+            voting = Voting(options.embeddings, settings)
+        self._asker = Asker(self._server, self._support, self._plan, self._hints, voting)
+        self._needs = needs
 
     @property
     def name(self) -> str:
@@ -85,8 +96,8 @@ class ServedModel:
     @contextmanager
     def run(self, documents: int, example: Question) -> Iterator[None]:
         """Print the number of requests before, and the tokens after, once for all the calls of
-        `answer` inside. `example` stands for every document."""
-        if self._in_run:
+        `score` inside. `example` stands for every document."""
+        if self._in_run or not documents:
             yield
             return
         click.echo(self._forecast(documents, example), err=True)
@@ -104,7 +115,7 @@ class ServedModel:
                 100 * _LITTLE_MASS,
             )
 
-    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
+    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
         places = defaultdict(list)
         for index, question in enumerate(questions):
             places[question].append(index)
@@ -112,16 +123,11 @@ class ServedModel:
             return
         with self.run(len(places), questions[0]):
             for question, evidence in self._ask_all(iter(places)):
+                lettered = is_lettered(question, pose(question, self._options.choices))
+                for_lm_eval = responses(evidence, len(question.labels), lettered=lettered)
                 for index in places[question]:
                     self._count(evidence)
-                    yield index, evidence.model_copy()
-
-    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        """Like `answer`, with what lm-eval needs beside the evidence."""
-        for index, evidence in self.answer(questions):
-            question = questions[index]
-            lettered = is_lettered(question, pose(question, self._options.choices))
-            yield index, Scored(evidence, responses(evidence, len(question.labels), lettered))
+                    yield index, Scored(evidence, for_lm_eval)
 
     def _ask_all(self, waiting: Iterator[Question]) -> Iterator[tuple[Question, Evidence]]:
         """One thread asks all of a document's requests in turn, which suits a server's prompt

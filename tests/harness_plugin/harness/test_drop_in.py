@@ -74,7 +74,7 @@ def test_repeats_of_a_request_stay_with_one_process(tiny, monkeypatch):
     model = CalibratedHF(tiny())
     monkeypatch.setattr(processes, "world_size", lambda: 2)
     monkeypatch.setattr(processes, "rank", lambda: 0)
-    monkeypatch.setattr(processes, "gather", lambda mine: [mine, {2: "other", 3: "other"}])
+    monkeypatch.setattr(processes, "gather", lambda mine: [mine, mine and {2: "other", 3: "other"}])
     first, second = ["first"], ["second"]
     found = model.shared([first, first, second, second], enumerate, repr)
     assert found == [first, first, "other", "other"]

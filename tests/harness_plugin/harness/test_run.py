@@ -50,7 +50,7 @@ def test_what_does_not_apply_is_left_out_with_its_reason(run, tiny, capsys):
     results = run("endings,contexts", args={"pretrained": tiny("mamba")}, limit=4)
     left_out = results["left_out"]
     assert "sentences" in left_out["endings"]["semantic"]
-    assert "MLP writes" in left_out["endings"]["trajectory"]
+    assert "MLP outputs" in left_out["endings"]["trajectory"]
     assert "prompt of its own" in left_out["contexts"]["calidist"]
     assert "sentences" in capsys.readouterr().err
     assert not [key for key in results["results"]["endings"] if "semantic" in key or "f1" in key]

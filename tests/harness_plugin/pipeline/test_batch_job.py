@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from cli import main
 from harness_plugin import SecondlookError, read_predictions, tasks
 from harness_plugin.backends.hf.local_model import LocalModel
-from harness_plugin.pipeline import batch_job, queueing, scorer
+from harness_plugin.pipeline import batch_job, queueing
 from harness_plugin.pipeline.checkpoint import Checkpoint
 from tests.fake_server import prompt_of
 
@@ -197,7 +197,9 @@ def test_a_repeated_text_is_asked_once_and_written_each_time(score, server):
     ],
 )
 def test_mistakes_are_refused_before_a_model_loads(score, monkeypatch, options, out, message):
-    monkeypatch.setattr(scorer, "_load", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(
+        "harness_plugin.backends.resolve_name", lambda *_: pytest.fail("a model was loaded")
+    )
     assert message in score(numbered(30), "--labels", "a,b", *options, out=out, status=1)
     assert len(Path("in.txt").read_text().splitlines()) == 30
     assert not list(Path().glob("out*"))

@@ -1,10 +1,10 @@
-"""The captured MLP writes, against the residual stream that transformers computes."""
+"""The captured MLP outputs, against the residual stream that transformers computes."""
 
 import numpy as np
 import pytest
 import torch
 
-from harness_plugin.backends.hf.mlp_outputs import find_writes
+from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.runners import fastest_exact, sample_requests
 from harness_plugin.backends.hf.trie import LabelTrie, Request
@@ -28,21 +28,21 @@ def last(output):
     return (output[0] if isinstance(output, tuple) else output)[0, -1].clone()
 
 
-def writes_of(model):
+def mlp_outputs_of(model):
     plain = PlainRunner(model, 1000)
-    return plain, find_writes(model, lambda: plain.run([sample_requests(model)[:1]], []))
+    return plain, find_mlp_outputs(model, lambda: plain.run([sample_requests(model)[:1]], []))
 
 
 @pytest.mark.parametrize("architecture", STREAMS)
 @torch.no_grad()
-def test_writes_add_up_to_the_residual_stream(tiny, architecture):
+def test_mlp_outputs_add_up_to_the_residual_stream(tiny, architecture):
     lm = CalibratedHF(tiny(architecture))
     model = lm.model
     question = Question("the film ", "was good", "", "\nanswer", ("a", "b"), (" joy", " annoyed"))
     context = lm.tok_encode(question.prompt)
-    plain, writes = writes_of(model)
+    plain, mlp_outputs = mlp_outputs_of(model)
     batch = fastest_exact(model, plain, 1000).start(context[:2])
-    mlp = batch.run([[Request(context, LabelTrie([(7,), (8, 9)]))]], writes).writes[0]
+    mlp = batch.run([[Request(context, LabelTrie([(7,), (8, 9)]))]], mlp_outputs).mlp_outputs[0]
     ((_, evidence),) = lm.engine.answer([question])
 
     path, attention = STREAMS[architecture]
@@ -65,5 +65,5 @@ def test_writes_add_up_to_the_residual_stream(tiny, architecture):
 
 @pytest.mark.parametrize("architecture", ["mamba", "bart"])
 @torch.no_grad()
-def test_no_writes_without_a_sum_of_mlp_and_attention(tiny, architecture):
-    assert writes_of(CalibratedHF(tiny(architecture)).model)[1] is None
+def test_no_mlp_outputs_without_a_sum_of_mlp_and_attention(tiny, architecture):
+    assert mlp_outputs_of(CalibratedHF(tiny(architecture)).model)[1] is None

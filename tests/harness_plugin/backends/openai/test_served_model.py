@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harness_plugin.calibration.predicting import calibrate
+from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.label_set import LabelSet
-from harness_plugin.core.records import Prediction
+from harness_plugin.core.records import ScoredDocument
 from harness_plugin.core.settings import Settings
 from tests.fake_server import prompt_of
 
@@ -93,16 +93,16 @@ def test_an_unreadable_answer_is_counted_and_reviewed(serve, load, ask, capsys, 
     plain = fake.model
     fake.model = lambda prompt: {"": {"Hmm": 0.9, "Er": 0.1}} if "odd" in prompt else plain(prompt)
     model, texts = load(fake, **arguments), ("odd", "usual")
-    predictions = [
-        Prediction(
+    documents = [
+        ScoredDocument(
             **YES_OR_NO.prediction_fields(),
-            **{"id": text, "text": text, "label": "", "confidence": 0, "evidence": evidence},
+            **{"id": text, "text": text, "evidence": evidence},
             source=model.source("p"),
         )
         for text, evidence in zip(texts, ask(model, *texts), strict=True)
     ]
-    calibrate(predictions, Settings(methods=arguments.get("methods"), review_rate=0, audit_rate=0))
-    odd, usual = predictions
+    settings = Settings(methods=arguments.get("methods"), review_rate=0, audit_rate=0)
+    odd, usual = predict(documents, settings).predictions
     assert (odd.label, odd.confidence, odd.route, odd.methods) == ("", 0, "review", {})
     assert (usual.label, usual.route, usual.method) == ("yes", "accept", method)
     assert "documents sent to review because" in capsys.readouterr().err

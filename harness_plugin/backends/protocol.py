@@ -1,0 +1,92 @@
+"""What every back end offers, and what those add that answer a prompt."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+from harness_plugin.backends.needs import Needs
+from harness_plugin.core.label_set import LabelSet
+from harness_plugin.core.questions import Question, Scored
+from harness_plugin.core.records import Evidence, Source
+from harness_plugin.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is asked about each text. A model without a prompt reads only the labels' names."""
+
+    label_set: LabelSet
+    chat: bool = False
+    """Whether to ask in the model's chat template."""
+
+
+class Backend(Protocol):
+    """A loaded model. A subclass writes the three abstract methods, and inherits the rest."""
+
+    cache_identity: str = ""
+    """Whatever changes the evidence and is not in its `Source`, such as the precision."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, settings: Settings, **arguments: Any) -> Self:
+        """`arguments` are the model arguments that are not settings."""
+
+    @abstractmethod
+    def source_for(self, task: Task) -> Source:
+        """Name what makes the evidence, or refuse a task that this model cannot answer."""
+
+    @abstractmethod
+    def classify(self, texts: Sequence[str], task: Task) -> Iterator[tuple[int, Evidence]]:
+        """Yield each text's index and evidence once, in whichever order is fastest. The evidence
+        lists the labels in the task's order."""
+
+    def require(self, needs: Needs) -> None:
+        """From now on gather this evidence, as far as the model can, without loading it again."""
+
+    def reporting(self, count: int, task: Task) -> AbstractContextManager[object]:
+        """Around all the calls that classify `count` texts, to report their cost only once."""
+        return nullcontext()
+
+
+class LanguageModel(Backend):
+    """A back end that is asked in a prompt, and so can also answer lm-eval's own questions."""
+
+    applies_chat_template = False
+    """False for a server, which applies its own to every prompt."""
+
+    @abstractmethod
+    def source(self, prompt: str) -> Source:
+        """Name this model and its settings, for the prompt with the given fingerprint."""
+
+    @abstractmethod
+    def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        """Yield each question's index and answer once, in whichever order is fastest."""
+
+    def chat(self, question: Question) -> Question:
+        """`question` as the user's turn in the model's chat template."""
+        return question
+
+    def run(self, documents: int, example: Question) -> AbstractContextManager[object]:
+        """`reporting`, where `example` stands for every document."""
+        return nullcontext()
+
+    def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
+        return ((index, scored.evidence) for index, scored in self.score(questions))
+
+    def source_for(self, task: Task) -> Source:
+        self._question("", task)  # A missing chat template is refused before any scoring.
+        return self.source(
+            task.label_set.fingerprint(chat=task.chat and self.applies_chat_template)
+        )
+
+    def classify(self, texts: Sequence[str], task: Task) -> Iterator[tuple[int, Evidence]]:
+        return self.answer([self._question(text, task) for text in texts])
+
+    def reporting(self, count: int, task: Task) -> AbstractContextManager[object]:
+        return self.run(count, self._question("", task))
+
+    def _question(self, text: str, task: Task) -> Question:
+        question = task.label_set.question(text)
+        return self.chat(question) if task.chat else question

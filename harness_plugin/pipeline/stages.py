@@ -1,0 +1,89 @@
+"""The one pipeline: document → back end → evidence → calibrator → routed prediction."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from harness_plugin.backends.needs import needed_evidence
+from harness_plugin.backends.protocol import Backend, Task
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.predicting import Predicted, predict
+from harness_plugin.core.label_set import fingerprint
+from harness_plugin.core.records import Evidence, Prediction, ScoredDocument, Source
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.documents import Document
+from harness_plugin.pipeline.caching import Cache, R, Store
+from harness_plugin.pipeline.sharding import answer_shared
+
+WINDOW = 256
+"""Texts in one call of the model: enough for it to batch those of like length."""
+
+
+class Pipeline:
+    """A loaded model, its settings and the current calibrator. `predict` takes every step; a
+    caller that streams a file, or whose questions come from lm-eval, takes them one by one."""
+
+    def __init__(self, backend: Backend, settings: Settings, calibrator: Calibrator | None) -> None:
+        self.backend, self.settings = backend, settings
+        self.use(calibrator)
+
+    def use(self, calibrator: Calibrator | None) -> None:
+        """Route with `calibrator` from now on, and gather the evidence that it needs."""
+        fits = calibrator.fits if calibrator else []
+        routing = [fit.methods[fit.route_by] for fit in fits if fit.route_by]
+        needs = needed_evidence(self.settings, routing)
+        self.backend.require(needs)
+        self.calibrator, self._needs = calibrator, needs
+
+    def predict(self, documents: Sequence[Document], task: Task) -> list[Prediction]:
+        """One routed prediction for each document, in this process alone."""
+        cache: Cache[Evidence] = self.cache({}, self.source(task))
+        texts = list(dict.fromkeys(document.text for document in documents))
+        with self.backend.reporting(len(texts), task):
+            for start in range(0, len(texts), WINDOW):
+                self.answer(texts[start : start + WINDOW], task, cache, shared=False)
+        return self.route(list(self.scored(documents, task, cache))).predictions
+
+    def source(self, task: Task) -> Source:
+        """What makes the task's evidence. It is an error if the calibrator does not hold for it."""
+        source = self.backend.source_for(task)
+        self.check(task.label_set.name, task.label_set.names, source)
+        return source
+
+    def check(
+        self, task: str, labels: Sequence[str] | None, source: Source, group: str | None = None
+    ) -> None:
+        """Refuse, before any scoring, a calibrator that was fitted for something else."""
+        if self.calibrator:
+            carry = self.settings.carry_calidist
+            self.calibrator.check(task, labels, source, group=group, carry_calidist=carry)
+
+    def cache(self, store: Store[R], source: Source) -> Cache[R]:
+        """The part of `store` that holds answers like those that this pipeline would give."""
+        needs = sorted(self._needs)
+        identity = fingerprint(source.model_dump_json(), self.backend.cache_identity, *needs)
+        return Cache(store, identity)
+
+    def answer(
+        self,
+        texts: Sequence[str],
+        task: Task,
+        cache: Cache[Evidence],
+        *,
+        shared: bool,
+        progress: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        """Put the evidence for each of the texts into `cache`. See `answer_shared`."""
+        classify = partial(self.backend.classify, task=task)
+        # Dealt out by length, the processes' shares take about the same time.
+        answer_shared(sorted(texts, key=len), classify, cache, shared=shared, progress=progress)
+
+    def scored(
+        self, documents: Iterable[Document], task: Task, cache: Cache[Evidence]
+    ) -> Iterator[ScoredDocument]:
+        """The documents with the evidence that `answer` has put into `cache`."""
+        fields = task.label_set.prediction_fields() | {"source": self.backend.source_for(task)}
+        for document in documents:
+            yield ScoredDocument(**fields, **document._asdict(), evidence=cache[document.text])
+
+    def route(self, documents: Sequence[ScoredDocument]) -> Predicted[list[Prediction]]:
+        return predict(documents, self.settings, self.calibrator)
