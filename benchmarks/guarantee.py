@@ -44,7 +44,8 @@ def simulate(draws: int, max_error: float) -> None:
     truth = random.normal(-4, 3.2, size)
     said = 2.5 * (truth + random.normal(0, 1, size)) + 2
     toxic = np.where((said < -4) & (random.random(size) < 0.027), 0.5, expit(truth))
-    population = Batch([_text(i, score) for i, score in enumerate(said)], LABELS)
+    lines = [_text(i, score) for i, score in enumerate(said)]
+    population = Batch(lines, LABELS)
     doubtful = np.abs(said) < np.quantile(np.abs(said), REVIEW_RATE)
 
     def labels(design: str) -> Iterator[GoldLabel]:
@@ -57,9 +58,7 @@ def simulate(draws: int, max_error: float) -> None:
                     "gold": [LABELS[int(random.random() < toxic[i])]],
                 }
                 weight = 1 if doubtful[i] else 1 / audit_rate
-                yield GoldLabel(
-                    population.predictions[i].model_copy(update=update), weight, audited
-                )
+                yield GoldLabel(lines[i].model_copy(update=update), weight, audited)
 
     chance = np.column_stack([1 - toxic, toxic])
     _header("True")

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from os import PathLike
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -17,7 +15,6 @@ from harness_plugin.calibration.routing import Ranking, routed, routing_method
 from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
-from harness_plugin.files.predictions_file import read_predictions, rereadable
 from harness_plugin.methods import LeftOut, Method
 from harness_plugin.methods.registry import METHOD_CLASSES
 
@@ -65,24 +62,6 @@ def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction
     """The model's own answers, without any fitting: a way to store evidence when that fails."""
     plan = Plan(None, [{name: METHOD_CLASSES[name]() for name in _OWN_ANSWERS}], route_by="softmax")
     return list(answer(documents, {document.task: plan for document in documents}))
-
-
-def calibrate(
-    predictions: list[Prediction], settings: Settings, calibrator: Calibrator | None = None
-) -> dict[str, dict[str, str]]:
-    """`predict`, in place."""
-    predicted = predict(predictions, settings, calibrator)
-    for old, new in zip(predictions, predicted.predictions, strict=True):
-        vars(old).update(vars(new))
-    return predicted.left_out
-
-
-def calibrate_stream(
-    path: str | PathLike[str], settings: Settings, calibrator: Calibrator | None
-) -> tuple[Iterator[Prediction], dict[str, dict[str, str]]]:
-    """`predict_stream` for a file."""
-    predicted = predict_stream(partial(read_predictions, rereadable(path)), settings, calibrator)
-    return predicted.predictions, predicted.left_out
 
 
 def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, Plan]:
