@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +130,7 @@ def measure(manager: TaskManager, case: Case) -> list[str]:
     for turn in range(case.repeats):
         for mode, model in models.items():
             if mode != "all methods" or turn == 0:
-                times[mode] = min(times[mode], seconds(lambda model=model: run(model)))
+                times[mode] = min(times[mode], seconds(partial(run, model)))
 
     # Stock `hf` would replace flan-t5's output head; that changes its values, not its speed.
     loaded.model.tie_weights = lambda: None

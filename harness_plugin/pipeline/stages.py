@@ -81,9 +81,10 @@ class Pipeline:
         self, documents: Iterable[Document], task: Task, cache: Cache[Evidence]
     ) -> Iterator[ScoredDocument]:
         """The documents with the evidence that `answer` has put into `cache`."""
-        fields = task.label_set.prediction_fields() | {"source": self.backend.source_for(task)}
+        fields, source = task.label_set.prediction_fields(), self.backend.source_for(task)
         for document in documents:
-            yield ScoredDocument(**fields, **document._asdict(), evidence=cache[document.text])
+            evidence = cache[document.text]
+            yield ScoredDocument(**fields, **document._asdict(), source=source, evidence=evidence)
 
     def route(self, documents: Sequence[ScoredDocument]) -> Predicted[list[Prediction]]:
         return predict(documents, self.settings, self.calibrator)

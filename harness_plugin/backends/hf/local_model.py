@@ -1,6 +1,5 @@
 """A model in this process: questions in, evidence out."""
 
-import inspect
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 _BATCHES_PER_RELEASE = 16
 _LITTLE_MASS = 0.01
+_ENGINE_ARGUMENTS = ("batch_size", "max_batch_size", "max_length", "add_bos_token")
+_LOADING_ARGUMENTS = ("pretrained", "device", "dtype", "tokenizer", "revision")
 
 
 class LocalModel(LanguageModel):
@@ -96,33 +97,18 @@ class LocalModel(LanguageModel):
         device: str | None = None,
         dtype: str | None = None,
         tokenizer: str | None = None,
-        batch_size: int | str | None = None,
-        max_batch_size: int | None = None,
-        max_length: int | None = None,
-        add_bos_token: bool | None = None,
         **arguments: Any,
     ) -> Self:
-        """Load a model without lm-eval. Other `arguments` go to `from_pretrained`."""
-        known = {*inspect.signature(cls.load).parameters, *type(settings).model_fields, "revision"}
-        with loading.explained(pretrained, known - {"settings", "arguments"}):
-            model, loaded = loading.load(
-                str(pretrained),
-                device=loading.choose_device(device),
-                dtype=dtype,
-                tokenizer=tokenizer,
-                **arguments,
+        """Load a model without lm-eval. `arguments` that are not ours go to `from_pretrained`."""
+        ours = {name: arguments.pop(name) for name in _ENGINE_ARGUMENTS if name in arguments}
+        known = {*_ENGINE_ARGUMENTS, *_LOADING_ARGUMENTS, *Settings.model_fields}
+        name = str(pretrained)
+        with loading.explained(pretrained, known):
+            device = loading.choose_device(device)
+            loaded = loading.load(
+                name, device=device, dtype=dtype, tokenizer=tokenizer, **arguments
             )
-        return cls(
-            model,
-            loaded,
-            settings,
-            name=str(pretrained),
-            batch_size=batch_size,
-            max_batch_size=max_batch_size,
-            max_length=max_length,
-            add_bos_token=add_bos_token,
-            loaded_with=sorted(arguments.items()),
-        )
+        return cls(*loaded, settings, name=name, loaded_with=sorted(arguments.items()), **ours)
 
     @property
     def path(self) -> str:
