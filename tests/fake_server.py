@@ -39,6 +39,7 @@ class FakeServer(ThreadingHTTPServer):
         self.most_top = 20
         self.most_choices = 128
         self.delay = 0.0
+        self.animals = ANIMALS
         for name, value in quirks.items():
             getattr(self, name)
             setattr(self, name, value)
@@ -77,7 +78,7 @@ class FakeServer(ThreadingHTTPServer):
 
     def _choice(self, body, chance):
         prompt, last = prompt_of(body), body["messages"][-1]
-        tree = ANIMALS if prompt == PROBE else self.model(prompt)
+        tree = self.animals if prompt == PROBE else self.model(prompt)
         begun = last["content"] if last["role"] == "assistant" and self.continues else ""
         text, content, ending = "", [], "length"
         for _ in range(body.get("max_tokens") or body["max_completion_tokens"]):
@@ -131,6 +132,8 @@ def _spoil(completion, fault):
             choice.update(message={"content": None, "refusal": "I can't help."}, logprobs=None)
         case "filtered":
             choice.update(message={"content": None}, logprobs=None, finish_reason="content_filter")
+        case "filtered with a cause":
+            completion["choices"] = [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]
         case "thinking":
             choice["message"]["reasoning_content"] = "Let me see."
         case "only thinking":
@@ -174,6 +177,8 @@ class _Handler(BaseHTTPRequestHandler):
         match fault:
             case (status, message, headers):
                 self._send(status, {"error": {"message": message, "code": message}}, headers)
+            case (status, content):
+                self._send(status, content)
             case "stall":
                 self.server.closing.wait(60)
             case "trickle":

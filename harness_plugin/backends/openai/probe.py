@@ -16,6 +16,8 @@ THINKING_TOKENS = 4096
 # Open-ended, so that a real distribution has several likely first tokens.
 _PROMPT = "Name three animals."
 _PROBE_TOKENS = 3
+_WHOLE_REPLY_TOKENS = 1024  # a model that does not think stops long before
+_RATE_LIMITED = "It limits the rate of requests: lower num_concurrent, or raise max_retries."
 # Batching and rounding move a server's probabilities a little from one request to the next.
 _ALIKE = 0.8
 _LIMITS = [
@@ -97,7 +99,7 @@ def probe(
         if wishes.keys() - support.accepted.keys() and (got := _try(server, support, wishes)):
             support.accepted |= wishes
             reply = got
-    support.thinks = reply.choices[0].thought
+    support.thinks = reply.choices[0].thought or _closes_a_thought(server, support, reply)
     if logprobs and not support.thinks:
         _probe_logprobs(server, support)
     if stated or (logprobs and not support.top_logprobs):
@@ -115,7 +117,7 @@ def check_alive(server: Server, support: Support) -> None:
         _send(server, body, _lacks_logprobs if support.top_logprobs else None)
     except Unanswered as fault:
         raise SecondlookError(
-            f"{support.options.base_url} has stopped answering: {fault}. Check the server."
+            f"{support.options.base_url} has stopped answering: {fault}. {_advice(fault)}"
         ) from None
 
 
@@ -136,9 +138,17 @@ def _reach(server: Server, support: Support, names: list[str]) -> Reply:
     advice = "Check that it is running, and that base_url is right; most end in /v1."
     if names and support.model not in names:
         advice = f"It lists no model {support.model!r}. {suggest(support.model, names[:200])}"
+    elif faults[0].status == 429:
+        advice = _RATE_LIMITED
     elif faults[0].status in (400, 422):
         advice = "Check the arguments model, system and extra_body."
     raise SecondlookError(f"Cannot use {address}: {str(faults[0]).rstrip('.')}. {advice}")
+
+
+def _closes_a_thought(server: Server, support: Support, short: Reply) -> bool:
+    """Where the chat template opens `<think>` itself, only the closing tag shows the thinking."""
+    whole = _try(server, support, {}, tokens=_WHOLE_REPLY_TOKENS) if short.choices[0].cut else None
+    return whole is not None and whole.choices[0].thought
 
 
 def _probe_logprobs(server: Server, support: Support) -> None:
@@ -224,9 +234,13 @@ def _raise_outage(fault: Unanswered, support: Support) -> None:
     """An outage or a rate limit says nothing about what the server supports."""
     if not isinstance(fault, Flawed) and fault.status in (None, 408, 429, 502, 503, 504):
         raise SecondlookError(
-            f"Cannot use {support.options.base_url}: {fault}. Check the server."
+            f"Cannot use {support.options.base_url}: {fault}. {_advice(fault)}"
         ) from None
 
 
+def _advice(fault: Unanswered) -> str:
+    return _RATE_LIMITED if fault.status == 429 else "Check the server."
+
+
 def _lacks_logprobs(reply: Reply) -> str | None:
-    return None if reply.choices[0].has_logprobs else "log-probabilities were missing"
+    return None if reply.choices[0].has_distribution else "log-probabilities were missing"

@@ -30,8 +30,13 @@ class Choice(BaseModel):
 
     @property
     def has_logprobs(self) -> bool:
-        # A lone token is what remains after greedy sampling, and would read as certainty.
-        return bool(self.positions) and len(self.positions[0].top) > 1
+        return bool(self.positions)
+
+    @property
+    def has_distribution(self) -> bool:
+        """A lone top token may be a sure answer, or all that a server shows after greedy sampling.
+        Only a reply with several tells the two kinds of server apart."""
+        return self.has_logprobs and len(self.positions[0].top) > 1
 
 
 class Reply(BaseModel):
@@ -77,10 +82,12 @@ def _choice(choice: dict[str, Any], reasoned: bool) -> Choice:
     return Choice(
         text=encodable(text),
         positions=positions,
-        refused=bool(message.get("refusal")) or ending == "content_filter",
+        # Gemini adds a cause, as in "content_filter: PROHIBITED_CONTENT".
+        refused=bool(message.get("refusal")) or str(ending).startswith("content_filter"),
         thought=reasoned
         or bool((message.get("reasoning_content") or message.get("reasoning") or "").strip())
         or text.lstrip().startswith("<think")
+        or "</think>" in text  # the chat template opened the tag
         or (not text and not positions and ending == "length"),
         cut=ending == "length",
     )
@@ -102,6 +109,9 @@ def _positions(logprobs: Any) -> list[Position]:
         ]
         # Placeholders, such as a zero for every token, do not add up to a distribution.
         if not top or sum(probability for _, probability in top) > 1.05:
+            break
+        # Greedy sampling leaves certainty for one token, and placeholders for the others.
+        if not positions and len(listed or ()) > len(top) == 1 and top[0][1] == 1:
             break
         top.sort(key=lambda pair: -pair[1])
         positions.append(Position(token=encodable(str(entry.get("token") or "")), top=top))

@@ -1,9 +1,7 @@
 """Requests to the server: deadlines, retries, the cache, and errors without the key in them."""
 
-import email.utils
 import json
 import random
-import re
 import threading
 import time
 import weakref
@@ -13,6 +11,7 @@ from typing import Any, TypeVar
 
 import openai
 
+from harness_plugin.backends.openai.error_replies import ErrorReply
 from harness_plugin.backends.openai.options import KEY_VARIABLE, ServerOptions
 from harness_plugin.backends.openai.replies import Reply, encodable, read_reply
 from harness_plugin.backends.openai.reply_cache import ReplyCache, cache_path, request_key
@@ -22,12 +21,9 @@ from harness_plugin.core.errors import SecondlookError
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 30.0
 LONGEST_RETRY_AFTER = 900.0
+FILTERED = "the provider's content filter blocked the text"
 # A flawed reply is paid for, and at temperature 0 tends to come again.
 _FLAWED_RETRIES = 2
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|maximum (model|context) length|(prompt|input) is too long",
-    re.IGNORECASE,
-)
 
 T = TypeVar("T")
 Check = Callable[[Reply], str | None]
@@ -155,7 +151,7 @@ class Server:
             try:
                 return attempt()
             except openai.APIStatusError as error:
-                fault = self._judge(error)
+                fault = self._judge(ErrorReply.read(error))
             except Unanswered as error:
                 fault = error
             flaws += isinstance(fault, Flawed)
@@ -176,23 +172,26 @@ class Server:
             stopping.wait(left)
         raise Stopped
 
-    def _judge(self, error: openai.APIStatusError) -> Unanswered:
+    def _judge(self, error: ErrorReply) -> Unanswered:
         """Raise what ends the run or calls for a shorter text; return any other fault."""
-        status, address = error.status_code, self._options.base_url
-        said = error.body.get("message") if isinstance(error.body, dict) else None
-        detail = self._quote(str(said or error.body or ""))
+        status, address, detail = error.status, self._options.base_url, self._quote(error.message)
         if status == 401:
             # Servers quote parts of a wrong key, so their words are left out.
             problem = "did not accept the key" if self._key else "wants a key"
             raise SecondlookError(f"{address} {problem}. Set {KEY_VARIABLE}.") from None
-        if status == 402 or error.code == "insufficient_quota":
+        if error.spend_limit:
+            raise SecondlookError(
+                f"The account at {address} has reached its spend limit ({detail}). Raise the limit."
+            ) from None
+        if error.no_credit:
             raise SecondlookError(
                 f"The account at {address} has no credit left ({detail}). Add some."
             ) from None
-        if status == 413 or (status in (400, 422, 500) and _TOO_LONG.search(str(error.body))):
+        if error.filtered:
+            return Unanswered(FILTERED, detail, status)
+        if error.too_long:
             raise TooLong from None
-        pause = _retry_after(error.response.headers)
-        if pause > LONGEST_RETRY_AFTER:
+        if (pause := error.pause) > LONGEST_RETRY_AFTER:
             raise SecondlookError(
                 f"{address} asks for a pause of {pause / 60:,.0f} minutes. Wait that long."
             ) from None
@@ -212,15 +211,3 @@ def excerpt(text: str, length: int) -> str:
     """One short line, without characters that would steer a terminal."""
     line = "".join(char for char in " ".join(text.split()) if char.isprintable())
     return line if len(line) <= length else line[: length - 1] + "…"
-
-
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """The pause that a server asks for, in seconds; 0 if it names none."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value := headers.get(name, "").strip()):
-            return float(value) * unit
-    try:
-        date = email.utils.parsedate_tz(value)
-        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else 0.0
-    except (OverflowError, ValueError):
-        return 0.0

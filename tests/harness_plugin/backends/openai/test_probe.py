@@ -40,6 +40,20 @@ def test_thinking_is_turned_off(serve, load, ask):
     assert len(fake.bodies) - len(fake.asked) == 4
 
 
+def test_thinking_that_the_template_opened_is_found_by_its_closing_tag(serve, load, ask):
+    def thinking(answer):
+        words = ["Okay", ",", " let", " me", " see", "</think>", answer]
+        return {"".join(words[:n]): {word: 0.9, "~": 0.1} for n, word in enumerate(words)}
+
+    stated = '{"answer": "no", "confidence": 70}'
+    fake = serve(lambda prompt: thinking(stated), animals=thinking("Cat"))
+    [evidence] = ask(load(fake, methods="verbalized+calidist"), "text")
+    assert (evidence.stated.answer, evidence.stated.confidence) == (1, 0.7)
+    assert evidence.loglikelihoods is None
+    with pytest.raises(SecondlookError, match="the model thinks before it answers"):
+        load(fake, methods="softmax")
+
+
 def test_a_model_that_must_think_gets_room_and_is_reported_when_it_runs_out(serve, load, ask):
     fake = serve(fault_probes=True, fault=lambda prompt, earlier: "only thinking")
     assert "raise max_tokens" in ask(load(fake), "text")[0].failure

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness_plugin import SecondlookError
-from harness_plugin.backends.openai.server import _retry_after
+from harness_plugin.backends.openai.error_replies import retry_after
 from harness_plugin.core.label_set import LabelSet
 from tests.fake_server import PROBE, prompt_of
 
@@ -42,6 +42,12 @@ KEY = "dummy-key-0123456789"
 
 def on(word, fault, times=99):
     return lambda prompt, earlier: fault if word in prompt and earlier < times else None
+
+
+def delay_in_the_body(delay):
+    """Gemini's form of a rate limit."""
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}]
+    return 429, [{"error": {"code": 429, "message": "Over the quota.", "details": details}}]
 
 
 def assert_answered(evidence):
@@ -83,7 +89,7 @@ def test_retries_are_bounded(serve, load, ask, fault, requests):
 
 
 @pytest.mark.parametrize("logprobs", ["on", "off"])
-@pytest.mark.parametrize("fault", ["refusal", "filtered"])
+@pytest.mark.parametrize("fault", ["refusal", "filtered", "filtered with a cause"])
 def test_a_refusal_is_reported_and_paid_for_once(serve, load, ask, fault, logprobs):
     fake = serve(fault=on("vile", fault))
     for _ in range(2):
@@ -102,8 +108,31 @@ def test_a_failed_hint_keeps_the_answer_and_the_other_hints(serve, load, ask):
     assert evidence.missing["calidist"] == "the server answered 500"
 
 
-def test_retry_after_holds_back_the_other_documents_too(serve, load, ask):
-    fake = serve(fault=on("unlucky", (429, "Slow down.", {"Retry-After": "0.4"}), times=1))
+def test_a_prompt_that_the_provider_filters_goes_to_review_with_that_cause(serve, load, ask):
+    fake = serve(fault=on("vile", (400, "content_filter", {})))
+    fine, vile = ask(load(fake, methods="softmax"), "fine", "vile")
+    assert_answered(fine)
+    assert vile.failure.startswith("the provider's content filter blocked the text")
+    assert len(fake.asked) == 2
+
+
+@pytest.mark.parametrize("probability", [0.99995, 1.0])
+def test_a_lone_top_token_is_taken_from_a_server_that_gives_distributions(
+    serve, load, ask, probability
+):
+    fake = serve(lambda prompt: {"": {"yes": probability}})
+    [evidence] = ask(load(fake, methods="softmax"), "text")
+    yes, no = np.exp(evidence.loglikelihoods)
+    assert yes == pytest.approx(probability, abs=1e-6)
+    assert 0 < no < 5e-5
+    assert (evidence.floored, len(fake.asked)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "fault", [(429, "Slow down.", {"Retry-After": "0.4"}), delay_in_the_body("0.4s")]
+)
+def test_retry_after_holds_back_the_other_documents_too(serve, load, ask, fault):
+    fake = serve(fault=on("unlucky", fault, times=1))
     model = load(fake, methods="softmax", num_concurrent=1, max_retries=0)
     ask(model, "unlucky", "next")
     limited = next(i for i, body in enumerate(fake.bodies) if "unlucky" in prompt_of(body))
@@ -111,12 +140,12 @@ def test_retry_after_holds_back_the_other_documents_too(serve, load, ask):
 
 
 def test_retry_after_in_its_several_forms():
-    assert _retry_after({"retry-after": "7"}) == 7
-    assert _retry_after({"retry-after": "7", "retry-after-ms": "6500"}) == 6.5
+    assert retry_after({"retry-after": "7"}) == 7
+    assert retry_after({"retry-after": "7", "retry-after-ms": "6500"}) == 6.5
     date = email.utils.formatdate(time.time() + 100, usegmt=True)
-    assert _retry_after({"retry-after": date}) == pytest.approx(100, abs=10)
+    assert retry_after({"retry-after": date}) == pytest.approx(100, abs=10)
     for nonsense in ("", "soon", "-3", "nan", "Thu, 01 Jan 1970 00:00:00 GMT"):
-        assert _retry_after({"retry-after": nonsense}) == 0
+        assert retry_after({"retry-after": nonsense}) == 0
 
 
 @pytest.mark.parametrize(
@@ -126,6 +155,10 @@ def test_retry_after_in_its_several_forms():
         ("null logprobs", "log-probabilities were missing"),
         ((401, "Who?", {}), "wants a key. Set SECONDLOOK_API_KEY"),
         ((429, "insufficient_quota", {}), "no credit left"),
+        ((429, "credit_balance_exhausted", {}), "no credit left"),
+        ((429, "project_spend_limit_exceeded", {}), "reached its spend limit"),
+        ((429, "Slow down.", {}), "limits the rate of requests"),
+        (delay_in_the_body("7200s"), "a pause of 120 minutes"),
         ((429, "Tomorrow.", {"Retry-After": 7200}), "a pause of 120 minutes"),
     ],
     ids=str,
