@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from harness_plugin.commands.table_options import layout_from, table_options
 from harness_plugin.core.errors import SecondlookError
 
 _PATH = click.Path(path_type=Path, readable=False)
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 
 
 @click.command(short_help="Classify your own texts, and queue the doubtful ones.")
@@ -18,15 +18,10 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 @click.option("--task", metavar="NAME", help="Or a bundled task, such as goemotions.")
 @click.option("--instruction", help="The question to ask about each text.")
 @click.option("--out", type=_PATH, required=True, metavar="JSONL", help="The predictions file.")
-@click.option("--text-column", metavar="NAME", help="The column of texts.")
-@click.option("--id-column", metavar="NAME", help="The column of ids; '' for none.")
-@click.option("--gold-column", metavar="NAME", help="The column of right labels; '' for none.")
-@click.option("--gold-map", default="", metavar="0=A,1=B", help="What its values stand for.")
-@click.option("--no-header", is_flag=True, help="The first row is data; columns are 1, 2, ...")
-@click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
-@click.option(
-    "--encoding", metavar="NAME", help="The file's encoding, where the one found is wrong."
-)
+@table_options
+@click.option("--keep-columns", metavar="A,B", help="Keep only these other columns; '' for none.")
+@click.option("--show-columns", metavar="A,B", help="The columns that moderators see.")
+@click.option("--priority-column", metavar="NAME", help="Numbers; the highest is reviewed first.")
 @click.option(
     "--model",
     default="calibrated_hf",
@@ -43,12 +38,11 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 def score(file: Path, out: Path, **options: Any) -> None:
     """Classify the texts in FILE, and queue the doubtful ones for review.
 
-    FILE is CSV, TSV, xlsx, JSON Lines, Parquet or one text a line. Columns with usual names are
+    FILE is CSV, TSV, xlsx, JSON, Parquet or one text a line. Columns with usual names are
     found without options. After an interruption, run the same command again to go on.
     """
     from harness_plugin.backends.protocol import Task
     from harness_plugin.core.settings import Settings
-    from harness_plugin.files.columns import Layout
     from harness_plugin.pipeline import arguments
     from harness_plugin.pipeline.batch_job import Job, score_file
 
@@ -59,19 +53,16 @@ def score(file: Path, out: Path, **options: Any) -> None:
         _with_options(arguments.model_arguments(options["model_args"]), options)
     )
     _check_out(out, [file, options["label_set"], settings.calibrator])
-    layout = Layout(
-        text_column=options["text_column"],
-        id_column=options["id_column"],
-        gold_column=options["gold_column"],
-        header=not options["no_header"],
-        sheet=options["sheet"],
-        encoding=options["encoding"],
+    layout = layout_from(
+        options,
+        keep_columns=arguments.column_names(options["keep_columns"]),
+        show_columns=arguments.column_names(options["show_columns"]),
+        priority_column=options["priority_column"],
     )
     score_file(
         Job(
             path=file,
             layout=layout,
-            gold_map=arguments.gold_map(options["gold_map"]),
             task=Task(label_set, chat=options["apply_chat_template"]),
             out=out,
             settings=settings,
@@ -98,10 +89,11 @@ def _with_options(model_args: dict[str, Any], options: dict[str, Any]) -> dict[s
 
 
 def _check_out(out: Path, inputs: list[Path | str | None]) -> None:
+    from harness_plugin.files.formats import TABLE_SUFFIXES
     from harness_plugin.files.output_check import check_output
 
     check_output(out, inputs)
-    if out.suffix.lower() in _TABLE_SUFFIXES:
+    if out.suffix.lower() in TABLE_SUFFIXES:
         raise SecondlookError(
             f"Predictions are JSON Lines, so name the output {out.with_suffix('.jsonl')}. "
             "`secondlook export` writes a spreadsheet."

@@ -1,11 +1,19 @@
 """A label set: what to ask about each text, and which answers are allowed."""
 
 import hashlib
-from typing import Any, Self
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from harness_plugin.core.questions import Question
+
+_PLACE = re.compile(r"\{(?:text|fields\.([^{}\n]+))\}")
+"""Where a template takes something from the document. Other braces are not touched."""
+
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Label(BaseModel):
@@ -39,6 +47,12 @@ class LabelSet(BaseModel):
     multi_label: bool = False
     guidelines: str | None = None
     route_by: str = "softmax"
+    show_columns: tuple[str, ...] = ()
+    """The fields that moderators see, until a lead chooses others."""
+    max_error: Share | None = None
+    """The share of accepted answers that may be wrong."""
+    max_miss: dict[str, Share] = {}
+    """By label, the share of its texts that may be accepted as something else."""
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -49,21 +63,48 @@ class LabelSet(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.template.count("{text}") != 1 or "\n" not in self.template.split("{text}")[1]:
-            raise ValueError("the template needs {text} once, and the answer cue on a later line")
+        if self.template.count("{text}") != 1 or "\n" not in self._parts()[2]:
+            raise ValueError(
+                "the template needs {text} once, and the answer cue on a line after the text "
+                "and any fields"
+            )
+        if unknown := [name for name in self.max_miss if name not in self.names]:
+            raise ValueError(f"max_miss names {unknown[0]!r}, which is not one of the labels")
         for words in (self.names, [label.word for label in self.labels]):
             if repeated := [word for word in words if words.count(word) > 1]:
                 raise ValueError(f"two labels are called {repeated[0]!r}; rename one")
         return self
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.labels, self.template))  # `max_miss` cannot be hashed
+
     @property
     def names(self) -> list[str]:
         return [label.name for label in self.labels]
 
+    @property
+    def template_fields(self) -> list[str]:
+        """The fields that the template gives to the model."""
+        return list(dict.fromkeys(filter(None, _PLACE.findall(self.template))))
+
+    def passage(self, text: str, fields: Mapping[str, Any] | None = None) -> str:
+        """The part of the prompt that differs between documents: from the first to the last of
+        the text and the fields. Without fields in the template, that is the text alone.
+
+        A model is asked about a passage as if it were the text. So fields are read as plain
+        characters, are shortened with the text, and are part of every cache's key.
+        """
+        if "{fields." not in self.template:
+            return text
+        pieces = _PLACE.split(self._parts()[1])  # the template's words and the places, in turn
+        pieces[::2] = map(self._fill, pieces[::2])
+        pieces[1::2] = [_written((fields or {}).get(x)) if x else text for x in pieces[1::2]]
+        return "".join(pieces)
+
     def question(self, text: str) -> Question:
-        """The zero-shot question about `text`."""
-        before, rest = (self._fill(part) for part in self.template.split("{text}"))
-        after, _, cue = rest.rpartition("\n")
+        """The zero-shot question about `text`, which is a `passage` if the template has fields."""
+        before, _, rest = self._parts()
+        before, (after, _, cue) = self._fill(before), self._fill(rest).rpartition("\n")
         words = tuple(label.word for label in self.labels)
         return Question(
             before=before,
@@ -77,11 +118,17 @@ class LabelSet(BaseModel):
 
     def fingerprint(self, *, chat: bool = False) -> str:
         """`Source.prompt` for the zero-shot question, as it is or in the model's chat template."""
-        blank = self.question("{text}")
+        places = {name: f"{{fields.{name}}}" for name in self.template_fields}
+        blank = self.question(self.passage("{text}", places))
         return fingerprint(blank.prompt, *blank.continuations, *(["in a chat"] if chat else []))
 
     def prediction_fields(self) -> dict[str, Any]:
         """The fields of a `Prediction` that the label set decides."""
+        optional = {
+            "show_columns": list(self.show_columns),
+            "max_error": self.max_error,
+            "max_miss": dict(self.max_miss),
+        }
         return {
             "task": self.name,
             "labels": self.names,
@@ -91,7 +138,13 @@ class LabelSet(BaseModel):
             "descriptions": {x.name: x.description for x in self.labels if x.description} or None,
             "synonyms": {x.name: list(x.synonyms) for x in self.labels if x.synonyms} or None,
             "always_review": [x.name for x in self.labels if x.always_review] or None,
-        }
+        } | {name: value for name, value in optional.items() if value}
+
+    def _parts(self) -> tuple[str, str, str]:
+        """The template before, within and after the passage."""
+        places = list(_PLACE.finditer(self.template))
+        start, end = places[0].start(), places[-1].end()
+        return self.template[:start], self.template[start:end], self.template[end:]
 
     def _fill(self, part: str) -> str:
         if any(label.description or label.synonyms for label in self.labels):
@@ -99,6 +152,13 @@ class LabelSet(BaseModel):
         else:
             listed = "Options: " + ", ".join(label.word for label in self.labels)
         return part.replace("{labels}", listed).replace("{instruction}", self.instruction)
+
+
+def _written(value: Any) -> str:
+    """A field as the model reads it. A missing one is empty."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # tokenizers refuse half an emoji
+    return "" if value is None else text.replace("\r\n", "\n").strip()
 
 
 def _describe(label: Label) -> str:

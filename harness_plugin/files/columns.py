@@ -1,192 +1,128 @@
-"""What every file format is read into, and which of a table's columns hold what."""
+"""Which of a table's columns hold the text, the ids and the gold labels."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.files.spelling import fold, quoted
-
-HEAD = 50
-"""How many rows are looked at to find the column names."""
+from harness_plugin.files.rows import Columns, Layout, Row, is_filled
+from harness_plugin.files.spelling import as_text, fold, quoted
 
 _NOUNS = ("text", "comment", "message", "post", "review", "tweet", "sentence", "document")
-_TEXT_NAMES = {"body", "content"} | {
-    noun + end for noun in _NOUNS for end in ("", "s", "text", "body", "content")
+_SURE_TEXT_NAMES = {"text", "body"} | {
+    noun + end for noun in _NOUNS for end in ("text", "body", "content")
 }
+LOOSE_TEXT_NAMES = {"content", *_NOUNS, *(f"{noun}s" for noun in _NOUNS)} - _SURE_TEXT_NAMES
+"""Names such as "comments", which may also be a title, or head a column of counts or links."""
+TEXT_NAMES = _SURE_TEXT_NAMES | LOOSE_TEXT_NAMES
+_ID_NAMES = {"id"} | {f"{noun}id" for noun in _NOUNS}
 _GOLD_NAMES = {"gold", "goldlabel", "goldlabels", "truelabel", "groundtruth"}
 _LABEL_NAMES = {"label", "labels"}
+_NUMBER_OR_DATE = re.compile(r"\W*\d[\d\WTZ]*[kKM]?")
+_SENTENCE_WORDS = 3
+"""Fewer words than this may be a name or a category."""
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
-    """What the user said about a file. None is "find out"; an empty name is "there is none"."""
-
-    text_column: str | None = None
-    id_column: str | None = None
-    gold_column: str | None = None
-    header: bool = True
-    sheet: str | None = None
-    encoding: str | None = None
+def folded_cells(cells: Sequence[Any]) -> set[str]:
+    """The cells of a row that could be column names."""
+    return {fold(text) for text in map(as_text, cells) if len(text) < 200}
 
 
-class Row(NamedTuple):
-    number: int
-    """Its line, or its row as a spreadsheet counts them."""
-    cells: Sequence[Any]
-
-
-class Columns(NamedTuple):
-    """The names of a table's columns, and the indices of those that are read."""
-
-    names: list[str]
-    text: int
-    id: int | None = None
-    gold: int | None = None
-
-    def __str__(self) -> str:
-        roles = {"text": self.text, "ids": self.id, "gold labels": self.gold}
-        return ", ".join(
-            f"{role} from {quoted(self.names[at])}" for role, at in roles.items() if at is not None
-        )
-
-
-@dataclass(slots=True)
-class Table:
-    columns: Columns
-    rows: Iterator[Row]
-    unit: str = "row"
-    """What `Row.number` counts."""
-    notes: list[str] = field(default_factory=list)
-    """Guesses that the user should hear of. Complete once the rows have been read."""
-
-
-class Tally:
-    """Counts rows, and names the first few."""
-
-    def __init__(self, unit: str) -> None:
-        self.count = 0
-        self._unit = unit
-        self._first: list[int] = []
-
-    def add(self, number: int) -> None:
-        self.count += 1
-        if self.count <= 20:
-            self._first.append(number)
-
-    def __str__(self) -> str:
-        more = self.count - len(self._first)
-        numbers = ", ".join(map(str, self._first)) + (f" and {more:,} more" if more else "")
-        return f"{self._unit}{'s' if self.count > 1 else ''} {numbers}"
-
-
-def filled(cells: Sequence[Any]) -> int:
-    return sum(
-        cell is not None and not (isinstance(cell, str) and not cell.strip()) for cell in cells
-    )
-
-
-def known_names(cells: Sequence[str], layout: Layout) -> int:
+def known_names(cells: Sequence[Any], layout: Layout) -> int:
     """How many of the text, id and gold columns this row would name, were it the header."""
-    names = {fold(cell) for cell in cells if len(cell) < 200}
+    names = folded_cells(cells)
     roles = (
-        (layout.text_column, _TEXT_NAMES),
-        (layout.id_column, {"id"} | {f"{noun}id" for noun in _NOUNS}),
+        (layout.text_column, TEXT_NAMES),
+        (layout.id_column, _ID_NAMES),
         (layout.gold_column, _GOLD_NAMES | _LABEL_NAMES),
     )
     return sum(bool(names & ({fold(given)} if given else usual)) for given, usual in roles)
 
 
-def find_header(head: Sequence[Row], layout: Layout) -> int:
-    """The index of the row of column names among a table's first rows, below any title."""
-    best, best_rank, widest = 0, (-1, 0), 0
-    usual = median(filled(row.cells) for row in head)
-    for index, row in enumerate(head):
-        known, width = known_names(row.cells, layout), filled(row.cells)
-        # A comment can be the one word "text", but it is not wider than every row above it.
-        above = head[max(index - 1, 0)]
-        set_off = index <= 3 and (row.number > above.number + 1 or above.cells[0].startswith("#"))
-        if known > 1 or width > widest or (known and (layout.text_column or set_off)):
-            rank = (
-                (known, width) if known and (width > 1 or usual < 2) else (0, int(width >= usual))
-            )
-            if rank > best_rank:
-                best, best_rank = index, rank
-        widest = max(widest, width)
-    return best
+def listing(names: Sequence[Any]) -> str:
+    shown = [quoted(as_text(name).strip()) for name in names if is_filled(name)]
+    return ", ".join(shown[:40]) + (", …" if len(shown) > 40 else "")
 
 
-def split_header(
-    head: list[Row], layout: Layout, where: str, unit: str
-) -> tuple[Columns, int, list[str]]:
-    """Choose the columns from a table's first rows. Also return how many rows precede the data,
-    and a note on those that were passed over."""
-    if not head:
-        raise SecondlookError(f"{where} has no rows. Export or save it again.")
-    if not layout.header:
-        names = [str(n + 1) for n in range(max(len(row.cells) for row in head))]
-        return choose_columns(names, head, layout, where), 0, []
-    at = find_header(head, layout)
-    titles = Tally(unit)
-    for row in head[:at]:
-        titles.add(row.number)
-    names = [cell.strip() for cell in head[at].cells]
-    notes = [f"Passed over {titles}, above the column names."] if at else []
-    return choose_columns(names, head[at + 1 :], layout, where), at + 1, notes
+def columns_called(name: str, names: Sequence[str]) -> list[int]:
+    """The columns with exactly this name, or else with this name in another case or spacing."""
+    exact = [index for index, other in enumerate(names) if other == name]
+    return exact or [index for index, other in enumerate(names) if fold(other) == fold(name)]
+
+
+def find_column(name: str, names: Sequence[str], where: str) -> int:
+    """The one column that the user means by `name`."""
+    found = columns_called(name, names)
+    if len(found) == 1:
+        return found[0]
+    problem = f"{len(found)} columns called {{}}. Rename one" if found else "no column {}"
+    raise SecondlookError(
+        f"{where} has {problem.format(quoted(name))}. The columns are: {listing(names)}."
+    )
 
 
 def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, where: str) -> Columns:
     folded = [fold(name) for name in names]
-    shown = [quoted(name) for name in names if name]
-    listing = f"The columns are: {', '.join(shown[:40])}{', …' if len(shown) > 40 else ''}."
     given = {"text": layout.text_column, "id": layout.id_column, "gold": layout.gold_column}
     taken = {fold(name) for name in given.values() if name}
 
     def pick(role: str, *usual: set[str]) -> int | None:
-        if (name := given[role]) is None:
-            tiers = ([i for i, x in enumerate(folded) if x in tier - taken] for tier in usual)
-            found = next(filter(None, tiers), [])
-        elif not name:
-            return None
-        else:
-            found = [i for i, x in enumerate(names) if x == name]
-            found = found or [i for i, x in enumerate(folded) if x == fold(name)]
-            if not found:
-                raise SecondlookError(f"{where} has no column {quoted(name)}. {listing}")
+        if (name := given[role]) is not None:
+            return find_column(name, names, where) if name else None
+        tiers = ([i for i, x in enumerate(folded) if x in tier - taken] for tier in usual)
+        found: list[int] = next(filter(None, tiers), [])
         if len(found) > 1:
             distinct = len({names[i] for i in found}) == len(found)
             raise SecondlookError(
                 f"{where}: {' and '.join(quoted(names[i]) for i in found)} could each be the "
                 f"{role} column. {f'Name one with --{role}-column' if distinct else 'Rename one'}. "
-                + listing
+                f"The columns are: {listing(names)}."
             )
         return found[0] if found else None
 
-    text = pick("text", _TEXT_NAMES)
+    prose = [index for index in range(len(names)) if is_prose(sample, index)]
+    wordless = {
+        name
+        for index, name in enumerate(folded)
+        if name in LOOSE_TEXT_NAMES and _holds_no_text(sample, index, others_do=bool(prose))
+    }
+    text = pick("text", TEXT_NAMES - wordless)
     # Beside a comment, post_id is its parent's id, so only the text's own noun counts.
     nouns = [noun for noun in _NOUNS if text is not None and folded[text].startswith(noun)]
     own = {f"{noun}id" for noun in nouns}
     id_ = pick("id", {"id"}, own, {"commentid"} if nouns in ([], ["text"]) else set())
-    # Beside a confidence, a label is some model's guess.
-    gold = pick("gold", _GOLD_NAMES, set() if "confidence" in folded else _LABEL_NAMES)
-    if text is None:
-        rest = [i for i, name in enumerate(names) if name and i not in (id_, gold)]
-        named = id_ is not None or gold is not None
-        if len(rest) == 1 and (not layout.header or (named and _is_prose(sample, rest[0]))):
+    if "," in (flags := layout.gold_column or "") and not columns_called(flags, names):
+        gold = tuple(find_column(name, names, where) for name in flags.split(","))
+    else:
+        # Beside a confidence, a label is some model's guess.
+        one = pick("gold", _GOLD_NAMES, set() if "confidence" in folded else _LABEL_NAMES)
+        gold = () if one is None else (one,)
+    named = id_ is not None or bool(gold)
+    if text is None and layout.text_column is None:
+        rest = [index for index, name in enumerate(names) if name and index not in (id_, *gold)]
+        if len(rest) == 1 and (not layout.header or (named and rest[0] in prose)):
             text = rest[0]
-        else:
-            hint = " If its first row is already data, add --no-header." if layout.header else ""
-            raise SecondlookError(
-                f"{where}: which column holds the text? Name it with --text-column. "
-                f"{listing}{'' if named else hint}"
-            )
+        elif len(prose) == 1 and folded[prose[0]].rpartition(".")[2] in TEXT_NAMES:
+            text = prose[0]  # such as fields.text
+    if text is None and not (layout.labels_only and id_ is not None):
+        hint = " If its first row is already data, add --no-header." if layout.header else ""
+        raise SecondlookError(
+            f"{where}: which column holds the text? Name it with --text-column. "
+            f"The columns are: {listing(names)}.{'' if named else hint}"
+        )
     return Columns(names, text, id_, gold)
 
 
-def _is_prose(sample: Sequence[Row], column: int) -> bool:
-    cells = [row.cells[column] for row in sample if column < len(row.cells)]
-    words = [
-        sum(word.isalpha() for word in cell.split()) for cell in cells if isinstance(cell, str)
-    ]
-    return bool(words) and median(words) >= 3
+def is_prose(sample: Sequence[Row], column: int) -> bool:
+    cells = (row.cell(column) for row in sample)
+    words = [sum(map(str.isalpha, cell[:2000].split())) for cell in cells if isinstance(cell, str)]
+    return bool(words) and median(words) >= _SENTENCE_WORDS
+
+
+def _holds_no_text(sample: Sequence[Row], column: int, *, others_do: bool) -> bool:
+    """Whether a column holds numbers or dates, or only codes while another holds sentences."""
+    cells = [as_text(row.cell(column)).strip() for row in sample if is_filled(row.cell(column))]
+    if 2 * sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in cells) > len(cells):
+        return True
+    return others_do and all(cell.isascii() and " " not in cell for cell in cells)

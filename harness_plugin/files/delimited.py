@@ -2,44 +2,34 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.files.columns import (
-    HEAD,
-    Layout,
-    Row,
-    Table,
-    Tally,
-    filled,
-    find_header,
-    known_names,
-    split_header,
-)
+from harness_plugin.files.columns import known_names
+from harness_plugin.files.header import find_header, split_header
+from harness_plugin.files.rows import HEAD, Layout, Row, Table, Tally, filled
 from harness_plugin.files.text_file import MAX_LINE, TextFile
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 _SEPARATORS = "\t,;|"  # tabs win a tie: comments are full of commas, and seldom have tabs
 _NO_SEPARATOR = "\udc00"  # `TextFile.lines` never yields a surrogate
-_GUARD = re.compile(r"\A'(?='*[=+\-@\t\n])")
+_GUARD = re.compile(r"\A'(?='*[=+\-@\t\r\n])")
 """The apostrophe with which `secondlook export` keeps a text from being run as a formula."""
 _EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?\s*', re.IGNORECASE)
 
 
+class _QuoteError(SecondlookError):
+    """The file's double quotes cannot be read as enclosing cells."""
+
+
 def read_delimited(file: TextFile, layout: Layout) -> Table:
-    separator, quoting = _separator(file, layout), True
-    if separator in ("\t", _NO_SEPARATOR):
-        quoting = _uses_quotes(file, separator)
-    rows = _rows(file, separator, quoting)
+    separator = _separator(file, layout)
+    quoting = _uses_quotes(file, separator) if layout.quoting is None else layout.quoting
+    rows = _rows(file, separator, quoting=quoting)
     head = list(islice(rows, HEAD))
     columns, start, notes = split_header(head, layout, str(file.path), "line")
-    if not quoting:
+    if not quoting and layout.quoting is None:
         notes.append("Its double quotes do not enclose cells, so they were read as text.")
 
     def checked() -> Iterator[Row]:
@@ -67,7 +57,7 @@ def read_delimited(file: TextFile, layout: Layout) -> Table:
 
 def looks_delimited(file: TextFile, layout: Layout) -> bool:
     """Whether a .txt file is a table, as Excel's "Unicode Text" is, and not one text a line."""
-    separator = _separator(file, layout)
+    separator = _best_separators(file, layout)[0]
     head = _sample(file, separator)
     if not head or separator == _NO_SEPARATOR:
         return False
@@ -77,9 +67,21 @@ def looks_delimited(file: TextFile, layout: Layout) -> bool:
 
 
 def _separator(file: TextFile, layout: Layout) -> str:
-    """The separator that reveals the most column names, and then the most even rows."""
+    first, *equals = _best_separators(file, layout)
+    if equals and first != "\t" and _NO_SEPARATOR not in equals:
+        raise SecondlookError(
+            f"{file.path}: its cells could be separated by {first!r} or by {equals[0]!r}. "
+            "Name one with --separator."
+        )
+    return first
+
+
+def _best_separators(file: TextFile, layout: Layout) -> list[str]:
+    """The separators that reveal the most column names, and then the most even rows."""
+    if layout.separator is not None:
+        return [layout.separator or _NO_SEPARATOR]
     if hint := _EXCEL_HINT.fullmatch(next(file.lines(), "")):
-        return hint[1]
+        return [hint[1]]
 
     def fit(separator: str) -> tuple[int, float]:
         head = _sample(file, separator)
@@ -94,57 +96,79 @@ def _separator(file: TextFile, layout: Layout) -> str:
         even = sum(len(row.cells) == width for row in head[at:]) / len(head)
         return known, even if width > 1 else 0
 
-    return max(_SEPARATORS + _NO_SEPARATOR, key=fit)
-
-
-def _reader(file: TextFile, separator: str, *, quoting: bool, strict: bool) -> "Reader":
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    return csv.reader(
-        file.unfenced_lines(),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=strict,
-    )
+    fits = {separator: fit(separator) for separator in _SEPARATORS + _NO_SEPARATOR}
+    return [separator for separator, found in fits.items() if found == max(fits.values())]
 
 
 def _sample(file: TextFile, separator: str) -> list[Row]:
-    reader = _reader(file, separator, quoting=True, strict=False)
     head: list[Row] = []
-    with suppress(csv.Error):  # the real reading reports it
-        for cells in islice(filter(filled, reader), HEAD):
-            head.append(Row(reader.line_num, cells))
+    with suppress(_QuoteError):  # the real reading reports it
+        head.extend(islice(_rows(file, separator, quoting=True, strict=False), HEAD))
     return head
 
 
 def _uses_quotes(file: TextFile, separator: str) -> bool:
     """Spreadsheets quote cells in a TSV; scripts do not, and there a quote is part of the text."""
+    if separator not in ("\t", _NO_SEPARATOR):
+        return True
+    doubtful, doubled = None, False
     try:
-        rows = sum(1 for _ in _rows(file, separator, quoting=True))
-    except SecondlookError:
-        rows = None
-    widths = Counter(len(row.cells) for row in _rows(file, separator, quoting=False))
-    if separator == _NO_SEPARATOR:
-        return rows is not None
-    # Where every line is a full row by itself, a quote that seems to join lines is only text.
-    return len(widths) > 1 or rows == widths.total()
+        for row in _rows(file, separator, quoting=True):
+            for cell in (cell for cell in row.cells if "\n" in cell or "\r" in cell):
+                doubled |= '"' in cell  # only a program that quotes cells writes that as ""
+                doubtful = doubtful or (row.number if separator in cell else None)
+    except _QuoteError:
+        return False
+    if doubtful and not doubled:
+        raise SecondlookError(
+            f"{file.path}, line {doubtful}: a double quote opens here and closes on a later line, "
+            "with tabs between. Add --quoting if that is one cell, or --no-quoting if each line "
+            "is a row and the quotes are part of the texts."
+        )
+    return True
 
 
-def _rows(file: TextFile, separator: str, quoting: bool) -> Iterator[Row]:
-    reader = _reader(file, separator, quoting=quoting, strict=True)
+def _rows(file: TextFile, separator: str, *, quoting: bool, strict: bool = True) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    lines: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in file.unfenced_lines():
+            lines.append(line)
+            yield line
+
+    reader = csv.reader(
+        noted(),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        skipinitialspace=quoting,  # people type `1, "hello, you"`
+        strict=strict,
+    )
     number = 1
     try:
         for cells in reader:
             if filled(cells) and not (number == 1 and _EXCEL_HINT.fullmatch(separator.join(cells))):
-                yield Row(number, cells)
+                exact = _with_spaces(cells, lines, separator) if quoting else cells
+                yield Row(number, exact, len(lines))
             number = reader.line_num + 1
+            lines.clear()
     except csv.Error as error:
         problem = (
             f"a cell has over {MAX_LINE:,} characters, or its opening quote is never closed"
             if "field larger" in str(error)
             else "a cell starts with a double quote but does not end with one"
         )
-        raise SecondlookError(
+        raise _QuoteError(
             f"{file.path}, line {number}: {problem}. Put double quotes around the whole text, and "
-            'write each quote inside it twice: "she said ""no""".'
+            'write each quote inside it twice: "she said ""no""". If no cell of this file is in '
+            "quotes, add --no-quoting."
         ) from None
+
+
+def _with_spaces(cells: list[str], lines: Iterable[str], separator: str) -> list[str]:
+    """The cells with the leading spaces that were skipped in the search for an opening quote."""
+    if not any(line.startswith(" ") or f"{separator} " in line for line in lines):
+        return cells
+    spaced = next(csv.reader(lines, delimiter=separator))
+    same = [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in cells]
+    return spaced if same else cells

@@ -4,10 +4,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.files.columns import Columns, Layout, Row, Table
 from harness_plugin.files.delimited import looks_delimited, read_delimited
 from harness_plugin.files.json_lines import looks_like_json, read_json_lines
+from harness_plugin.files.rows import Columns, Layout, Row, Table
 from harness_plugin.files.text_file import TextFile, first_bytes
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xls", ".parquet")
 
 
 def open_table(path: Path, layout: Layout, stack: ExitStack) -> Table:
@@ -31,16 +33,22 @@ def open_table(path: Path, layout: Layout, stack: ExitStack) -> Table:
 
 
 def _read_text(file: TextFile, layout: Layout) -> Table:
-    suffix = file.path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson", ".json") or looks_like_json(file):
+    suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".jsonl", ".ndjson", ".json") or layout.records or looks_like_json(file):
         return read_json_lines(file, layout)
-    named = layout.text_column or layout.id_column or layout.gold_column
+    if suffix == ".xml" or next(file.unfenced_lines()).startswith("<?xml "):
+        raise SecondlookError(
+            f"{file.path} is XML, and XML is not supported. Export it as CSV or JSON, or convert "
+            "it to one of them."
+        )
+    named = layout.text_column or layout.id_column or layout.gold_column or layout.separator
     if suffix in (".csv", ".tsv", ".tab") or named or looks_delimited(file, layout):
         return read_delimited(file, layout)
-    if suffix in (".xls", ".xlsx", ".html", ".htm", ".xml"):
+    if suffix in (".xls", ".xlsx", ".html", ".htm"):
         raise SecondlookError(
             f"{file.path} is not a table that can be read. Open it in a spreadsheet, and save it "
             "as .xlsx or CSV."
         )
-    rows = (Row(number, [line]) for number, line in enumerate(file.lines(), 1) if line.strip())
+    lines = enumerate(file.lines(), 1)
+    rows = (Row(number, [line.rstrip("\r\n")]) for number, line in lines if line.strip())
     return Table(Columns([""], 0), rows, "line")

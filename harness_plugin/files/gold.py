@@ -1,13 +1,20 @@
 """Gold labels, as people type them into a cell."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.core.settings import suggest
 from harness_plugin.files.spelling import as_text, fold, quoted, tidy
+
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "no", "n", ""), False)
+_WRAPPERS = ("choices", "value")
+"""The keys under which Label Studio and Argilla put an annotator's labels."""
 
 
 class UnknownLabelError(ValueError):
@@ -23,7 +30,7 @@ class GoldReader:
         self._spellings: dict[str, set[str]] = {}
         for words in (
             [(word, label.name) for label in label_set.labels for word in label.synonyms],
-            [(label.spoken, label.name) for label in label_set.labels],
+            [(label.word, label.name) for label in label_set.labels],
             [(label.name, label.name) for label in label_set.labels],
         ):
             self._spellings |= {
@@ -38,17 +45,52 @@ class GoldReader:
     def read(self, cell: Any) -> list[str] | None:
         """The labels in the label set's order, or None for an empty cell."""
         values = cell if isinstance(cell, list | tuple) else self._split(tidy(as_text(cell)))
-        found = {self._label(word) for value in values if (word := tidy(as_text(value)))}
+        words = (tidy(as_text(value)) for value in _unwrapped(values))
+        found = {self._label(word) for word in words if word}
         return [name for name in self._names if name in found] or None
 
-    def _split(self, cell: str) -> list[str]:
-        if _key(cell) in self._spellings or _key(cell) in self._renamed:
+    def read_flags(self, columns: Sequence[str], cells: Sequence[Any]) -> list[str] | None:
+        """The labels of a row that has a column for each. A row of noes has the label that has
+        no column, if there is just one such."""
+        words = [_key(as_text(cell)) for cell in cells]
+        found, unmarked = set(), set(self._names)
+        for column, word in zip(columns, words, strict=True):
+            if word not in _FLAGS:
+                raise UnknownLabelError(f"{quoted(word)} under {quoted(column)} is not 0 or 1.")
+            unmarked.discard(label := self._label(column))
+            if _FLAGS[word]:
+                found.add(label)
+        if not found and any(words) and len(unmarked) == 1:
+            found = unmarked
+        return [name for name in self._names if name in found] or None
+
+    def holds_labels(self, cells: Sequence[Any]) -> bool:
+        """Whether a column's cells could be gold labels."""
+        try:
+            return any([self.read(cell) for cell in cells])  # noqa: C419 - each cell must be read
+        except UnknownLabelError:
+            return False
+
+    def holds_flags(self, column: str, cells: Sequence[Any]) -> bool:
+        """Whether a column is named after a label, and says yes or no."""
+        return self._is_label(column) and all(_key(as_text(cell)) in _FLAGS for cell in cells)
+
+    def _is_label(self, word: str) -> bool:
+        return _key(word) in self._spellings or _key(word) in self._renamed
+
+    def _split(self, cell: str) -> list[Any]:
+        if self._is_label(cell):
             return [cell]
+        if cell.startswith(("{", "[{")):
+            with suppress(ValueError, RecursionError):
+                return [json.loads(cell)]
         if cell.startswith("[") and cell.endswith("]"):  # a list, as pandas and numpy print it
             return [a or b for a, b in re.findall(r"'([^']*)'|\"([^\"]*)\"", cell)] or [
                 *re.split(r"[,\s]", cell[1:-1])
             ]
-        return re.split(r"[,;|\n]", cell)
+        # doccano puts # between labels, but a label may also have one in its name.
+        parts = re.split(r"[,;|\n]", cell)
+        return [x for part in parts for x in ([part] if self._is_label(part) else part.split("#"))]
 
     def _label(self, word: str) -> str:
         if _key(word) in self._renamed:
@@ -64,6 +106,16 @@ class GoldReader:
                 )
             case names:
                 raise UnknownLabelError(f"{quoted(word)} could be {' or '.join(map(repr, names))}.")
+
+
+def _unwrapped(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for inner in value:
+            yield from _unwrapped(inner)
+    elif isinstance(value, dict) and (key := next((x for x in _WRAPPERS if x in value), None)):
+        yield from _unwrapped(value[key])
+    else:
+        yield value
 
 
 def _key(word: str) -> str:

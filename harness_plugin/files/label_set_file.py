@@ -19,9 +19,14 @@ FORMAT = 1
 MAX_BYTES = 1_000_000
 
 _EXAMPLE = "A label set needs at least `labels: [first, second]`."
+_SHARE = "{key} must be a share between 0 and 1, such as 0.05 for 5%"
 _PROBLEMS = {
     "bool_parsing": "{key} must be true or false",
     "bool_type": "{key} must be true or false",
+    "dict_type": "{key} takes a share for each label, such as `{key}: {{threat: 0.05}}`",
+    "float_parsing": _SHARE,
+    "greater_than": _SHARE,
+    "less_than": _SHARE,
     "missing": "this label has no name. Add `name:` to it",
     "string_type": "{key} must be text. Put it in quotes",
 }
@@ -96,7 +101,7 @@ def checked_label_set(fields: dict[str, Any], origin: str) -> LabelSet:
         keys = [part for part in first["loc"] if isinstance(part, str)]
         problem = ": ".join([*keys, first["msg"].removeprefix("Value error, ")])
         if first["type"] in _PROBLEMS:
-            problem = _PROBLEMS[first["type"]].format(key=keys[-1])
+            problem = _PROBLEMS[first["type"]].format(key=keys[-1 if keys[0] == "labels" else 0])
         place = _line(first["input"]) if keys else ""
         raise SecondlookError(f"{origin}{place}: {problem}.") from None
 
@@ -116,7 +121,7 @@ def _value(key: str, value: Any) -> Any:
     match key, value:
         case "description" | "guidelines", _Word(blank=True):
             return None
-        case "labels" | "synonyms", _Word():
+        case "labels" | "synonyms" | "show_columns", _Word():
             return [] if value.blank else [x.strip() for x in value.split(",") if x.strip()]
         case _, "":
             raise _MistakeError(value, f"{key} is empty. Fill it in, or remove the line.")
@@ -124,8 +129,12 @@ def _value(key: str, value: Any) -> Any:
             return [_named_label(*pair) for pair in value]
         case "labels", list():
             return [_listed_label(entry) for entry in value]
-        case "synonyms", list():
-            return [_value("a synonym", entry) for entry in value]
+        case "synonyms" | "show_columns", list():
+            return [_value(f"an entry of {key}", entry) for entry in value]
+        case "max_miss", tuple() if all(isinstance(label, str) for label, _ in value):
+            if len(dict(value)) < len(value):
+                raise _MistakeError(value, "max_miss names a label twice. Remove one.")
+            return dict(value)
         case "multi_label" | "always_review", _Word() if fold(value) != value.lower():
             return fold(value)
         case "route_by", _:

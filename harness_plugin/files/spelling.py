@@ -30,6 +30,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
+def is_blank(text: str) -> bool:
+    """Whether a text has nothing that can be seen."""
+    return not _INVISIBLE.sub("", text).replace("\0", "").strip()
+
+
 def fold(name: str) -> str:
     """One spelling for "Comment Text", "comment_text" and "commentText"."""
     name = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name)).casefold()

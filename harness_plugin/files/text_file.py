@@ -1,11 +1,16 @@
 """The lines of a text file, and the refusal of a file that is not text."""
 
+import gzip
+import io
 import logging
 import re
 import stat
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bs4 import UnicodeDammit
 
@@ -19,7 +24,6 @@ _BLOCK = 1 << 15
 """In bytes. Two blocks are enough to tell an encoding by, and take a tenth of a second."""
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as a plain .xlsx",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first",
     b"\xfd7zXZ": "compressed with xz. Unpack it first",
     b"%PDF-": "a PDF. Copy its texts into a spreadsheet",
@@ -33,12 +37,12 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def first_bytes(path: Path) -> bytes:
-    """The start of a file that exists, can be read and is not empty."""
+    """The start of a file that exists, can be read and is not empty, unpacked if it is gzip."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             kind = "a folder" if path.is_dir() else "a pipe or a device"
             raise SecondlookError(f"{path} is {kind}. Name a file.")
-        with path.open("rb") as file:
+        with _unpacked(path) as file:
             start = file.read(_BLOCK)
     except OSError as error:
         raise SecondlookError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -81,10 +85,13 @@ class TextFile:
         return cls(path, encoding, note)
 
     def lines(self, longest: int = MAX_LINE) -> Iterator[str]:
-        """Each line, ending in "\\n" whichever line ends the file has."""
+        """Each line, with the line end that the file has."""
         number = 0
         try:
-            with self.path.open(encoding=self.encoding, errors="surrogateescape") as file:
+            with (
+                _unpacked(self.path) as raw,
+                io.TextIOWrapper(raw, self.encoding, "surrogateescape", newline="") as file,
+            ):
                 while line := file.readline(longest + 1):
                     number += 1
                     if len(line) > longest:
@@ -115,9 +122,18 @@ class TextFile:
         )
 
 
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        try:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise SecondlookError(f"{path} is not a whole gzip file. Fetch it again.") from None
+
+
 def _sample(path: Path) -> bytes:
     """The first part of a file that is not plain ASCII, which may be its last line."""
-    with path.open("rb") as file:
+    with _unpacked(path) as file:
         while (sample := file.read(_BLOCK)).isascii() and file.peek(1):
             pass
         sample += file.read(_BLOCK)

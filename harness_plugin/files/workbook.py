@@ -10,21 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.files.columns import (
-    HEAD,
-    Layout,
-    Row,
-    Table,
-    Tally,
-    filled,
-    find_header,
-    known_names,
-    split_header,
-)
+from harness_plugin.files.columns import known_names
+from harness_plugin.files.header import find_header, split_header
+from harness_plugin.files.rows import HEAD, Layout, Row, Table, Tally, filled
 from harness_plugin.files.spelling import as_text, fold, quoted
+
+_USUAL_PACKING = 200
+"""Real sheets shrink by a factor of 5 to 30 in the archive. One that shrinks by more than this
+is mostly one thing repeated, and is read only if it is within the two limits below."""
+_MOST_REPEATED_BYTES = 20_000_000
+_MOST_REPEATED_TAGS = 200_000
 
 
 def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
@@ -44,10 +43,12 @@ def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
         values = saved_values()
         with _reading(path):
             for number, cells in _cells(sheet):
-                shown = [_shown(cell) for cell in cells]
-                if any(cell.data_type == "f" for cell in cells):
+                shown = _shown_row(cells)
+                if formula_cells := [cell for cell in cells if cell.data_type == "f"]:
                     saved = next(row for at, row in values if at == number)
-                    shown = [_result(*pair) for pair in zip(cells, saved, strict=True)]
+                    results = {cell.column: cell for cell in saved}
+                    for cell in formula_cells:
+                        shown[cell.column - 1] = _result(cell, results.get(cell.column, EMPTY_CELL))
                 if filled(shown):
                     yield Row(number, shown)
 
@@ -58,10 +59,16 @@ def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
         notes.insert(0, f"Read the sheet {quoted(sheet.title)}; --sheet names another.")
 
     def checked() -> Iterator[Row]:
+        roles = (columns.text, columns.id, *columns.gold)
         for row in chain(head[start:], rows):
-            if any(isinstance(cell, _Suspect) for cell in row.cells[columns.text :][:1]):
+            if isinstance(row.cell(columns.text), _Suspect):
                 formulas.add(row.number)
-            yield row
+            # An error such as #N/A is kept as a field, but is nobody's text, id or label.
+            cells = (
+                None if isinstance(cell, _Error) and at in roles else cell
+                for at, cell in enumerate(row.cells)
+            )
+            yield Row(row.number, list(cells))
         if formulas.count:
             notes.append(f"The text is an error or a formula with no result in {formulas}.")
 
@@ -70,6 +77,10 @@ def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
 
 class _Suspect(str):
     """What is left of a comment such as "=) thanks" that a spreadsheet took for a formula."""
+
+
+class _Error(_Suspect):
+    """A cell such as #NAME?."""
 
 
 @contextmanager
@@ -88,10 +99,13 @@ def _reading(path: Path) -> Iterator[None]:
 def _refuse_oversized(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         for part in archive.infolist():
-            if part.file_size > max(20_000_000, 200 * part.compress_size):
+            if part.file_size > _USUAL_PACKING * part.compress_size and (
+                part.file_size > _MOST_REPEATED_BYTES
+                or archive.read(part).count(b"<") > _MOST_REPEATED_TAGS
+            ):
                 raise SecondlookError(
-                    f"{path} unpacks to {part.file_size:,} bytes, so a cell in it must be "
-                    "oversized. Shorten it, or save the sheet as CSV."
+                    f"{path} unpacks to {part.file_size:,} bytes, so a cell or a row in it must "
+                    "be oversized. Shorten it, or save the sheet as CSV."
                 )
 
 
@@ -112,7 +126,7 @@ def _choose_sheet(book: Any, path: Path, layout: Layout) -> Any:
         raise SecondlookError(f"{path} has no sheet {quoted(layout.sheet)}. It has: {titles}.")
 
     def promise(sheet: Any) -> int:
-        rows = (Row(number, [_shown(cell) for cell in cells]) for number, cells in _cells(sheet))
+        rows = (Row(number, _shown_row(cells)) for number, cells in _cells(sheet))
         head = list(islice((row for row in rows if filled(row.cells)), HEAD))
         if not head or sheet.sheet_state != "visible":
             return 0
@@ -126,13 +140,22 @@ def _choose_sheet(book: Any, path: Path, layout: Layout) -> Any:
     return book.worksheets[promises.index(max(promises))]
 
 
-def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
+def _cells(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    """Each row's number, and its cells that hold something. Formats can reach much further."""
     sheet.reset_dimensions()  # some programs record a size that leaves rows out
-    return enumerate(sheet.iter_rows(), 1)
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        yield number, [cell for cell in row if cell is not EMPTY_CELL and cell.value is not None]
 
 
-def _result(cell: Any, saved: Any) -> str:
-    if cell.data_type == "f" and saved.data_type in ("e", "n") and not _is_number(saved.value):
+def _shown_row(cells: list[Any]) -> list[Any]:
+    shown: list[Any] = [None] * max((cell.column for cell in cells), default=0)
+    for cell in cells:
+        shown[cell.column - 1] = _shown(cell)
+    return shown
+
+
+def _result(cell: Any, saved: Any) -> Any:
+    if saved.data_type in ("e", "n") and not _is_number(saved.value):
         return _Suspect(cell.value if isinstance(cell.value, str) else "")
     return _shown(saved)
 
@@ -141,12 +164,12 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: Any) -> Any:
     if cell.data_type == "e":
-        return _Suspect("")
+        return _Error(cell.value)
     if isinstance(cell.value, str):
         return unescape(cell.value)  # Excel writes a carriage return as _x000D_
-    text = as_text(cell.value)
     if _is_number(cell.value) and re.fullmatch("0+", cell.number_format or ""):
-        return text.zfill(len(cell.number_format))  # the number 7, shown as 007
-    return text
+        padded = as_text(cell.value).zfill(len(cell.number_format))  # the number 7, shown as 007
+        return cell.value if padded == as_text(cell.value) else padded
+    return cell.value

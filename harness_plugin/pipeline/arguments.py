@@ -1,5 +1,6 @@
 """The options of `secondlook score` that are lists in one string, and its choice of labels."""
 
+import csv
 import json
 import re
 from collections.abc import Sequence
@@ -53,6 +54,14 @@ def gold_map(text: str) -> dict[str, str]:
                 f"--gold-map: {quoted(old + new)} is not a pair. Write 0=first,1=second."
             )
     return {tidy(old): tidy(new) for old, _, new in pairs}
+
+
+def column_names(text: str | None) -> list[str] | None:
+    """Read `parent,link`. A name that has a comma goes in double quotes, as in a CSV file."""
+    if text is None:
+        return None
+    names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
 
 
 def choose_label_set(

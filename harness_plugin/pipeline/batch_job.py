@@ -24,9 +24,9 @@ from harness_plugin.calibration.route_counts import left_out_lines
 from harness_plugin.calibration.routing import first_round_advice
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
-from harness_plugin.files.columns import Layout
 from harness_plugin.files.documents import Documents
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
+from harness_plugin.files.rows import Layout
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.caching import Cache
 from harness_plugin.pipeline.checkpoint import Checkpoint
@@ -38,7 +38,6 @@ from harness_plugin.pipeline.stages import WINDOW, Pipeline
 class Job:
     path: Path
     layout: Layout
-    gold_map: Mapping[str, str]
     task: Task
     out: Path
     settings: Settings
@@ -77,7 +76,7 @@ class _Writer:
         self._out = job.out.resolve()
         path = job.settings.calibrator
         self.calibrator = Calibrator.load(path) if path else None
-        documents = Documents.read(job.path, job.task.label_set, job.layout, job.gold_map)
+        documents = Documents.read(job.path, job.task.label_set, job.layout)
         self._documents = stack.enter_context(closing(documents))
         _say(f"Read {len(documents):,} texts from {job.path}.", *documents.notes)
         advice = first_round_advice(job.settings, len(documents))

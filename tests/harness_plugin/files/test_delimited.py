@@ -70,17 +70,45 @@ def test_whatever_pythons_writer_saves_comes_back(read, separator, header):
     for _ in range(25):
         texts = ["".join(draw.choices(pieces, k=draw.randint(1, 6))) + "x" for _ in range(5)]
         rows = [[{"text": x}.get(name, str(n)) for name in header] for n, x in enumerate(texts)]
-        found = read(saved([header, *rows], delimiter=separator))
+        # In a TSV, a text with a tab and a line break could also be two rows.
+        doubtful = separator == "\t" and any("\t" in x and "\n" in x for x in texts)
+        found = read(saved([header, *rows], delimiter=separator), quoting=doubtful or None)
         assert [document.text for document in found] == [text.strip() for text in texts]
 
 
-@pytest.mark.parametrize(
-    "texts", [['"Hello" she said', "b"], ['"an open quote', "between", 'and inches: 5"']]
-)
-def test_quotes_in_a_scripts_tsv_are_text(read, texts):
-    found = read("id\ttext\n" + "".join(f"{n}\t{x}\n" for n, x in enumerate(texts)), "in.tsv")
-    assert [document.text for document in found] == texts
+def test_quotes_in_a_scripts_tsv_are_text(read):
+    found = read('id\ttext\n0\t"Hello" she said\n1\tb\n', "in.tsv")
+    assert [document.text for document in found] == ['"Hello" she said', "b"]
     assert "read as text" in found.notes
+
+
+def test_quotes_that_may_join_the_lines_of_a_tsv_need_a_choice(read):
+    with pytest.raises(SecondlookError, match=r"line 2: .*--quoting.*--no-quoting"):
+        read('id\ttext\n0\t"an open quote\n1\tbetween\n2\tand inches: 5"\n', "in.tsv")
+    texts = [document.text for document in read(None, "in.tsv", quoting=False)]
+    assert texts == ['"an open quote', "between", 'and inches: 5"']
+    (document,) = read(None, "in.tsv", quoting=True)
+    assert document.text == "an open quote\n1\tbetween\n2\tand inches: 5"
+
+
+def test_two_separators_that_fit_alike_need_a_choice(read):
+    with pytest.raises(SecondlookError, match=r"by ',' or by ';'.*--separator"):
+        read("so, so;1\nwell, well;2\n", header=False, text_column="1")
+    found = read(None, header=False, text_column="1", separator=";")
+    assert [document.text for document in found] == ["so, so", "well, well"]
+
+
+@pytest.mark.parametrize("cells", [("5", "1,200"), ("2026-03-01", "2026-03-02"), ("t3_a", "t3_b")])
+def test_a_usual_name_over_counts_or_codes_is_not_the_text(read, cells):
+    rows = [["this is a comment", cell] for cell in cells]
+    assert read(saved([["body", "comments"], *rows]))[0].text == "this is a comment"
+    with pytest.raises(SecondlookError, match="which column holds the text"):
+        read(saved([["caption", "post"], *rows]))
+
+
+def test_a_header_row_that_is_not_there_is_refused(read):
+    with pytest.raises(SecondlookError, match="line 2 is empty"):
+        read("text\n\nhello\n", header_row=2)
 
 
 def test_one_column_may_have_bare_commas_and_a_title(read):

@@ -44,10 +44,10 @@ def test_many_skipped_rows_make_a_short_note(read):
     assert "Skipped 1,000 with no text" in found.notes and "22 and 980 more" in found.notes
 
 
-def test_only_a_last_row_of_sums_is_a_total(read):
+def test_a_last_row_that_may_be_sums_is_kept_and_pointed_out(read):
     found = read("text,likes\nTotal,3\nnice,4\nTotal,7\n")
-    assert [document.text for document in found] == ["Total", "nice"]
-    assert "Skipped 1 with totals: line 4" in found.notes
+    assert [document.text for document in found] == ["Total", "nice", "Total"]
+    assert "The last text, on line 4, is 'Total'" in found.notes
 
 
 def test_one_id_for_two_texts_is_refused(read):

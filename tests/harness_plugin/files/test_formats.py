@@ -127,7 +127,8 @@ def test_two_sheets_of_texts_need_a_choice(read):
 BROKEN = {
     "cut.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: not JSON"),
     "number.jsonl": ('{"text": "a"}\nnull\n', "line 2: not an object"),
-    "nested.jsonl": ('{"text": {"en": "a"}}', "line 1: the text is a list or an object"),
+    "nested.jsonl": ('{"text": {"en": "a"}}', "--text-column.*'text.en'"),
+    "list.jsonl": ('{"text": ["a"]}', "line 1: the text is a list or an object"),
     "deep.jsonl": ('{"text": ' + "[" * 100_000, "nested too deeply"),
     "cut.json": ('[\n{"text": "a"},\n', "line 3: not JSON"),
     "cut.parquet": (FILES["in.parquet"][:-20], "not a whole Parquet file"),

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import os
 import random
 
@@ -53,7 +54,8 @@ def test_damage_in_utf8_is_located_or_shown(read):
         (random.Random(0).randbytes(5000), "binary"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x02\0\0\0\x90wS\xde", "binary"),
         (bytes(4096), "binary"),
-        (gzip.compress(b"text\nhello\n", mtime=0), "Unpack it"),
+        (gzip.compress(b"text\nhello\n", mtime=0)[:-9], "not a whole gzip file"),
+        (lzma.compress(b"text\nhello\n"), "Unpack it"),
         (b"%PDF-1.7\n", "a PDF"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as a plain .xlsx"),
         ("text\nhello".encode("utf-16")[:-1], "is damaged"),
