@@ -7,12 +7,40 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    Strict,
+    StrictBool,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 FORMAT = 1
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Style = Literal["assertion", "probe", "corruption"]
+
+_Share = Annotated[Probability, Strict()]
+_Limit = Annotated[float, Field(gt=0, lt=1), Strict()]
+_Whole = Annotated[int, Field(ge=-(2**53), le=2**53), Strict()]
+
+_ADDED = frozenset(
+    (
+        *("probs", "fields", "priority", "table", "show_columns", "max_error", "max_miss"),
+        *("calibrator", "promised", "would_accept", "held_out", "sample_rate"),
+    )
+)
+"""Release 0.1 let other tools put anything under these names."""
+_FOREIGN = "\0foreign"
+"""The extra field in which such contents wait to be written back."""
 
 
 def _packed(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
@@ -29,6 +57,8 @@ def _packed(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
             array = np.clip(np.asarray(value, dtype=np.float64), -limit, limit).astype(dtype)
         except TypeError as error:
             raise ValueError("is not an array of numbers") from error
+        except OverflowError as error:
+            raise ValueError("holds a number that is too large") from error
         if np.isnan(array).any():
             raise ValueError("contains NaN")
         return array
@@ -74,7 +104,7 @@ class Votes(Record):
     """(K,) unrestricted probabilities."""
     cosines: Half
     """(K, labels) between output embeddings."""
-    tau: float
+    tau: FiniteFloat
     """The threshold that the run was given, or that `tau=auto` chose."""
 
 
@@ -119,6 +149,8 @@ class Evidence(Record):
     """True where the text was cut to fit the context."""
     missing: dict[str, str] | None = None
     """For each method whose evidence could not be gathered, the reason."""
+    unreadable: str | None = None
+    """Why the model could not read this text, as a sentence. It always goes to review."""
 
 
 class Source(Record):
@@ -175,6 +207,18 @@ class Explanation(_SmallRecord):
     """Per layer, the cosine between the MLP writes so far and their final sum."""
 
 
+class Table(Record):
+    """What it takes to rebuild the user's row from a line."""
+
+    columns: list[str]
+    """Every column that was kept, in order."""
+    text_column: str
+    id_column: str | None = None
+    text_cell: Any = None
+    """The original cell, where it differs from `text`."""
+    id_cell: Any = None
+
+
 class ScoredDocument(Record):
     """A document that the model has read. No method has answered it, and it has no route."""
 
@@ -204,6 +248,39 @@ class ScoredDocument(Record):
     evidence: Evidence | None = None
     """None in a line from another classifier."""
 
+    probs: list[_Share] | None = None
+    """Another classifier's probability for each of `labels`."""
+    fields: dict[str, Any] | None = None
+    """The document's other columns."""
+    priority: _Whole | Annotated[FiniteFloat, Strict()] | None = None
+    """Higher is served first."""
+    table: Table | None = None
+    show_columns: list[str] | None = None
+    """The fields that moderators see, until a lead chooses."""
+    max_error: _Limit | None = None
+    max_miss: dict[str, _Limit] | None = None
+    """With `max_error`, the limits that the label set asks for."""
+
+    @field_validator("probs")
+    @classmethod
+    def _one_for_each_label(cls, probs: list[float] | None, info: ValidationInfo) -> Any:
+        if probs is not None and (len(probs) != len(info.data.get("labels", ())) or not any(probs)):
+            raise ValueError("it must have a probability for each label")
+        return probs
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _set_foreign_contents_aside(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        try:
+            return validate(data)
+        except ValidationError as error:
+            names = _ADDED & {fault["loc"][0] for fault in error.errors() if fault["loc"]}
+            if not names:
+                raise
+        kept = {name: value for name, value in data.items() if name not in names}
+        foreign = data.get(_FOREIGN, {}) | {name: data[name] for name in sorted(names)}
+        return validate(kept | {_FOREIGN: foreign})
+
 
 # The queue recognises a repeated line by its bytes, so this order must stay. New keys come last.
 _LINE_ORDER = (
@@ -232,8 +309,21 @@ class Prediction(ScoredDocument):
     """Whether the document is in the audit sample. An audited document's route is "review"."""
     review_probability: Probability | None = None
     """1 where routing wants a person; else the audit rate."""
+    calibrator: Annotated[str, Field(pattern="^[0-9a-f]{12}$")] | None = None
+    """The digest of the calibrator that routed it."""
+    promised: StrictBool | None = None
+    """Whether it was routed under a guarantee."""
+    would_accept: StrictBool | None = None
+    """Whether routing alone accepts it, before any sampling."""
+    held_out: StrictBool | None = None
+    """Whether its verdict could not have taught that calibrator."""
+    sample_rate: _Share | None = None
+    """Its probability, over all rounds, of being in the uniform sample."""
 
     @model_serializer(mode="wrap")
     def _in_line_order(self, serialize: Callable[[Self], dict[str, Any]]) -> Any:
         fields = serialize(self)
+        for name, contents in fields.pop(_FOREIGN, {}).items():
+            if fields.get(name) is None:
+                fields[name] = contents
         return {name: fields[name] for name in _LINE_ORDER if name in fields} | fields
