@@ -26,7 +26,8 @@ from review_queue.commands.shared import db_option
 @click.option(
     "--trusted-proxy",
     metavar="ADDRESS",
-    help="Take visitors' addresses from this proxy's X-Forwarded-For header.",
+    help="Take visitors' addresses from the X-Forwarded-For header of this proxy, "
+    "or of any in a network such as 10.0.0.0/8.",
 )
 @click.option(
     "--lease",
@@ -41,7 +42,14 @@ from review_queue.commands.shared import db_option
     type=click.IntRange(1, 64),
     default=4,
     show_default=True,
-    help="Requests handled at once.",
+    help="Threads that are kept for the pages, however busy the API is.",
+)
+@click.option(
+    "--api-threads",
+    type=click.IntRange(1, 256),
+    default=16,
+    show_default=True,
+    help="Further threads, for API requests that store something or wait.",
 )
 @db_option
 def serve(db: str | None, lease: int, **options: Any) -> None:

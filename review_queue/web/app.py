@@ -1,5 +1,6 @@
 """Assembles the Flask application."""
 
+import threading
 import zlib
 from datetime import timedelta
 from functools import partial
@@ -40,7 +41,11 @@ _HEADERS = {
 
 
 def create_app(
-    database: Database, *, public_url: str | None = None, lease: timedelta = limits.LEASE
+    database: Database,
+    *,
+    public_url: str | None = None,
+    lease: timedelta = limits.LEASE,
+    api_threads: int = 16,
 ) -> Flask:
     with database.write() as session:
         key = users.signing_key(session)
@@ -50,6 +55,7 @@ def create_app(
     app.config.update(
         DATABASE=database,
         LEASE=lease,
+        SLOW_LANE=threading.BoundedSemaphore(api_threads),
         ORIGIN=f"{public.scheme}://{public.netloc}" if public_url else None,
         SECRET_KEY=key,
         # Browsers share cookies between ports, so two queues on one machine need two names.

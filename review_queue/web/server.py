@@ -15,10 +15,13 @@ from review_queue import limits
 from review_queue.accounts import users
 from review_queue.db.engine import open_database
 from review_queue.errors import QueueError, quoted
+from review_queue.web import proxy
 from review_queue.web.app import create_app
 
 _WAIT_SECONDS = 30.0
 """Seconds that a request waits for SQLite's writer before its form is offered again."""
+_LARGEST_BODY = 4 * limits.API_REQUEST_BYTES
+"""A body up to this size is taken in, since a client that is still sending misses the refusal."""
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*", re.ASCII)
 
 
@@ -31,30 +34,32 @@ def run(
     trusted_proxy: str | None,
     lease: timedelta,
     threads: int,
+    api_threads: int,
 ) -> None:
     if public_url and not _PUBLIC_URL.fullmatch(public_url := public_url.rstrip("/")):
         raise QueueError(
             f"--public-url is {quoted(public_url)}. Write it as https://example.org/queue."
         )
-    proxy = {"trusted_proxy": trusted_proxy, "trusted_proxy_headers": "x-forwarded-for"}
+    proxies = proxy.trusted_networks(trusted_proxy) if trusted_proxy else []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
 
+    threads += api_threads
     with open_database(db, wait_seconds=_WAIT_SECONDS, connections=threads) as database:
-        app = create_app(database, public_url=public_url, lease=lease)
+        app = create_app(database, public_url=public_url, lease=lease, api_threads=api_threads)
         prefix = urlsplit(public_url or "").path
         try:
             server = create_server(
-                app,
+                proxy.behind(proxies, app) if proxies else app,
                 host=host,
                 port=port,
                 threads=threads,
                 url_prefix=prefix,
                 ident="secondlook",
-                max_request_body_size=limits.API_REQUEST_BYTES + 1,
+                max_request_body_size=_LARGEST_BODY,
                 connection_limit=500,
                 asyncore_use_poll=True,
-                **(proxy if trusted_proxy else {}),
+                clear_untrusted_proxy_headers=not proxies,
             )
         except (OSError, ValueError) as error:
             cause = str(getattr(error, "strerror", error)).rstrip(".")

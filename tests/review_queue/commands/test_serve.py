@@ -20,7 +20,7 @@ def test_serve_listens_on_loopback_and_stops_cleanly(sqlite_queue):
         assert (taken.exit_code, "Choose another" in taken.output) == (1, True)
 
         with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
-            size = limits.API_REQUEST_BYTES + 1
+            size = 4 * limits.API_REQUEST_BYTES + 1
             head = f"POST /api/v1/predictions HTTP/1.1\r\nContent-Length: {size}\r\n\r\n"
             connection.sendall(head.encode())
             assert b" 413 " in connection.recv(100)  # before any of the body is sent
