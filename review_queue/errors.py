@@ -20,12 +20,31 @@ class Conflict(BadLine):
     """A line whose id is already taken by another text."""
 
 
+class BadRow(QueueError):
+    """A row of labels that cannot be imported."""
+
+    def __init__(self, number: int, cause: str) -> None:
+        self.number = number
+        self.cause = f"{cause} Nothing was imported."
+        super().__init__(f"Row {number}: {self.cause}")
+
+
 class Busy(QueueError):
-    """Another writer held the database for longer than we could wait."""
+    """The database cannot take a write just now, and the same write may succeed later."""
+
+    def __init__(
+        self, message: str = "The database is busy with a long write. Try again shortly."
+    ) -> None:
+        super().__init__(message)
+
+
+class DiskFull(Busy):
+    """The database can be read, but has no room for a write."""
 
     def __init__(self) -> None:
         super().__init__(
-            "The database is busy with a long write, such as a large enqueue. Try again shortly."
+            "The database cannot be written to: its disk is full, or refuses to write. "
+            "Make room on it, then try again."
         )
 
 

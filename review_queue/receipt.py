@@ -25,6 +25,11 @@ class Enqueued:
     serve: str = "secondlook serve"
     """The command that opens this queue."""
 
+    def as_json(self) -> dict[str, int]:
+        """What the API answers."""
+        names = ("lines", "queued", "accepted", "closed", "known", "purged", "waiting")
+        return {name: getattr(self, name) for name in names}
+
     def __str__(self) -> str:
         others = {
             "accepted": self.accepted - self.closed,

@@ -16,11 +16,13 @@ from review_queue.files import replacing
 _FETCH = 20
 # A web server that has started on an empty database has put only these in it.
 _NOT_CONTENT = ("secrets", "tokens", "login_attempts")
+# The target's own triggers fill this table as the items arrive.
+_DERIVED = "open_counts"
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
     """Copy one snapshot of `source` into the empty `target`. Returns each table's rows."""
-    tables = Base.metadata.sorted_tables
+    tables = [table for table in Base.metadata.sorted_tables if table.name != _DERIVED]
     with source.read() as old, target.write() as new:
         bulk.begin(new)
         content = [table for table in tables if table.name not in _NOT_CONTENT]

@@ -12,8 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, stamp
-from review_queue.db.models import DECIDED_BY, Decision, Item, Prediction, Run, User
-from review_queue.db.predictions import without_gold
+from review_queue.db.models import DECIDED_BY, Decision, Evidence, Item, Prediction, Run, User
 from review_queue.errors import QueueError, quoted
 
 _BATCH = 500
@@ -59,9 +58,17 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
         items = {item.id: item for item in batch}
         last = batch[-1].id
         votes = _votes(session, items)
-        lines = select(Prediction.item_id, Prediction.line).where(Prediction.item_id.in_(items))
+        lines = (
+            select(Prediction.item_id, Prediction.line, Evidence.data)
+            .outerjoin(
+                Evidence,
+                (Evidence.item_id == Prediction.item_id)
+                & (Evidence.digest == Prediction.evidence_digest),
+            )
+            .where(Prediction.item_id.in_(items))
+        )
         if wanted.model is not None:
-            lines = lines.join(Run).where(Run.model == wanted.model)
+            lines = lines.join(Run, Run.id == Prediction.run_id).where(Run.model == wanted.model)
         # A few at a time, since one line may be megabytes long.
         lines = lines.order_by(Prediction.item_id, Prediction.run_id).execution_options(yield_per=8)
         for item_id, rows in groupby(connection.execute(lines), key=lambda row: row.item_id):
@@ -73,14 +80,14 @@ def _newest_fitting(rows: Iterable[AnyRow], verdict: list[str] | None) -> dict[s
     """The last prediction that offers the verdict's labels; a later label set may not."""
     newest = None
     for row in rows:
-        fields = json.loads(row.line)
+        fields = json.loads(row.line) | ({"evidence": json.loads(row.data)} if row.data else {})
         if all(label in fields["labels"] for label in verdict or ()):
             newest = fields
     return newest
 
 
 def _record(fields: dict[str, Any], item: AnyRow, votes: list[dict[str, Any]]) -> dict[str, Any]:
-    record = without_gold(fields)
+    record = {k: v for k, v in fields.items() if k not in ("gold", "gold_share")}
     final = [item.label] if item.state == "accepted" else item.verdict
     if item.verdict:
         record["gold"] = item.verdict

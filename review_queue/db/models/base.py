@@ -1,7 +1,7 @@
 """What all tables share."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlalchemy import (
     CheckConstraint,
@@ -31,6 +31,8 @@ class Base(DeclarativeBase):
         float: Double,
         datetime: UtcTime,
         list[str]: Json,
+        dict[str, str]: Json,
+        dict[str, Any]: Json,
     }
 
 

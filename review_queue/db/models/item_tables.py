@@ -8,7 +8,9 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     UniqueConstraint,
+    false,
     literal_column,
+    true,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -17,6 +19,7 @@ from review_queue.db.models.base import Base, one_of, partial_index
 
 STATES = ("open", "disputed", "decided", "accepted", "dropped")
 DECIDED_BY = {"accepted": "model", "decided": "person"}
+_SERVING_ORDER = ("urgency", "priority", "id")
 
 
 class Run(Base):
@@ -30,14 +33,18 @@ class Run(Base):
     total: Mapped[int]
     accepted: Mapped[int]
     audited: Mapped[int]
+    live: Mapped[bool] = mapped_column(server_default=false())
+    """Whether it gathers the small batches of texts that were scored as they arrived."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class Item(Base):
     """One text of one task. The rows are kept small, as counting and claiming read only them.
 
-    The fields from `run_id` to `review_probability` follow the newest prediction until a person
-    acts on the item. Then they stay, as the record of why it was chosen and what was overruled.
+    The fields from `run_id` to `review_probability` follow the newest routing until a person acts
+    on the item. Then they stay, as the record of why it was chosen and what was overruled; only
+    `audit` and `review_probability` may still rise. The fields from `newest_run_id` to `asked`
+    always follow the newest routing. Every label here has today's name.
     """
 
     __tablename__ = "items"
@@ -45,8 +52,8 @@ class Item(Base):
         UniqueConstraint("key", "task_id"),
         one_of("state", *STATES),
         CheckConstraint("(state = 'decided') = (verdict IS NOT NULL)", name="verdict"),
-        partial_index("items_next_ix", "priority", "id", where="state = 'open'"),
-        partial_index("items_next_in_task_ix", "task_id", "priority", "id", where="state = 'open'"),
+        partial_index("items_next_ix", *_SERVING_ORDER, where="state = 'open'"),
+        partial_index("items_next_in_task_ix", "task_id", *_SERVING_ORDER, where="state = 'open'"),
         partial_index("items_held_ix", "held_by", where="held_by IS NOT NULL"),
         partial_index("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
         partial_index("items_disputed_ix", "id", where="state = 'disputed'"),
@@ -65,21 +72,50 @@ class Item(Base):
     label: Mapped[str]
     confidence: Mapped[float]
     priority: Mapped[float]
-    """The item with the lowest value is served first."""
+    """Of the items with the same urgency, that with the lowest value is served first."""
     needs_person: Mapped[bool]
+    reason: Mapped[str | None]
+    """Why it needs a person."""
     audit: Mapped[bool]
     spot_check: Mapped[bool]
     """Whether the item would have been accepted, had the audit sample not drawn it."""
     review_probability: Mapped[float | None]
 
+    newest_run_id: Mapped[int] = mapped_column(server_default="0")
+    urgency: Mapped[float] = mapped_column(server_default="0")
+    """Minus the line's `priority`, so that one ascending index gives the order of serving."""
+    routed_label: Mapped[str] = mapped_column(server_default="")
+    routed_confidence: Mapped[float] = mapped_column(server_default="0")
+    method: Mapped[str | None]
+    would_accept: Mapped[bool] = mapped_column(server_default=false())
+    """Whether routing alone accepts it, before any sampling."""
+    promised: Mapped[bool] = mapped_column(server_default=false())
+    """Whether it was routed under a guarantee."""
+    calibrator: Mapped[str | None]
+    """The digest of the calibrator that routed it."""
+    held_out: Mapped[bool] = mapped_column(server_default=true())
+    """Whether its verdict could not have taught that calibrator."""
+    sample_rate: Mapped[float | None]
+    """Its probability, over all rounds, of being in the audit sample."""
+    rerouted: Mapped[bool] = mapped_column(server_default=false())
+    """Whether the routing is newer than the newest line, because `learn` has replaced it."""
+    asked: Mapped[bool] = mapped_column(server_default=false())
+    """Whether `learn` wants its verdict."""
+
+    revision: Mapped[int] = mapped_column(server_default="0")
+    """How often its text has been replaced."""
+    first_round: Mapped[int] = mapped_column(server_default="0")
+    """The round in which today's text arrived."""
     state: Mapped[str]
     round: Mapped[int] = mapped_column(server_default="0")
-    """How often a lead has reopened it."""
+    """How often it has been reopened, or its text replaced."""
     votes: Mapped[int] = mapped_column(server_default="0")
     """How many of the current decisions name labels."""
     ballots: Mapped[Any] = mapped_column(Json, nullable=True)
     """The labels of those decisions, once there are two to compare."""
     verdict: Mapped[list[str] | None]
+    verdict_origin: Mapped[str | None]
+    """Where an imported verdict came from. It is None for the moderators' own."""
     overruled: Mapped[bool | None]
     """Whether the verdict lacks the model's label. It is None if either is missing."""
     held_by: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
@@ -98,6 +134,11 @@ class Item(Base):
     def decided_by(self) -> str | None:
         return DECIDED_BY.get(self.state)
 
+    @property
+    def reopened(self) -> bool:
+        """Whether a lead or an appeal has reopened today's text."""
+        return self.round > self.first_round
+
 
 # The states are written into the SQL, since a planner cannot match a bound parameter
 # to a partial index.
@@ -106,7 +147,7 @@ IS_DISPUTED = Item.state == literal_column("'disputed'")
 
 
 class ItemText(Base):
-    """The text alone, for lists and search."""
+    """The text and the other columns of its document, for lists, search and groups."""
 
     __tablename__ = "texts"
 
@@ -114,13 +155,54 @@ class ItemText(Base):
         ForeignKey("items.id"), primary_key=True, autoincrement=False
     )
     text: Mapped[str]
+    fields: Mapped[dict[str, Any] | None]
 
 
 class Prediction(Base):
-    """A line as it arrived, evidence and all."""
+    """A line as it arrived, but for its evidence."""
 
     __tablename__ = "predictions"
 
     item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), primary_key=True)
     line: Mapped[bytes]
+    evidence_digest: Mapped[bytes | None]
+
+
+class Evidence(Base):
+    """What a model did on a text, as JSON. All predictions that were made from it share it."""
+
+    __tablename__ = "evidence"
+
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class Revision(Base):
+    """A text that an edit has replaced, and how its item stood at that moment."""
+
+    __tablename__ = "revisions"
+
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    text: Mapped[str]
+    text_digest: Mapped[bytes]
+    fields: Mapped[dict[str, Any] | None]
+    first_round: Mapped[int]
+    last_round: Mapped[int]
+    """The decisions of the rounds from the first to the last are about this text."""
+    state: Mapped[str]
+    label: Mapped[str]
+    verdict: Mapped[list[str] | None]
+    verdict_origin: Mapped[str | None]
+    replaced_at: Mapped[datetime]
+
+
+class OpenCount(Base):
+    """The sum of `change` is the number of open items. Triggers on the items keep it so."""
+
+    __tablename__ = "open_counts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    change: Mapped[int]

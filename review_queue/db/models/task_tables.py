@@ -1,10 +1,12 @@
 """The tables of tasks and their guidelines."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from sqlalchemy import (
     CheckConstraint,
     ForeignKey,
+    false,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -22,6 +24,21 @@ class Task(Base):
     show_guess: Mapped[bool] = mapped_column(default=False)
     multi_label: Mapped[bool | None]
     """Whether a decision may give several labels. None leaves that to each prediction."""
+    show_columns: Mapped[list[str] | None]
+    """The fields that moderators see. None leaves that to each prediction."""
+    require_guarantee: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether a prediction is accepted only under a guarantee."""
+    renamed_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
+    """Today's name for each name that was renamed or merged away."""
+    added_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
+    """The labels that are offered beside each prediction's own, with their descriptions."""
+
+    def current_label(self, name: str) -> str:
+        return self.renamed_labels.get(name, name)
+
+    def current_labels(self, names: Iterable[str]) -> list[str]:
+        """Today's names, in the form of a verdict: sorted, and each once."""
+        return sorted({self.current_label(name) for name in names})
 
 
 class Guidelines(Base):

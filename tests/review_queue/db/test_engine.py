@@ -41,6 +41,7 @@ def contents(database):
         return {
             table.name: session.execute(select(table).order_by(*table.primary_key)).all()
             for table in Base.metadata.sorted_tables
+            if table.name != "open_counts"
         }
 
 

@@ -1,0 +1,1 @@
+"""The tables of calibrators, and of each task's limits."""
