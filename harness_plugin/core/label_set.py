@@ -63,7 +63,8 @@ class LabelSet(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.template.count("{text}") != 1 or "\n" not in self._parts()[2]:
+        bare = self.template == "{text}"  # a guard model's chat template holds the instruction
+        if self.template.count("{text}") != 1 or not (bare or "\n" in self._parts()[2]):
             raise ValueError(
                 "the template needs {text} once, and the answer cue on a line after the text "
                 "and any fields"
@@ -104,13 +105,13 @@ class LabelSet(BaseModel):
     def question(self, text: str) -> Question:
         """The zero-shot question about `text`, which is a `passage` if the template has fields."""
         before, _, rest = self._parts()
-        before, (after, _, cue) = self._fill(before), self._fill(rest).rpartition("\n")
+        before, (after, line_break, cue) = self._fill(before), self._fill(rest).rpartition("\n")
         words = tuple(label.word for label in self.labels)
         return Question(
             before=before,
             text=text,
             after=after,
-            cue=f"\n{cue}",
+            cue=line_break + cue,
             labels=words,
             continuations=tuple(f" {word}" for word in words),
             plain_text=True,

@@ -21,6 +21,7 @@ from harness_plugin.files.atomic import replacing
 MAX_LINE = 32_000_000
 # UTF-8 cannot hold a lone surrogate, and some readers end a line at the other three.
 _MUST_ESCAPE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SHAPE = "A predictions file has one JSON object on each line."
 
 
@@ -109,10 +110,30 @@ def _parse(line: str) -> Prediction:
         prediction = Prediction.model_validate(fields)
     except ValidationError as error:
         raise ValueError(f"{describe(error)}.") from None
+    except OverflowError:
+        raise ValueError("it has a number too large to compute with. Correct it.") from None
+    _check_names(prediction)
     _check_labels(prediction)
     if prediction.evidence:
         _check_evidence(prediction.evidence, len(prediction.labels))
     return prediction
+
+
+def _check_names(prediction: Prediction) -> None:
+    """A text may be cut in the middle of an emoji, but names are printed and stored."""
+    names = {
+        "task": prediction.task,
+        "labels": "".join(prediction.labels),
+        "group": prediction.group,
+        "method": "".join(
+            [prediction.method or "", prediction.route_by or "", *prediction.methods]
+        ),
+        "reason": prediction.reason,
+        "source": prediction.source and prediction.source.model + prediction.source.prompt,
+    }
+    for field, name in names.items():
+        if name and _SURROGATE.search(name):
+            raise ValueError(f"{field!r} has half a character (a lone surrogate). Remove it.")
 
 
 def _check_labels(prediction: Prediction) -> None:
@@ -135,6 +156,8 @@ def _check_evidence(evidence: Evidence, labels: int) -> None:
     if evidence.loglikelihoods is not None:
         shapes["loglikelihoods"] = (evidence.loglikelihoods, (labels,))
     if votes := evidence.votes:
+        if not math.isfinite(votes.tau):
+            raise ValueError(f"evidence.votes.tau is {votes.tau}, and must be a finite number.")
         shapes["votes.probs"] = (votes.probs, (len(votes.tokens),))
         shapes["votes.cosines"] = (votes.cosines, (len(votes.tokens), labels))
     if evidence.features is not None:

@@ -68,7 +68,7 @@ def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
                 None if isinstance(cell, _Error) and at in roles else cell
                 for at, cell in enumerate(row.cells)
             )
-            yield Row(row.number, list(cells))
+            yield Row(row.number, [*cells, *[None] * (len(columns.names) - len(row.cells))])
         if formulas.count:
             notes.append(f"The text is an error or a formula with no result in {formulas}.")
 

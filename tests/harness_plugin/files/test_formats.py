@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import zipfile
@@ -148,3 +149,30 @@ def test_a_broken_file_is_refused_with_its_cause(read, name):
     content, message = BROKEN[name]
     with pytest.raises(SecondlookError, match=message):
         read(content, name)
+
+
+def test_the_records_of_a_json_object_are_found_or_asked_for(read):
+    users = [{"name": "ann"}]
+    assert read(json.dumps({"users": users, "data": {"items": ENTRIES}}), "in.json") == EXPECTED
+    with pytest.raises(SecondlookError, match=r"--records.*'old', 'new'"):
+        read(json.dumps({"old": ENTRIES, "new": ENTRIES[:1]}, indent=1), "in.json")
+    assert read(None, "in.json", records="new") == EXPECTED[:1]
+    with pytest.raises(SecondlookError, match=r"no list 'newer'.*'old', 'new'"):
+        read(None, "in.json", records="newer")
+
+
+def test_a_post_with_its_replies_may_be_one_record_or_several(read):
+    with pytest.raises(SecondlookError, match="--records ''"):
+        read(json.dumps({"id": "p", "text": "a post", "replies": ENTRIES}), "in.json")
+    assert read(None, "in.json", records="") == [("p", "a post", None)]
+    assert read(None, "in.json", records="replies") == EXPECTED
+
+
+def test_each_line_may_be_a_page_of_records(read):
+    pages = "\n".join(json.dumps({"data": [entry]}) for entry in ENTRIES)
+    assert read(pages, "in.jsonl", records="data") == EXPECTED
+
+
+def test_a_gzipped_table_is_read_by_its_inner_name(read):
+    content = 'id;text;label\n007;NA;\n8;"two\nlines";spam\n'.encode("utf-16")
+    assert read(gzip.compress(content), "in.csv.gz") == EXPECTED

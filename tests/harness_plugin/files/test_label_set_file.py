@@ -56,6 +56,14 @@ def test_null_is_no_description_unless_it_is_quoted(read):
     assert [label.description for label in labels] == [None, "null"]
 
 
+def test_shown_columns_and_limits_reach_the_predictions(read):
+    fields = read(
+        "labels: [no, threat]\nShow columns: parent, link\nmax-error: 0.05\nmax_miss: {no: .1}"
+    ).prediction_fields()
+    assert fields["show_columns"] == ["parent", "link"]
+    assert (fields["max_error"], fields["max_miss"]) == (0.05, {"no": 0.1})
+
+
 def test_labels_stay_the_words_that_were_typed(read):
     label_set = read("labels: [yes, no, null, 007, 1.10, On]")
     assert (label_set.name, label_set.names) == ("mine", ["yes", "no", "null", "007", "1.10", "On"])
@@ -88,6 +96,10 @@ def test_labels_may_be_a_list_or_a_mapping(read, labels):
         ("labels:\n- name: a\n  name: b", "line 3: name is given twice"),
         ("labels:\n  a: x\n  a: y", "two labels are called 'a'"),
         ("labels: [a, {description: x, answer: y}]", "line 1: this label has no name"),
+        ("labels: [a, b]\nmax_error: 5%", "line 2: max_error must be a share.*0.05"),
+        ("labels: [a, b]\nmax_miss:\n  a: 5", "line 3: max_miss must be a share"),
+        ("labels: [a, b]\nmax_miss: 0.1", "line 2: max_miss takes a share for each label"),
+        ("labels: [a, b]\nmax_miss: {c: 0.1}", "max_miss names 'c', which is not"),
         ("labels: [a]", "at least two labels"),
         ("labels:", "at least two labels"),
         ("name: x", "there are no labels"),

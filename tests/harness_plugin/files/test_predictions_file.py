@@ -11,6 +11,7 @@ MINIMAL = {
     "format": 1, "task": "t", "id": "007", "text": "naïve", "labels": ["a", "b"], "label": "a",
     "confidence": 0.5,
 }  # fmt: skip
+VOTE = {"tokens": ["a"], "probs": [1], "cosines": [[1, 0]]}
 
 
 @pytest.fixture
@@ -66,6 +67,10 @@ def test_encodings_and_line_endings(path, encoding, ending):
         ({"evidence": {"loglikelihoods": "2:AAA"}}, "evidence.loglikelihoods"),
         ({"evidence": {"features": [1, 2]}}, "evidence.features has the shape"),
         ({"evidence": {"samples": [0, -1, 2]}}, "names label 2"),
+        ({"evidence": {"loglikelihoods": [10**400, 1]}}, "number too large|loglikelihoods"),
+        ({"evidence": {"votes": VOTE | {"tau": float("nan")}}}, "tau.*(nan|NaN)"),
+        ({"task": "t\ud800"}, "'task' has half a character"),
+        ({"labels": ["a", "\udfff"]}, "'labels' has half a character"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(path, bad, cause):
