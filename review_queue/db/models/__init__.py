@@ -1,7 +1,7 @@
 """The tables. A change to one needs a migration, and a test compares the two."""
 # ruff: noqa: F401
 
-from review_queue.db.models import calibrators, live
+from review_queue.db.models import calibrators
 from review_queue.db.models.account_tables import ROLES, LoginAttempt, Secret, Token, User
 from review_queue.db.models.base import Base
 from review_queue.db.models.decision_tables import Action, CurrentDecision, Decision, SeenGuess
@@ -21,4 +21,14 @@ from review_queue.db.models.item_tables import (
 )
 from review_queue.db.models.job_tables import Job, JobStep
 from review_queue.db.models.label_tables import ImportedLabel, LabelChange
+from review_queue.db.models.live_tables import (
+    Appeal,
+    Arrival,
+    Delivery,
+    Duty,
+    Receipt,
+    Setup,
+    Webhook,
+    Worker,
+)
 from review_queue.db.models.task_tables import Guidelines, Task

@@ -1,1 +1,0 @@
-"""The tables of texts that wait for a model, and of workers, webhooks and appeals."""
