@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from harness_plugin.backends.needs import needed_evidence
+from harness_plugin.backends.needs import calibrated_evidence, needed_evidence
 from harness_plugin.backends.protocol import Backend, Task
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import Predicted, predict
@@ -28,16 +28,18 @@ class Pipeline:
 
     def use(self, calibrator: Calibrator | None) -> None:
         """Route with `calibrator` from now on, and gather the evidence that it needs."""
-        fits = calibrator.fits if calibrator else []
-        routing = [fit.methods[fit.route_by] for fit in fits if fit.route_by]
-        needs = needed_evidence(self.settings, routing)
+        if calibrator:
+            fitted = [(fit.methods, fit.route_by) for fit in calibrator.fits]
+            needs = calibrated_evidence(self.settings, fitted)
+        else:
+            needs = needed_evidence(self.settings)
         self.backend.require(needs)
         self.calibrator, self._needs = calibrator, needs
 
     def predict(self, documents: Sequence[Document], task: Task) -> list[Prediction]:
         """One routed prediction for each document, in this process alone."""
         cache: Cache[Evidence] = self.cache({}, self.source(task))
-        texts = list(dict.fromkeys(document.text for document in documents))
+        texts = list(dict.fromkeys(_passage(document, task) for document in documents))
         with self.backend.reporting(len(texts), task):
             for start in range(0, len(texts), WINDOW):
                 self.answer(texts[start : start + WINDOW], task, cache, shared=False)
@@ -83,8 +85,12 @@ class Pipeline:
         """The documents with the evidence that `answer` has put into `cache`."""
         fields, source = task.label_set.prediction_fields(), self.backend.source_for(task)
         for document in documents:
-            evidence = cache[document.text]
+            evidence = cache[_passage(document, task)]
             yield ScoredDocument(**fields, **document._asdict(), source=source, evidence=evidence)
 
     def route(self, documents: Sequence[ScoredDocument]) -> Predicted[list[Prediction]]:
         return predict(documents, self.settings, self.calibrator)
+
+
+def _passage(document: Document, task: Task) -> str:
+    return task.label_set.passage(document.text, document.fields)
