@@ -72,9 +72,14 @@ class Run:
             except BaseException:
                 rescue(unrouted_predictions(self.scored), self.path)
                 raise
-            add_figures(results, predicted.predictions, self.groups, predicted.left_out)
+            if not self._predict_only():
+                add_figures(results, predicted.predictions, self.groups, predicted.left_out)
             deliver(predicted.predictions, pipeline.settings, self.path)
         return results
+
+    def _predict_only(self) -> bool:
+        """--predict_only does not reach `evaluate`. It replaces each task's metrics with this."""
+        return all("bypass" in getattr(x, "_metric_fn_list", ()) for x in self.tasks.values())
 
     def _widest_group(self, task: str) -> str | None:
         """The largest group that holds `task`: its subtasks are fitted together."""
