@@ -25,6 +25,15 @@ SIZES = {
     "initializer_range": 0.2,
 }
 GROUPED = SIZES | {"num_key_value_heads": 2, "head_dim": 8}
+GRANITE = SIZES | {
+    "num_key_value_heads": 2,
+    "shared_intermediate_size": 64,
+    "num_local_experts": 0,
+    "mamba_n_heads": 4,
+    "num_experts_per_tok": 1,
+    "residual_multiplier": 0.5,
+    "position_embedding_type": "rope",
+}
 T5 = {"d_model": 64, "d_ff": 64, "d_kv": 8, "num_layers": 3, "num_heads": 2}
 ARCHITECTURES = {
     "llama": ("llama", GROUPED),
@@ -64,6 +73,38 @@ ARCHITECTURES = {
     ),
     "t5": ("t5", T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}),
     "sinks": ("gpt_oss", GROUPED | {"num_local_experts": 2, "num_experts_per_tok": 1}),
+    "gemma2": ("gemma2", GROUPED | {"attn_logit_softcapping": 0.5, "query_pre_attn_scalar": 8}),
+    # Per-layer embeddings, wider heads in full attention, and layers that borrow keys and values.
+    "gemma4": (
+        "gemma4_text",
+        GROUPED
+        | {
+            "num_hidden_layers": 4,
+            "layer_types": ["sliding_attention", "full_attention"] * 2,
+            "num_kv_shared_layers": 2,
+            "global_head_dim": 16,
+            "hidden_size_per_layer_input": 8,
+            "vocab_size_per_layer_input": 600,
+        },
+    ),
+    "granite4": ("granitemoehybrid", GRANITE | {"layer_types": ["attention"] * 3}),
+    "granite4_hybrid": (
+        "granitemoehybrid",
+        GRANITE
+        | {"layer_types": ["mamba", "attention", "mamba"], "num_local_experts": 2}
+        | {"mamba_d_state": 4, "mamba_chunk_size": 16},
+    ),
+    "lfm2": (
+        "lfm2",
+        SIZES | {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention", "conv"]},
+    ),
+    "qwen3_5": (
+        "qwen3_5_text",
+        GROUPED
+        | {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
+        | dict.fromkeys(["linear_key_head_dim", "linear_value_head_dim"], 8)
+        | dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads"], 2),
+    ),
     "bloom": ("bloom", {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.2}),
     "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4}),
     "bart": (
@@ -115,6 +156,10 @@ def save(architecture, folder, seed=0):
     seq2seq = config.is_encoder_decoder
     build = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
     torch.manual_seed(seed)
-    build.from_config(config).save_pretrained(folder)
+    model = build.from_config(config)
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):  # Gemma 4's are 1 before training
+            buffer.fill_(0.8)
+    model.save_pretrained(folder)
     words.save_pretrained(folder)
     return str(folder)

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 from harness_plugin.backends.needs import Needs
-from harness_plugin.core.label_set import LabelSet
+from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Evidence, Source
 from harness_plugin.core.settings import Settings
@@ -68,6 +68,10 @@ class LanguageModel(Backend):
         """`question` as the user's turn in the model's chat template."""
         return question
 
+    def chat_identity(self) -> list[str]:
+        """What else than the question decides the prompts of `chat`, for their fingerprint."""
+        return []
+
     def run(self, documents: int, example: Question) -> AbstractContextManager[object]:
         """`reporting`, where `example` stands for every document."""
         return nullcontext()
@@ -76,13 +80,14 @@ class LanguageModel(Backend):
         return ((index, scored.evidence) for index, scored in self.score(questions))
 
     def source_for(self, task: Task) -> Source:
-        self._question("", task)  # A missing chat template is refused before any scoring.
-        return self.source(
-            task.label_set.fingerprint(chat=task.chat and self.applies_chat_template)
-        )
+        chat = task.chat and self.applies_chat_template
+        prompt = task.label_set.fingerprint(chat=chat)
+        more = self.chat_identity() if chat else []
+        return self.source(fingerprint(prompt, *more) if more else prompt)
 
     def classify(self, texts: Sequence[str], task: Task) -> Iterator[tuple[int, Evidence]]:
-        return self.answer([self._question(text, task) for text in texts])
+        blank = self._question("", task)
+        return self.answer([replace(blank, text=text) for text in texts])
 
     def reporting(self, count: int, task: Task) -> AbstractContextManager[object]:
         return self.run(count, self._question("", task))

@@ -1,7 +1,10 @@
 """Tells glibc's allocator when to keep freed memory and when to return it. Elsewhere, nothing."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -20,3 +23,14 @@ def release_freed_memory() -> None:
     to use again, and would add up over a run."""
     if _LIBC:
         _LIBC.malloc_trim(0)
+
+
+@contextmanager
+def sparing_old_objects() -> Iterator[None]:
+    """Keep Python's garbage collector to what is made from now on. With torch and lm-eval loaded,
+    each of its walks through everything stops the process, and so a GPU, for half a second."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from harness_plugin.core.records import Evidence
 
@@ -40,7 +41,12 @@ class Question:
     @property
     def has_short_labels(self) -> bool:
         """False where a choice is a phrase or a sentence, which no one token is a synonym of."""
-        return all(len(_WORD.findall(text)) <= _MOST_WORDS for text in self.continuations)
+        return _are_short(self.continuations)
+
+
+@lru_cache(maxsize=64)
+def _are_short(continuations: tuple[str, ...]) -> bool:
+    return all(len(_WORD.findall(text)) <= _MOST_WORDS for text in continuations)
 
 
 @dataclass(frozen=True, slots=True)

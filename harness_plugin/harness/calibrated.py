@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from harness_plugin.backends.hf import processes
 from harness_plugin.backends.protocol import LanguageModel
 from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.core.allocator import sparing_old_objects
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question, Scored
@@ -73,9 +75,9 @@ class Calibrated:
     def set_cache_hook(self, cache_hook: object) -> None:
         """Decline lm-eval's own caching, whose keys leave out the model. See `cache`."""
 
-    def cache(self) -> Cache[Any]:
-        """Where answers are kept. This one keeps them only for one call."""
-        return Cache({}, "")
+    def cache(self) -> Cache[Any] | None:
+        """Where answers are kept, if anywhere."""
+        return None
 
     def request_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options with which a multiple-choice task builds its requests, given lm-eval's."""
@@ -85,11 +87,13 @@ class Calibrated:
         self, evaluate: Callable[..., Any], call: Mapping[str, Any], output_path: str | None
     ) -> dict[str, Any] | None:
         """Stand in for lm-eval's `evaluate`, whose arguments `call` holds by name."""
-        run, template = Run.of(call), getattr(self, "chat_template_args", {})
+        run = Run.of(call)
         for name, task in run.tasks.items():
+            template = self.engine.chat_identity() if call["apply_chat_template"] else []
             run.sources[name] = self.engine.source(prompt_fingerprint(task, call, template))
         run.begin(self.pipeline, output_path)
         with ExitStack() as running:
+            running.enter_context(sparing_old_objects())
             self.calibrated_run = run
             running.callback(setattr, self, "calibrated_run", None)
             for task in run.tasks.values():
@@ -101,7 +105,7 @@ class Calibrated:
         run = self.calibrated_run or Run({})
         by_task = [documents(name, x, run.samples.get(name)) for name, x in run.tasks.items()]
         found = [document for of_task in by_task for document in of_task]
-        known = {id(request) for x in found if x.question for request in x.instances}
+        known = set(map(id, chain.from_iterable(x.instances for x in found if x.question)))
         # The rest come first, so that a served model refuses them before anything is paid for.
         rest = [request for request in requests if id(request) not in known]
         answers = self.shared(rest, self.other_loglikelihoods)
@@ -117,7 +121,7 @@ class Calibrated:
             else:
                 values = np.array([responses[id(instance)][0] for instance in document.instances])
                 run.add(document, Evidence(loglikelihoods=values, missing=_OWN_PROMPTS))
-        return [responses[id(request)] for request in requests]
+        return list(map(responses.__getitem__, map(id, requests)))
 
     def shared(
         self,

@@ -17,6 +17,7 @@ from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hf.planning import documents_per_batch
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 from harness_plugin.harness import patches
@@ -40,6 +41,7 @@ class CalibratedHF(Calibrated, HFLM):
         Hints(settings)  # a bad templates file is reported before the model loads
         batch_size = arguments.pop("batch_size", None)
         documents_per_batch(batch_size)
+        answer_prefix = arguments.pop("answer_prefix", None)
         device = loading.choose_device(arguments.pop("device", None))
         dtype = loading.choose_dtype(arguments.pop("dtype", None), device)
         # lm-eval finds an automatic batch size by running out of memory, which a CPU never does.
@@ -48,8 +50,8 @@ class CalibratedHF(Calibrated, HFLM):
         else:
             arguments["batch_size"] = batch_size
 
-        known = {*inspect.signature(HFLM).parameters, *Settings.model_fields} - {"kwargs"}
-        with ExitStack() as self._loading, loading.explained(pretrained, known):
+        known = {*inspect.signature(HFLM).parameters, *Settings.model_fields, "answer_prefix"}
+        with ExitStack() as self._loading, loading.explained(pretrained, known - {"kwargs"}):
             if isinstance(pretrained, str):
                 processes.rank()  # joins the other processes before lm-eval can, on a CPU too
             else:
@@ -76,6 +78,8 @@ class CalibratedHF(Calibrated, HFLM):
             add_bos_token=self.add_bos_token,
             prefix_token_id=self.prefix_token_id,
             mixed_precision_dtype=self.mixed_precision_dtype,
+            chat_template_args=self.chat_template_args,
+            answer_prefix=answer_prefix,
             loaded_with=self.think_end_token,
         )
 
@@ -95,36 +99,49 @@ class CalibratedHF(Calibrated, HFLM):
         }
         return cls(**told | arg_dict)
 
+    def _get_backend(self, config: Any, *args: Any, **kwargs: Any) -> None:
+        if any(x.endswith("ForSequenceClassification") for x in config.architectures or ()):
+            raise SecondlookError(
+                f"{config.name_or_path} is a sequence classifier, which answers no prompts. Run "
+                f"it with `secondlook score FILE --model {config.name_or_path}`."
+            )
+        if loading.only_with_images(config):
+            self.AUTO_MODEL_CLASS = loading.model_class(config)
+        super()._get_backend(config, *args, **kwargs)
+
+    def apply_chat_template(self, chat_history: Any, add_generation_prompt: bool = True) -> str:
+        messages = self.engine.template.readable(chat_history)
+        return super().apply_chat_template(messages, add_generation_prompt)
+
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
         super()._create_model(*args, **kwargs)
         self._loading.enter_context(patches.keeping_output_head(self._model))
 
-    def cache(self) -> Cache[Any]:
+    def cache(self) -> Cache[Any] | None:
         """With --use_cache. Its requests hold their whole prompts, so the source names none."""
         if self.calibrated_run is None or self.calibrated_run.store is None:
-            return super().cache()
+            return None
         return self.pipeline.cache(self.calibrated_run.store, self.engine.source(""))
 
     def request_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """Turn thinking off in the chat template. Generation keeps the template's default."""
-        self._refuse_thinking()
+        template = self.engine.template
+        template.refuse_thinking()
         if not options["apply_chat_template"]:
             return options
         direct = copy.copy(self)
         direct.chat_template_args = {**self.chat_template_args, "enable_thinking": False}
-        # Under another name, --cache_requests does not give these requests to `hf`.
-        name = f"{options['tokenizer_name']}-no-thinking"
-        return options | {"chat_template": direct.apply_chat_template, "tokenizer_name": name}
 
-    def _refuse_thinking(self) -> None:
-        if self.chat_template_args.get("enable_thinking"):
-            raise SecondlookError(
-                "A model that thinks first gives no answer where its likelihood is read. "
-                "Leave enable_thinking out: generation tasks keep the template's default."
-            )
+        def render(chat_history: Any, add_generation_prompt: bool = True) -> str:
+            prompt = direct.apply_chat_template(chat_history, add_generation_prompt)
+            return template.before_answer(prompt) if add_generation_prompt else prompt
+
+        # Under another name, --cache_requests does not give these requests to `hf`.
+        name = f"{options['tokenizer_name']}-no-thinking-{fingerprint(*template.identity())}"
+        return options | {"chat_template": render, "tokenizer_name": name}
 
     def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterator[tuple[int, Response]]:
-        self._refuse_thinking()
+        self.engine.template.refuse_thinking()
         by_context = defaultdict(list)
         for index, request in enumerate(requests):
             by_context[request.args[0]].append(index)

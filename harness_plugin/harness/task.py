@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-import numpy as np
 from lm_eval.api.task import ConfigurableTask
 
 from harness_plugin import tasks
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.files.label_set_file import read_label_set
+
+_MARKER = "\ue000"
 
 
 class LabelSetTask(ConfigurableTask):
@@ -31,6 +32,9 @@ class LabelSetTask(ConfigurableTask):
             config.setdefault("fewshot_split", "validation")
         if "split" in metadata:
             config["test_split"] = metadata["split"]
+        self.blank_question = self.label_set.question("")
+        self.end_of_turn = ""
+        """What a chat template puts after the question. It may well hold a short text's words."""
         question = self.label_set.question("{{text}}")
         defaults = {
             "test_split": "test",
@@ -55,19 +59,22 @@ class LabelSetTask(ConfigurableTask):
     def build_all_requests(self, **options: Any) -> None:
         if self.config.num_fewshot:
             self.sampler.replace_df(list(self.fewshot_docs()))
+        template, turn = options.get("chat_template"), {"role": "user", "content": _MARKER}
+        self.end_of_turn = template([turn]).rpartition(_MARKER)[2] if template else ""
         # lm-eval's request cache knows neither the split nor the label set.
         super().build_all_requests(**options | {"cache_requests": False})
 
     def doc_to_text(self, doc: dict[str, Any], doc_to_text: Any = None) -> str:
-        return self.label_set.question(doc["text"]).prompt
+        blank = self.blank_question
+        return blank.before + self.label_set.passage(doc["text"], doc) + blank.after + blank.cue
 
     def doc_to_target(self, doc: dict[str, Any], doc_to_target: Any = None) -> int:
         """The first right label, which is what a few-shot example shows."""
         return self.label_set.names.index(doc["gold"][0])
 
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, float]:
-        best = int(np.argmax([loglikelihood for loglikelihood, _ in results]))
-        return {"acc": float(self.label_set.names[best] in doc["gold"])}
+        best = max(range(len(results)), key=lambda index: results[index][0])
+        return {"acc": float(self.label_set.labels[best].name in doc["gold"])}
 
 
 class _Splits(dict[str, datasets.Dataset]):

@@ -1,5 +1,6 @@
 """A multiple-choice task's documents as questions, with their texts, labels and gold labels."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task
 
+from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.ids import content_ids
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question
@@ -34,8 +36,8 @@ def is_multiple_choice(task: Task) -> bool:
     return task.OUTPUT_TYPE == "multiple_choice" and hasattr(task, "doc_to_choice")
 
 
-def prompt_fingerprint(task: Task, call: Mapping[str, Any], template: Mapping[str, Any]) -> str:
-    """`Source.prompt` for `task` under `evaluate`'s arguments and the chat template's."""
+def prompt_fingerprint(task: Task, call: Mapping[str, Any], template: Sequence[str]) -> str:
+    """`Source.prompt` for `task` under `evaluate`'s arguments and the model's `chat_identity`."""
     chat = bool(call["apply_chat_template"])
     if isinstance(task, LabelSetTask) and not task.config.description:
         parts = [task.label_set.fingerprint(chat=chat)]
@@ -46,8 +48,7 @@ def prompt_fingerprint(task: Task, call: Mapping[str, Any], template: Mapping[st
         parts.append(f"{shots} examples, in turns: {chat and call['fewshot_as_multiturn']}")
     if call["system_instruction"]:
         parts.append(call["system_instruction"])
-    if chat and (given := sorted(x for x in template.items() if x[0] != "enable_thinking")):
-        parts.append(repr(given))
+    parts += template
     return parts[0] if len(parts) == 1 else fingerprint(*parts)
 
 
@@ -66,30 +67,50 @@ def documents(name: str, task: Task, samples: Sequence[int] | None) -> list[Docu
         by_document[instance.doc_id].append(instance)
     build = _from_label_set if isinstance(task, LabelSetTask) else _from_any_task
     rows = sorted(set(samples or ()))
-    return [
-        replace(x, fields=x.fields | {"task": name, "doc_id": rows[number] if rows else number})
-        for number, x in zip(by_document, build(task, list(by_document.values())), strict=True)
-    ]
+    places = [{"task": name, "doc_id": rows[number] if rows else number} for number in by_document]
+    return list(build(task, list(by_document.values()), places))
 
 
-def _from_label_set(task: LabelSetTask, groups: list[list[Instance]]) -> Iterator[Document]:
-    fields = task.label_set.prediction_fields()
-    for instances in groups:
+def _from_label_set(
+    task: LabelSetTask, groups: list[list[Instance]], places: list[dict[str, Any]]
+) -> Iterator[Document]:
+    label_set, blank = task.label_set, task.blank_question
+    fields = label_set.prediction_fields()
+    columns = (*label_set.show_columns, *label_set.template_fields)
+    before, cue = blank.before.lstrip(), blank.cue.rstrip()
+    continuations = tuple(instance.args[1] for instance in groups[0])
+    few_shot = bool(task.config.num_fewshot)
+    for instances, place in zip(groups, places, strict=True):
         doc, prompt = instances[0].doc, instances[0].args[0]
-        question = task.label_set.question(doc["text"])
-        opening, _, closing = prompt.rpartition(question.prompt.strip())
-        question = replace(
-            question,
-            before=opening + question.before.lstrip(),
-            cue=question.cue.rstrip() + closing,
-            continuations=tuple(instance.args[1] for instance in instances),
-            examples=len(opening) if task.config.num_fewshot else 0,
+        text = label_set.passage(doc["text"], doc)
+        asked = (before + text + blank.after + cue).strip()  # chat templates may trim a turn
+        start = prompt.rfind(asked, 0, len(prompt.removesuffix(task.end_of_turn)))
+        if start < 0:
+            raise SecondlookError(
+                f"The chat template changes the text of {doc['id']!r}, or leaves it out of the "
+                "prompt. Run the model without its template."
+            )
+        question = Question(
+            before=prompt[:start] + before,
+            text=text,
+            after=blank.after,
+            cue=cue + prompt[start + len(asked) :],
+            labels=blank.labels,
+            continuations=continuations,
+            plain_text=True,
+            examples=start if few_shot else 0,
         )
         own = {"id": str(doc["id"]), "text": doc["text"], "gold": doc["gold"]}
-        yield Document(instances, question, fields | own | {"gold_share": doc.get("share")})
+        if kept := {name: doc[name] for name in columns if name in doc}:
+            own["fields"] = json.loads(json.dumps(kept, default=str))  # such as dates
+        yield Document(
+            instances, question, {**fields, **own, **place, "gold_share": doc.get("share")}
+        )
 
 
-def _from_any_task(task: Task, groups: list[list[Instance]]) -> Iterator[Document]:
+def _from_any_task(
+    task: Task, groups: list[list[Instance]], places: list[dict[str, Any]]
+) -> Iterator[Document]:
     several_prompts = getattr(task, "multiple_input", 0)
     cue = "" if several_prompts else common_last_line([task.doc_to_text(x) for x in _first(task)])
     found = []
@@ -121,8 +142,8 @@ def _from_any_task(task: Task, groups: list[list[Instance]]) -> Iterator[Documen
         }
         found.append(Document(instances, question, fields))
     contents = ("\n".join([x.fields["text"], *x.fields["labels"]]) for x in found)
-    for document, key in zip(found, content_ids(contents), strict=True):
-        yield replace(document, fields=document.fields | {"id": key})
+    for document, place, key in zip(found, places, content_ids(contents), strict=True):
+        yield replace(document, fields=document.fields | place | {"id": key})
 
 
 def _first(task: Task) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ T = TypeVar("T")
 def answer_shared(
     items: Sequence[T],
     answer: Callable[[list[T]], Iterable[tuple[int, R]]],
-    cache: Cache[R],
+    cache: Cache[R] | None,
     *,
     shared: bool,
     asked: Callable[[T], object | None] = lambda item: item,
@@ -34,7 +34,7 @@ def answer_shared(
 
     def keep(index: int, result: R) -> None:
         done[index] = result
-        if (key := asked(items[index])) is not None:
+        if cache is not None and (key := asked(items[index])) is not None:
             cache[key] = result
 
     todo = []
@@ -43,8 +43,8 @@ def answer_shared(
     for index, item in enumerate(items):
         if turns.setdefault(id(item), len(turns)) % size != rank:
             continue
-        if asked(item) in cache:
-            done[index] = cache[asked(item)]
+        if cache is not None and (key := asked(item)) is not None and key in cache:
+            done[index] = cache[key]
             progress(item)
         else:
             todo.append(index)

@@ -1,36 +1,131 @@
-"""Attention over a shared prefix, a document's earlier passes and its new tokens.
+"""Attention over a shared prefix, a document's first pass and its new tokens.
 
 It plugs into transformers' attention interface and keeps the keys and values itself, so the
-model's own code does everything else and no cache class is involved.
+model's own code does everything else and no cache class is involved. The model sees each token as
+a sequence of its own, so that no layer works on padding. All tokens attend to one copy of the
+prefix. Only for a document's own tokens are they sorted into padded rows, and the two results are
+joined by the sizes of their softmax denominators.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
+from harness_plugin.backends.hf.attention_kernels import ALIGNMENT, attention
+from harness_plugin.backends.hf.batching import additive, ancestors, runs, starts
+from harness_plugin.backends.hf.layout import Layout
+from harness_plugin.backends.hf.transfers import upload
+
 KeysAndValues = list[tuple[Tensor, Tensor]]
-"""Per layer, each (batch or 1, key-value heads, positions, head width)."""
+"""Per layer, each (tokens, key-value heads, head width)."""
 
 _NAME = "secondlook_tree"
 
 
-@dataclass
+class Rows:
+    """A layout's tokens as one padded row for each document, on a device."""
+
+    def __init__(self, layout: Layout, first: Layout | None, device: torch.device) -> None:
+        present, sizes = np.unique(layout.documents, return_counts=True)
+        row, column = runs(sizes)
+        self.shape = shape = len(sizes), int(sizes.max())
+        tokens, inherited = np.zeros((2, *shape), dtype=np.int64)
+        tokens[row, column] = np.arange(len(row))
+        inherited[row, column] = layout.inherited
+        ends = np.tile(np.arange(1, shape[1] + 1), (shape[0], 1))  # padding sees only itself
+        ends[row, column] = layout.ends - starts(sizes)[row]
+
+        keys, earlier = tokens, int(inherited.max())
+        if first is not None:
+            old = np.searchsorted(first.documents, present)[:, None] + np.arange(earlier)
+            keys = np.hstack([old.clip(max=len(first.tokens) - 1), tokens + len(first.tokens)])
+        self.queries, self.keys = upload(tokens.ravel(), device), upload(keys.ravel(), device)
+        """Indices of tokens. Those of the keys count the first pass's tokens first."""
+        self.row, self.column = upload(row, device), upload(column, device)
+        old_visible = torch.arange(earlier, device=device) < upload(inherited, device)[..., None]
+        visible = torch.cat([old_visible, ancestors(upload(ends, device))], dim=2)
+        self.mask = cache(partial(_mask, visible))
+
+
+def _mask(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
+    """(rows, 1, tokens × group, keys), where a `group` of heads shares its keys."""
+    keys = visible.shape[2]
+    aligned = additive(functional.pad(visible, (0, -keys % ALIGNMENT)), dtype)
+    return aligned[:, :, None].expand(-1, -1, group, -1).flatten(1, 2)[:, None, :, :keys]
+
+
 class Pass:
     """What one forward pass attends to."""
 
-    mask: Tensor
-    """(batch, 1, new positions, earlier and new positions), additive."""
-    earlier: Sequence[KeysAndValues]
-    keep: bool
-    kept: KeysAndValues = field(default_factory=list)
-    layers: int = 0
+    def __init__(
+        self,
+        layout: Layout,
+        prefix: KeysAndValues,
+        first: "Pass | None",
+        *,
+        keep: bool,
+        fused: bool,
+    ) -> None:
+        self.layout = layout
+        self.kept: KeysAndValues = []
+        self.layers = 0
+        self._prefix, self._keep, self._fused = prefix, keep, fused
+        self._earlier = first.kept if first else []
+        # A model's layers may lie on several devices.
+        self._rows = cache(partial(Rows, layout, first.layout if first else None))
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, softcap: float | None
+    ) -> Tensor:
+        """The next layer's attention. Each tensor is (tokens, heads, head width)."""
+        layer, self.layers = self.layers, self.layers + 1
+        query, key = query.to(value.dtype), key.to(value.dtype)  # they differ in mixed precision
+        if self._keep:
+            self.kept.append((key, value))
+        if self._earlier:
+            key, value = map(torch.cat, zip(self._earlier[layer], (key, value), strict=True))
+        kernel = partial(attention, scale=scale, softcap=softcap, fused=self._fused)
+        rows = self._rows(query.device)
+        count, width = rows.shape
+
+        # Heads that share their keys count as more queries, so that no key is repeated for them.
+        grouped = query.unflatten(1, (key.shape[1], -1)).transpose(0, 1).contiguous()
+        heads, tokens, group, _ = grouped.shape
+        own, own_total = kernel(
+            grouped.index_select(1, rows.queries)
+            .view(heads, count, width * group, -1)
+            .transpose(0, 1),
+            *(
+                x.index_select(0, rows.keys).unflatten(0, (count, -1)).transpose(1, 2)
+                for x in (key, value)
+            ),
+            rows.mask(group, value.dtype),
+        )
+
+        def unpadded(values: Tensor) -> Tensor:
+            return values.unflatten(2, (width, group)).transpose(1, 2)[rows.row, rows.column]
+
+        output = unpadded(own)
+        if self._prefix:
+            shared, total = (
+                x[0].unflatten(1, (tokens, group)).transpose(0, 1)
+                for x in kernel(
+                    grouped.flatten(1, 2)[None],
+                    *(x.transpose(0, 1)[None] for x in self._prefix[layer]),
+                    None,
+                )
+            )
+            share = (total - unpadded(own_total)).sigmoid_()
+            output.lerp_(shared, share[..., None].to(output.dtype))
+        return output.flatten(1, 2)
 
 
 _current: ContextVar[Pass] = ContextVar("tree_pass")
@@ -60,29 +155,14 @@ def _attend(
     scaling: float | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if any(options.get(name) is not None for name in ("s_aux", "softcap")):
-        raise ValueError("its attention has sinks or capped scores")
-    current = _current.get()
-    parts = [earlier[current.layers] for earlier in current.earlier]
-    current.layers += 1
-    if current.keep:
-        current.kept.append((key, value))
-    if parts:
-        size = len(query)
-        key = torch.cat([*(keys.expand(size, -1, -1, -1) for keys, _ in parts), key], dim=2)
-        value = torch.cat([*(values.expand(size, -1, -1, -1) for _, values in parts), value], dim=2)
-    if query.device.type != "cpu" and (group := query.shape[1] // key.shape[1]) > 1:
-        # With a mask, grouped heads would get an accelerator's slowest kernel.
-        key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
-    output = functional.scaled_dot_product_attention(
-        query,
-        key,
-        value,
-        attn_mask=current.mask.to(query.device, query.dtype),
-        scale=scaling,
-        enable_gqa=query.shape[1] != key.shape[1],
+    if options.get("s_aux") is not None:
+        raise ValueError("its attention has sinks")
+    if query.shape[2] != 1 or key.shape[2] != 1:
+        raise ValueError("it adds tokens of its own to each prompt")
+    output = _current.get().attend(
+        query[:, :, 0], key[:, :, 0], value[:, :, 0], scaling, options.get("softcap")
     )
-    return output.transpose(1, 2).contiguous(), None
+    return output[:, None].contiguous(), None
 
 
 AttentionInterface.register(_NAME, _attend)

@@ -1,11 +1,15 @@
 """Cutting work into padded batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.core.arrays import Bools, Ints
 
 T = TypeVar("T")
 
@@ -27,18 +31,47 @@ def batches(
         yield batch
 
 
+def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Ints:
+    """(rows, width), filled on the right with 0. The default width is that of the longest row."""
+    filled = _filled(rows, width)
+    table = np.zeros(filled.shape, dtype=np.int64)
+    table[filled] = np.fromiter(chain.from_iterable(rows), np.int64)
+    return table
+
+
 def pad(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-    """(rows, longest), filled on the right with 0."""
-    padded = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
-    return torch.from_numpy(padded).to(device)
+    """`padded(rows)` on a device."""
+    return upload(padded(rows), device)
 
 
 def present(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """Where `pad(rows)` holds a real token."""
-    lengths = np.array([len(row) for row in rows])
-    return torch.from_numpy(np.arange(lengths.max()) < lengths[:, None]).to(device)
+    return upload(_filled(rows), device)
+
+
+def _filled(rows: Sequence[Sequence[int]], width: int | None = None) -> Bools:
+    lengths = np.fromiter(map(len, rows), np.int64)
+    return np.arange(width or lengths.max()) < lengths[:, None]
+
+
+def starts(sizes: Ints) -> Ints:
+    """Where each of consecutive runs with these sizes begins."""
+    return sizes.cumsum() - sizes
+
+
+def runs(sizes: Ints) -> tuple[Ints, Ints]:
+    """For each element of consecutive runs with these sizes, its run and its place in the run."""
+    run = np.arange(len(sizes)).repeat(sizes)
+    return run, np.arange(len(run)) - starts(sizes)[run]
+
+
+def ancestors(ends: Tensor) -> Tensor:
+    """(rows, nodes, nodes): whether the column is the row's own node or one of its ancestors.
+
+    Nodes are in depth-first order, so a node's descendants follow it, up to its entry in `ends`.
+    """
+    node = torch.arange(ends.shape[1], device=ends.device)
+    return (node <= node[:, None]) & (node[:, None] < ends[:, None])
 
 
 def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:

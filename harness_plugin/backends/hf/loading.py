@@ -2,17 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
+from transformers.models.auto import modeling_auto
 
 from harness_plugin.backends.hf import processes
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import suggest
+
+_SAMPLED_VALUES = 61
+"""Of each tensor. A prime, so that they do not all come from one column."""
 
 
 def choose_device(asked: str | None) -> str:
@@ -68,25 +72,49 @@ def explained(pretrained: object, arguments: Collection[str]) -> Iterator[None]:
         raise SecondlookError(f"Cannot load the model {pretrained!r}: {cause}") from None
 
 
+def hub_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that say where a model's files are, for its configuration and its tokenizer too."""
+    names = ("revision", "subfolder", "trust_remote_code", "cache_dir", "gguf_file")
+    return {name: arguments[name] for name in names if name in arguments}
+
+
 def load(
-    pretrained: str, *, device: str, dtype: Any, tokenizer: str | None, **arguments: Any
+    pretrained: str,
+    *,
+    device: str,
+    dtype: Any,
+    tokenizer: str | None,
+    kind: Any = None,
+    **arguments: Any,
 ) -> tuple[nn.Module, transformers.PreTrainedTokenizerBase]:
-    """The model, ready to run, and its tokenizer."""
-    hub = {
-        name: arguments[name]
-        for name in ("revision", "subfolder", "trust_remote_code", "cache_dir", "gguf_file")
-        if name in arguments
-    }
-    config = transformers.AutoConfig.from_pretrained(pretrained, **hub)
-    kind = (
-        transformers.AutoModelForSeq2SeqLM
-        if config.is_encoder_decoder
-        else transformers.AutoModelForCausalLM
-    )
+    """The model, ready to run, and its tokenizer. It is a language model unless `kind` gives
+    another of transformers' classes."""
+    hub = hub_arguments(arguments)
+    kind = kind or model_class(transformers.AutoConfig.from_pretrained(pretrained, **hub))
     model = kind.from_pretrained(
         pretrained, dtype=choose_dtype(dtype, device), **{"device_map": {"": device}} | arguments
     )
     return model.eval(), transformers.AutoTokenizer.from_pretrained(tokenizer or pretrained, **hub)
+
+
+def model_class(config: transformers.PretrainedConfig) -> Any:
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    return (
+        transformers.AutoModelForImageTextToText
+        if only_with_images(config)
+        else transformers.AutoModelForCausalLM
+    )
+
+
+def only_with_images(config: transformers.PretrainedConfig) -> bool:
+    """Whether transformers has this language model only together with its image encoder, as it
+    has Mistral 3. Such a model reads text alone just as well."""
+    return (
+        config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        and config.model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        and not config.is_encoder_decoder
+    )
 
 
 def context_length(model: nn.Module, tokenizer: transformers.PreTrainedTokenizerBase) -> int:
@@ -98,15 +126,40 @@ def context_length(model: nn.Module, tokenizer: transformers.PreTrainedTokenizer
     return int(tokenizer.model_max_length) if tokenizer.model_max_length < 10**9 else 2048
 
 
+def is_ordinary(weight: object) -> TypeGuard[Tensor]:
+    """False for a weight that is quantised, offloaded or split between processes."""
+    return (
+        isinstance(weight, Tensor)
+        and type(weight.detach()) is Tensor
+        and weight.is_floating_point()
+        and not weight.is_meta
+    )
+
+
 def weights_digest(model: nn.Module) -> str:
     """Tells apart checkpoints that go by one name, from a sample of every tensor.
 
-    It is the same for one checkpoint in float32 and in bfloat16.
+    It is the same for one checkpoint in float32 and in bfloat16, and in every process of a model
+    that is split between processes.
     """
     digest = hashlib.sha256()
     for parameter in model.parameters():
         if isinstance(parameter, nn.Parameter) and not parameter.is_meta:
-            flat = parameter.detach().flatten()
-            sample = flat[:: max(1, len(flat) // 61)].to(torch.bfloat16)
-            digest.update(sample.float().cpu().numpy().tobytes())
+            for values in _stored_values(parameter.detach()):
+                flat = values.flatten()
+                sample = flat[:: max(1, len(flat) // _SAMPLED_VALUES)].to(torch.bfloat16)
+                digest.update(sample.float().cpu().numpy().tobytes())
     return digest.hexdigest()[:12]
+
+
+def _stored_values(tensor: Tensor) -> Iterator[Tensor]:
+    """A split or quantised weight only wraps other tensors, and supports few operations itself."""
+    if hasattr(tensor, "full_tensor"):
+        yield from _stored_values(tensor.full_tensor())
+    elif hasattr(tensor, "wait"):  # what `full_tensor` gives is still on its way
+        yield tensor.wait()
+    elif hasattr(tensor, "__tensor_flatten__"):
+        for name in tensor.__tensor_flatten__()[0]:
+            yield from _stored_values(getattr(tensor, name))
+    else:
+        yield tensor

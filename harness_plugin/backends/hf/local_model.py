@@ -1,9 +1,9 @@
 """A model in this process: questions in, evidence out."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,16 +13,18 @@ from torch import nn
 from transformers import PreTrainedTokenizerBase
 
 from harness_plugin.backends.hf import loading
+from harness_plugin.backends.hf.chat import ChatTemplate
 from harness_plugin.backends.hf.gathering import Gatherer
 from harness_plugin.backends.hf.kernels import Kernels
 from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
-from harness_plugin.backends.hf.planning import Job, Planner
-from harness_plugin.backends.hf.runners import Runner, sample_requests
+from harness_plugin.backends.hf.overlap import Steps, in_turns
+from harness_plugin.backends.hf.planning import Job, Planned, Planner
+from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
+from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL
 from harness_plugin.backends.needs import Needs, needed_evidence
-from harness_plugin.backends.protocol import LanguageModel
+from harness_plugin.backends.protocol import LanguageModel, Task
 from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
-from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Source
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
@@ -31,7 +33,12 @@ logger = logging.getLogger(__name__)
 
 _BATCHES_PER_RELEASE = 16
 _LITTLE_MASS = 0.01
-_ENGINE_ARGUMENTS = ("batch_size", "max_batch_size", "max_length", "add_bos_token")
+_MASSES_SEEN = 200
+"""Documents enough to tell whether the model answers with the labels."""
+_ENGINE_ARGUMENTS = (
+    *("batch_size", "max_batch_size", "max_length", "add_bos_token"),
+    *("chat_template_args", "answer_prefix"),
+)
 _LOADING_ARGUMENTS = ("pretrained", "device", "dtype", "tokenizer", "revision")
 
 
@@ -51,11 +58,14 @@ class LocalModel(LanguageModel):
         add_bos_token: bool | None = None,
         prefix_token_id: int | None = None,
         mixed_precision_dtype: torch.dtype | None = None,
+        chat_template_args: Mapping[str, Any] | None = None,
+        answer_prefix: str | None = None,
         loaded_with: object = None,
     ) -> None:
         """`loaded_with` is whatever else, from the model's loading, changes its answers."""
         self._model, self._tokenizer, self._name = model, tokenizer, name
         self._autocast = mixed_precision_dtype
+        self.template = ChatTemplate(tokenizer, name, chat_template_args, answer_prefix)
         max_length = max_length or loading.context_length(model, tokenizer)
         self._tokens = Tokens(
             tokenizer,
@@ -70,7 +80,7 @@ class LocalModel(LanguageModel):
         with self._running():
             self._planner = planner = Planner(model, batch_size, max_batch_size)
             mlp_outputs = find_mlp_outputs(
-                model, lambda: planner.plain.run([sample_requests(model)[:1]], [])
+                model, lambda: planner.plain.run(sample_requests(model)[:1], np.arange(1), [])
             )
         self._gatherer_for = partial(
             Gatherer, model, tokenizer, self._tokens, settings, mlp_outputs=mlp_outputs
@@ -86,7 +96,9 @@ class LocalModel(LanguageModel):
             self._identity["first_token"] = tokenizer.decode(self._tokens.lead)
         tokenising = (tokenizer.name_or_path, max_length, add_bos_token, prefix_token_id)
         self.cache_identity = repr((model.dtype, self._autocast, tokenising, loaded_with))
-        self._warned = False
+        self._warnings: set[str] = set()
+        # Only CUDA lets the host go on while a batch runs.
+        self._batches_at_once = 2 if model.device.type == "cuda" else 1
 
     @classmethod
     def load(
@@ -123,36 +135,38 @@ class LocalModel(LanguageModel):
         return Source(model=self._name, prompt=prompt, settings=self._identity)
 
     def chat(self, question: Question) -> Question:
-        """`question` as the user's turn in the model's chat template, with thinking off."""
-        if not self._tokenizer.chat_template:
-            raise SecondlookError(f"{self._name} has no chat template. Run it without one.")
-        marker = "\ue000"
-        opening, closing = self._tokenizer.apply_chat_template(
-            [{"role": "user", "content": marker}],
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-        ).split(marker)
-        return replace(
-            question,
-            before=opening + question.before,
-            cue=question.cue + closing,
-            continuations=tuple(text.removeprefix(" ") for text in question.continuations),
-        )
+        return self.template.question(question)
+
+    def chat_identity(self) -> list[str]:
+        self.template.refuse_thinking()
+        return self.template.identity()
+
+    def source_for(self, task: Task) -> Source:
+        if not task.chat:
+            self.template.refuse_unused()
+        source = super().source_for(task)
+        self._tokens.request(self._question("", task))  # Labels that it cannot say are refused.
+        return source
 
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        masses = []
+        masses, unreadable = [], 0
         for index, scored in self._gather(questions, self._gatherer):
-            if questions[index].has_short_labels:
-                masses.append(np.exp([value for value, _ in scored.responses]).sum())
+            if len(masses) < _MASSES_SEEN and questions[index].has_short_labels:
+                masses.append(sum(math.exp(value) for value, _ in scored.responses))
+            unreadable += scored.evidence.unreadable is not None
             yield index, scored
-        if masses and np.median(masses) < _LITTLE_MASS and not self._warned:
-            self._warned = True
-            logger.warning(
+        if masses and np.median(masses) < _LITTLE_MASS:
+            self._warn_once(
                 "The labels get only %.2g%% of the model's probability, so it wants to say "
                 "something else. Likely causes: it thinks before it answers, it needs its chat "
                 "template (or does worse with it), or the prompt does not ask for these words.",
                 100 * np.median(masses),
+            )
+        if unreadable:
+            self._warn_once(
+                "%s has no tokens for the script of some texts, so they go to review as "
+                "unreadable. A model that reads every script is %s.",
+                *(self._name, MULTILINGUAL_MODEL),
             )
 
     def loglikelihoods(
@@ -167,38 +181,25 @@ class LocalModel(LanguageModel):
     ) -> Iterator[tuple[int, Scored]]:
         if not questions:
             return
-        jobs = [Job(i, x, self._tokens.request(x)) for i, x in enumerate(questions)]
-        plan = self._planner.plan(
-            jobs, self._tokens.opening(questions[0]), gatherer.hints_per_question
-        )
-        for number, (runner, opening, batch) in enumerate(plan, 1):
-            results = self._run(gatherer, runner, opening, batch)
+        planner = self._planner
+        requests = self._tokens.requests(questions)
+        jobs = [Job(i, *pair) for i, pair in enumerate(zip(questions, requests, strict=True))]
+        plan = planner.plan(jobs, self._tokens.opening(questions[0]), gatherer.hints_per_question)
+
+        def steps(batch: Planned) -> Steps:
+            started = batch.runner.start(batch.opening)
+            yield from gatherer.gather(batch.jobs, started, planner.second_batch)
+
+        done = in_turns(plan, steps, self._running, at_once=self._batches_at_once)
+        for number, (batch, results) in enumerate(done, 1):
             if number % _BATCHES_PER_RELEASE == 0:
                 release_freed_memory()
-            yield from zip((job.index for job in batch), results, strict=True)
+            yield from zip((job.index for job in batch.jobs), results, strict=True)
 
-    def _run(
-        self, gatherer: Gatherer, runner: Runner, opening: list[int], jobs: list[Job]
-    ) -> list[Scored]:
-        planner = self._planner
-        try:
-            with self._running():
-                batch = runner.start(opening)
-                return gatherer.gather(
-                    [job.question for job in jobs],
-                    [job.request for job in jobs],
-                    batch,
-                    # A hint can push a prompt past the length that packing is exact for.
-                    lambda hinted: batch if all(map(planner.packs, hinted)) else planner.plain,
-                )
-        except torch.OutOfMemoryError:
-            if len(jobs) == 1:
-                raise SecondlookError(
-                    "One document does not fit the device's memory. Lower max_length or "
-                    "distractors, or use a smaller dtype."
-                ) from None
-        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-        return [x for half in halves for x in self._run(gatherer, runner, opening, half)]
+    def _warn_once(self, message: str, *values: object) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning(message, *values)
 
     @contextmanager
     def _running(self) -> Iterator[None]:

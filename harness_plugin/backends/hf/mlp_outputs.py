@@ -8,29 +8,38 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# (MLP, attention modules) as paths inside a layer. Where a block norms an output before adding it,
-# the norm is named. A row is believed only if its modules' outputs add up to the layer's output.
+# The modules of a layer's MLP, and its other modules that add to the residual stream. Where a block
+# norms an output before adding it, the norm is named. A row is believed only if its modules'
+# outputs add up to the layer's output.
 _LAYOUTS = (
-    ("post_feedforward_layernorm", ["post_attention_layernorm"]),  # Gemma 2 and 3, OLMo 2
-    ("post_mlp_layernorm", ["post_self_attn_layernorm"]),  # GLM-4
-    ("mlp", ["self_attn"]),  # Llama, Qwen, Phi, Mistral, most mixtures of experts
-    ("mlp", ["linear_attn"]),  # linear-attention layers of hybrids
-    ("mlp", ["attn"]),  # GPT-2, GPT-J
-    ("mlp", ["attention"]),  # GPT-NeoX
-    ("block_sparse_moe", ["self_attn"]),
-    ("feed_forward", ["self_attn"]),
-    ("fc2", ["self_attn"]),  # OPT
-    ("fc2", ["self_attn", "encoder_attn"]),  # mBART, Pegasus
-    ("mlp.dense_4h_to_h", ["self_attention.dense"]),  # BLOOM, Falcon
-    ("layer.2.DenseReluDense", ["layer.0.SelfAttention", "layer.1.EncDecAttention"]),  # T5
+    ("post_feedforward_layernorm", "post_attention_layernorm"),  # Gemma 2 and 3, OLMo 2
+    ("post_feedforward_layernorm", "post_attention_layernorm post_per_layer_input_norm"),  # Gemma 4
+    ("post_mlp_layernorm", "post_self_attn_layernorm"),  # GLM-4
+    ("mlp", "self_attn"),  # Llama, Qwen, Phi, Mistral, most mixtures of experts
+    ("mlp", "linear_attn"),  # linear-attention layers of hybrids
+    ("mlp", "attn"),  # GPT-2, GPT-J
+    ("mlp", "attention"),  # GPT-NeoX
+    ("block_sparse_moe", "self_attn"),
+    ("shared_mlp", "self_attn"),  # Granite 4
+    ("shared_mlp", "mamba"),
+    ("shared_mlp block_sparse_moe", "self_attn"),
+    ("shared_mlp block_sparse_moe", "mamba"),
+    ("feed_forward", "self_attn"),
+    ("feed_forward", "conv"),  # LFM2
+    ("fc2", "self_attn"),  # OPT
+    ("fc2", "self_attn encoder_attn"),  # mBART, Pegasus
+    ("mlp.dense_4h_to_h", "self_attention.dense"),  # BLOOM, Falcon
+    ("layer.2.DenseReluDense", "layer.0.SelfAttention layer.1.EncDecAttention"),  # T5
 )
+Modules = tuple[nn.Module, ...]
 
 
 @dataclass(frozen=True)
 class MlpOutput:
     """Where one layer's MLP output appears."""
 
-    module: nn.Module
+    modules: Modules
+    """Their outputs are added: a mixture of experts may have a shared MLP beside it."""
     scale: float
 
 
@@ -42,22 +51,24 @@ def main_output(output: Any) -> Tensor:
 
 def find_mlp_outputs(model: nn.Module, run: Callable[[], object]) -> list[MlpOutput] | None:
     """One `MlpOutput` per decoder layer, or None. `run` makes one small forward pass."""
-    layers = _decoder_layers(model)
+    layers = decoder_layers(model)
     if not layers:
         return None
     layouts = [list(_layouts(layer)) for layer in layers]
-    watched = {module for found in layouts for row in found for module in row}
+    watched = {module for found in layouts for mlp, others in found for module in mlp + others}
     with _recording([*layers, *watched]) as (inputs, outputs):
         run()
 
     mlp_outputs = []
     for layer, found in zip(layers, layouts, strict=True):
-        scale = float(getattr(layer, "residual_multiplier", 1.0))
-        for row in found:
-            if layer in inputs and all(module in outputs for module in row):
-                parts = [scale * outputs[module] for module in row]
-                if _adds_up(inputs[layer], parts, outputs[layer]):
-                    mlp_outputs.append(MlpOutput(row[0], scale))
+        # Granite scales what a layer adds, and Gemma 4 scales the whole sum.
+        added = float(getattr(layer, "residual_multiplier", 1.0))
+        whole = float(getattr(layer, "layer_scalar", 1.0))
+        for mlp, others in found:
+            if layer in inputs and all(module in outputs for module in mlp + others):
+                parts = [whole * added * outputs[module] for module in mlp + others]
+                if _adds_up(whole * inputs[layer], parts, outputs[layer]):
+                    mlp_outputs.append(MlpOutput(mlp, whole * added))
                     break
         else:
             return None
@@ -72,17 +83,18 @@ def _adds_up(start: Tensor, parts: Sequence[Tensor], end: Tensor) -> bool:
     return bool((total - end).norm() <= rounding * (end.float().norm() + start.float().norm()))
 
 
-def _decoder_layers(model: nn.Module) -> list[nn.Module]:
+def decoder_layers(model: nn.Module) -> list[nn.Module]:
+    """Empty for a model whose layers have no known layout."""
     decoder = model.get_decoder() if hasattr(model, "get_decoder") else model
     stacks = (module for module in decoder.modules() if isinstance(module, nn.ModuleList))
     return next((list(stack) for stack in stacks if len(stack) and any(_layouts(stack[0]))), [])
 
 
-def _layouts(layer: nn.Module) -> Iterator[list[nn.Module]]:
+def _layouts(layer: nn.Module) -> Iterator[list[Modules]]:
     modules = dict(layer.named_modules())
-    for mlp, attention in _LAYOUTS:
-        if all(path in modules for path in (mlp, *attention)):
-            yield [modules[path] for path in (mlp, *attention)]
+    for layout in _LAYOUTS:
+        if all(path in modules for paths in layout for path in paths.split()):
+            yield [tuple(modules[path] for path in paths.split()) for paths in layout]
 
 
 @contextmanager

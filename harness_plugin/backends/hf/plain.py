@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput
 
 from harness_plugin.backends.hf.batching import batches, pad, present
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
+from harness_plugin.backends.hf.transfers import upload
 from harness_plugin.backends.hf.trie import Request
+from harness_plugin.core.arrays import Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +34,15 @@ class PlainRunner:
     def start(self, opening: list[int]) -> Self:
         return self
 
+    def takes(self, request: Request) -> bool:
+        return True
+
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) + len(request.trie)
 
     def run(
-        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+        self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
-        requests = [request for document in documents for request in document]
         if not self._model.config.is_encoder_decoder:
             rows = _rows(requests, [request.context for request in requests])
             parts = batches(rows, lambda row: len(row.tokens), self._budget)
@@ -57,7 +60,7 @@ class PlainRunner:
         rows = _rows(requests, [[decoder_start(model)]] * len(requests))
         parts = []
         for part in batches(rows, lambda row: len(row.tokens) + mask.shape[1], self._budget):
-            which = torch.tensor([row.request for row in part], device=model.device)
+            which = upload([row.request for row in part], model.device)
             states = BaseModelOutput(last_hidden_state=encoded[which])
             parts.append(
                 self._decode(part, mlp_outputs, encoder_outputs=states, attention_mask=mask[which])
@@ -75,7 +78,8 @@ class PlainRunner:
             for index, row in enumerate(rows)
             for position in range(len(row.tokens) - row.reads, len(row.tokens))
         ]
-        return read(self._model, partial(self._logits, inputs), at, mlp_outputs, tokens.shape)
+        forward = partial(self._logits, inputs)
+        return read(self._model, forward, upload(at, tokens.device), mlp_outputs, tokens.shape)
 
     def _logits(self, inputs: dict[str, Any]) -> Tensor:
         return self._model(**inputs, use_cache=False).logits

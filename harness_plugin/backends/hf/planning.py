@@ -1,18 +1,21 @@
 """Which questions share a batch, and which runner takes it."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from torch import nn
 
 from harness_plugin.backends.hf.batching import batches
 from harness_plugin.backends.hf.plain import PlainRunner
-from harness_plugin.backends.hf.runners import Runner, fastest_exact, packing_limit
+from harness_plugin.backends.hf.runners import Batch, Runner, fastest_exact, packing_limit
 from harness_plugin.backends.hf.trie import Request, shared_length
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question
+
+logger = logging.getLogger(__name__)
 
 # Tokens in a batch. A CPU gains nothing from more, once a batch no longer fits its cache.
 _CPU_BUDGET, _ACCELERATOR_BUDGET = 1536, 16384
@@ -26,6 +29,20 @@ class Job:
     index: int
     question: Question
     request: Request
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A batch that is yet to run."""
+
+    runner: Runner
+    opening: list[int]
+    """The tokens with which all its prompts begin."""
+    jobs: list[Job]
+
+    def halves(self) -> list["Planned"]:
+        middle = len(self.jobs) // 2
+        return [replace(self, jobs=half) for half in (self.jobs[:middle], self.jobs[middle:])]
 
 
 class Planner:
@@ -42,13 +59,16 @@ class Planner:
         self._packing_limit = packing_limit(model.config)
         self.plain = PlainRunner(model, budget)
         self.packed = fastest_exact(model, self.plain, budget)
+        self._warned = self.packed is self.plain
 
-    def plan(
-        self, jobs: Sequence[Job], opening: list[int], hints: int
-    ) -> Iterator[tuple[Runner, list[int], list[Job]]]:
+    def plan(self, jobs: Sequence[Job], opening: list[int], hints: int) -> Iterator[Planned]:
         """Batches of similar length, the longest first: if memory runs out, it does so early.
-        Each comes with as much of `opening` as all jobs start with."""
-        opening = opening[: min(shared_length(opening, job.request.context) for job in jobs)]
+        Each comes with as much of `opening` as all packed jobs start with."""
+        jobs = sorted(jobs, key=lambda job: -len(job.request.context) - len(job.request.trie))
+        packed = [job for job in jobs if self._packs(job.request)]
+        for context in (job.request.context for job in packed):
+            if len(context) <= len(opening) or context[: len(opening)] != opening:
+                opening = opening[: shared_length(opening, context[:-1])]
 
         def weight(runner: Runner, job: Job) -> int:
             nodes = len(job.request.trie)
@@ -58,15 +78,25 @@ class Planner:
                 max(hints, 1) * nodes * self._vocabulary // _LOGITS_PER_TOKEN,
             )
 
-        jobs = sorted(jobs, key=lambda job: -len(job.request.context) - len(job.request.trie))
-        for runner, fits in ((self.plain, False), (self.packed, True)):
-            mine = [job for job in jobs if self.packs(job.request) == fits]
+        too_long = [job for job in jobs if not self._packs(job.request)]
+        if too_long and not self._warned:
+            self._warned = True
+            logger.warning(
+                "Prompts of more than %d tokens take the plain path on this model, which is "
+                "several times slower. %d of %d are that long.",
+                *(self._packing_limit, len(too_long), len(jobs)),
+            )
+        for runner, own in ((self.plain, too_long), (self.packed, packed)):
             weigh = partial(weight, runner)
-            for batch in batches(mine, weigh, self._most_tokens, self._most_documents):
-                yield runner, opening, batch
+            for batch in batches(own, weigh, self._most_tokens, self._most_documents):
+                yield Planned(runner, opening, batch)
 
-    def packs(self, request: Request) -> bool:
-        return len(request.context) + max(request.trie.depths) <= self._packing_limit
+    def second_batch(self, first: Batch, hinted: Sequence[Request]) -> Batch:
+        """A hint can push a prompt past the length that packing is exact for."""
+        return first if all(self._packs(x) and first.takes(x) for x in hinted) else self.plain
+
+    def _packs(self, request: Request) -> bool:
+        return len(request.context) + request.trie.height <= self._packing_limit
 
 
 def documents_per_batch(batch_size: int | str | None) -> int | None:

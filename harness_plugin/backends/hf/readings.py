@@ -1,80 +1,103 @@
-"""From a batch's activations to a few small arrays per request."""
+"""From a batch's activations to a few small arrays, without waiting for the device."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from harness_plugin.backends.hf.batching import starts
 from harness_plugin.backends.hf.hooks import Activations
+from harness_plugin.backends.hf.transfers import Download, upload
 from harness_plugin.backends.hf.trie import LabelTrie
+from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.trajectory_features import features
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Reading:
-    loglikelihoods: NDArray[np.float64]
-    """(labels,)"""
-    greedy: NDArray[np.bool_]
-    """(labels,): whether greedy decoding would produce the label."""
-    stem: float
-    """Log-probability of the tokens between the prompt and the readout."""
-    top_tokens: NDArray[np.int64] | None = None
-    top_probs: NDArray[np.float32] | None = None
-    hidden: NDArray[np.float32] | None = None
-    features: NDArray[np.float64] | None = None
+    """What was read for the requests of a batch that have the same labels: a row for each."""
+
+    trie: LabelTrie
+    requests: list[int]
+    loglikelihoods: Floats
+    """(rows, labels)"""
+    exclusive: Floats
+    """The same, without the mass of any longer label that a label begins."""
+    greedy: Bools
+    """(rows, labels): whether greedy decoding would produce the label."""
+    stem: Floats
+    """(rows, 1): log-probability of the tokens between the prompt and the readout."""
+    readout: dict[str, NDArray[Any]]
+    """Where they were asked for: "top_tokens", "top_probs", "hidden", and "gram", the products of
+    the layers' MLP outputs."""
 
 
-def readings(
-    activations: Activations, tries: Sequence[LabelTrie], *, top_k: int = 0, hidden: bool = False
-) -> list[Reading]:
-    """Reduce on the model's device, and copy to the host once per batch for each kind of value."""
-    logits = activations.logits
-    offsets = np.cumsum([0, *(len(trie) for trie in tries[:-1])])
-    placed = list(zip(tries, offsets, strict=True))
-    nodes, tokens, readouts = (
-        torch.from_numpy(indices).to(logits.device)
-        for indices in (
-            np.concatenate([trie.step_nodes + offset for trie, offset in placed]),
-            np.concatenate([trie.step_tokens for trie in tries]),
-            np.array([trie.readout + offset for trie, offset in placed]),
-        )
-    )
-    log_probs = logits.log_softmax(-1, dtype=torch.float32)
-    chosen = log_probs[nodes, tokens]
-    steps = chosen.cpu().numpy().astype(np.float64)
-    best = (chosen >= log_probs.amax(-1)[nodes]).cpu().numpy()
-    if np.isnan(steps).any():
-        raise SecondlookError(
-            f"The model's output is not a number in {logits.dtype}. "
-            "Try dtype=bfloat16 or dtype=float32."
-        )
+class Readings:
+    """Reduces activations on their device. Only `wait` blocks the host."""
 
-    found, start = [], 0
-    for trie in tries:
-        own = slice(start, start + len(trie.step_nodes))
-        start = own.stop
-        found.append(
-            Reading(
-                loglikelihoods=np.add.reduceat(steps[own], trie.starts),
-                greedy=np.logical_and.reduceat(best[own], trie.starts),
-                stem=float(steps[own][: trie.stem].sum()),
+    def __init__(
+        self,
+        activations: Activations,
+        tries: Sequence[LabelTrie],
+        *,
+        top_k: int = 0,
+        hidden: bool = False,
+    ) -> None:
+        logits, device = activations.logits, activations.logits.device
+        self._tries, self._dtype = tries, logits.dtype
+        steps = np.array([len(trie.step_nodes) for trie in tries])
+        self._first_steps = starts(steps)
+        roots = starts(np.array([len(trie) for trie in tries]))
+        nodes = upload(np.concatenate([x.step_nodes for x in tries]) + roots.repeat(steps), device)
+        tokens = upload(np.concatenate([trie.step_tokens for trie in tries]), device)
+        readouts = upload(roots + np.array([trie.readout for trie in tries]), device)
+
+        log_probs = logits.log_softmax(-1, dtype=torch.float32)
+        chosen = log_probs[nodes, tokens]
+        found = {"steps": chosen, "best": chosen >= log_probs.amax(-1)[nodes]}
+        if top_k:
+            top = log_probs[readouts].topk(min(top_k, log_probs.shape[1]))
+            found |= {"top_tokens": top.indices, "top_probs": top.values.exp()}
+        if hidden and activations.hidden is not None:
+            limit = torch.finfo(torch.float16).max  # evidence stores it in float16
+            states = activations.hidden.to(device)[readouts]
+            found["hidden"] = states.float().clamp(-limit, limit).half()
+        if activations.mlp_outputs is not None:
+            found["gram"] = _gram(activations.mlp_outputs.to(device)[readouts])
+        self._download = Download(found, device)
+
+    def wait(self) -> Iterator[Reading]:
+        found = self._download.wait()
+        steps, best = found.pop("steps").astype(np.float64), found.pop("best")
+        if np.isnan(steps).any():
+            raise SecondlookError(
+                f"The model's output is not a number in {self._dtype}. "
+                "Try dtype=bfloat16 or dtype=float32."
             )
-        )
+        alike = defaultdict(list)
+        for request, trie in enumerate(self._tries):
+            alike[trie].append(request)
+        for trie, requests in alike.items():
+            own = self._first_steps[requests, None] + np.arange(len(trie.step_nodes))
+            loglikelihoods = np.add.reduceat(steps[own], trie.starts, axis=1)
+            yield Reading(
+                trie=trie,
+                requests=requests,
+                loglikelihoods=loglikelihoods,
+                exclusive=trie.exclusive(loglikelihoods),
+                greedy=np.logical_and.reduceat(best[own], trie.starts, axis=1),
+                stem=steps[own[:, : trie.stem]].sum(axis=1, keepdims=True),
+                readout={name: values[requests] for name, values in found.items()},
+            )
 
-    if top_k:
-        top = log_probs[readouts].topk(min(top_k, log_probs.shape[1]))
-        ids, probs = top.indices.cpu().numpy(), top.values.exp().cpu().numpy()
-        for index, reading in enumerate(found):
-            reading.top_tokens, reading.top_probs = ids[index], probs[index]
-    if hidden and activations.hidden is not None:
-        states = activations.hidden[readouts].float().cpu().numpy()
-        for reading, state in zip(found, states, strict=True):
-            reading.hidden = state
-    if activations.mlp_outputs is not None:
-        outputs = activations.mlp_outputs[readouts].cpu().double()
-        for reading, rows in zip(found, features((outputs @ outputs.mT).numpy()), strict=True):
-            reading.features = rows
-    return found
+
+def _gram(outputs: Tensor) -> Tensor:
+    """In float64, because some features are small differences of these. Apple's GPUs lack it."""
+    exact = outputs.float() if outputs.device.type == "mps" else outputs.double()
+    with torch.autocast(outputs.device.type, enabled=False):
+        return exact @ exact.mT

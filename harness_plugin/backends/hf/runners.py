@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -14,18 +15,26 @@ from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.t5 import T5Runner
 from harness_plugin.backends.hf.tree import TreeRunner
 from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.core.arrays import Ints
 
 logger = logging.getLogger(__name__)
 
 _LONGEST_PACK = 4096
 """A tree's mask grows with the square of its length."""
+# Mean differences of log-probabilities that rounding alone stays below.
+_FLOAT32_TOLERANCE, _HALF_TOLERANCE = 2e-4, 0.15
 
 
 class Batch(Protocol):
     def run(
-        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+        self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
-        """Run each document's requests. One more call may follow, for the same documents."""
+        """`documents` numbers each request's document, in rising order. The first call has one
+        request for each document, and one more call may follow with any number."""
+        ...
+
+    def takes(self, request: Request) -> bool:
+        """Whether `request` may be part of the second call."""
         ...
 
 
@@ -33,7 +42,7 @@ class Runner(Protocol):
     name: str
 
     def start(self, opening: list[int]) -> Batch:
-        """Begin a batch whose prompts mostly start with `opening`."""
+        """Begin a batch whose prompts all start with `opening`."""
         ...
 
     def tokens(self, request: Request, shared: int) -> int:
@@ -51,28 +60,39 @@ def sample_requests(model: nn.Module) -> list[Request]:
 
 def fastest_exact(model: nn.Module, plain: PlainRunner, budget: int) -> Runner:
     """The packed runner if it agrees with the plain one on a small case, else the plain one."""
-    packed: Runner = (
-        T5Runner(model, budget) if model.config.is_encoder_decoder else TreeRunner(model)
-    )
     first, second, variant = sample_requests(model)
 
     def log_probabilities(runner: Runner) -> torch.Tensor:
         batch = runner.start(first.context[:3])
-        passes = [batch.run([[first], [second]], []), batch.run([[variant], []], [])]
+        passes = [
+            batch.run([first, second], np.arange(2), []),
+            batch.run([variant], np.arange(1), []),
+        ]
         return Activations.join(passes).logits.float().log_softmax(-1)
 
     expected = log_probabilities(plain)
-    try:
-        error = float((log_probabilities(packed) - expected).abs().mean())
-    except Exception as failure:  # an unknown architecture can fail in any way
-        reason = str(failure)
-    else:
-        exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
-        if error < (2e-4 if exact else 0.15):
-            return packed
-        reason = f"log-probabilities differ by {error:.2g}"
-    logger.info("This model takes the slower, plain path. Packing is not exact: %s", reason)
+    exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
+    for packed in _packed_runners(model, budget):
+        try:
+            error = float((log_probabilities(packed) - expected).abs().mean())
+        except Exception as failure:  # an unknown architecture can fail in any way
+            reason = str(failure).partition("\n")[0]
+        else:
+            if error < (_FLOAT32_TOLERANCE if exact else _HALF_TOLERANCE):
+                return packed
+            reason = f"log-probabilities differ by {error:.2g}"
+    logger.warning(
+        "%s takes the plain path, which repeats the whole prompt for each text, hint and branch "
+        "of labels, and is several times slower. The faster path is not exact for it: %s.",
+        *(type(model).__name__, reason),
+    )
     return plain
+
+
+def _packed_runners(model: nn.Module, budget: int) -> list[Runner]:
+    if model.config.is_encoder_decoder:
+        return [T5Runner(model, budget)]
+    return [TreeRunner(model), TreeRunner(model, shortcuts=False)]
 
 
 def packing_limit(config: Any) -> float:

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harness_plugin.backends.hf.batching import additive, batches, pad, present
+from harness_plugin.backends.hf.batching import additive, ancestors, batches, pad, present, runs
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start
-from harness_plugin.backends.hf.trie import LabelTrie, Request, ancestry
+from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.core.arrays import Ints
 
 
 class T5Runner:
@@ -29,13 +31,15 @@ class T5Runner:
     def start(self, opening: list[int]) -> Self:
         return self  # the encoder looks both ways, so prompts share nothing
 
+    def takes(self, request: Request) -> bool:
+        return True
+
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) + len(request.trie)
 
     def run(
-        self, documents: Sequence[Sequence[Request]], mlp_outputs: Sequence[MlpOutput]
+        self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
-        requests = [request for document in documents for request in document]
         contexts = [request.context for request in requests]
         # The decoder has few tokens per prompt, so it takes several encoder batches at once.
         parts = [self._encode(part) for part in batches(contexts, len, self._budget)]
@@ -45,11 +49,11 @@ class T5Runner:
 
         tries = [request.trie for request in requests]
         width = max(map(len, tries))
-        at = [row * width + node for row, trie in enumerate(tries) for node in range(len(trie))]
+        row, node = runs(np.array([len(trie) for trie in tries]))
         return read(
             self._model,
             lambda: self._decode(tries, encoded, mask),
-            at,
+            upload(row * width + node, encoded.device),
             mlp_outputs,
             (len(tries), width),
         )
@@ -69,23 +73,19 @@ class T5Runner:
     def _decode(self, tries: list[LabelTrie], encoded: Tensor, mask: Tensor) -> Tensor:
         model, device = self._model, self._model.device
         decoder = model.get_decoder()
-        states = decoder.embed_tokens(
-            pad([[decoder_start(model), *trie.tokens[1:]] for trie in tries], device)
-        )
-        width = states.shape[1]
-        visible = np.tile(np.eye(width, dtype=bool), (len(tries), 1, 1))
-        above = {trie: ancestry(trie.parents) for trie in set(tries)}
-        for row, trie in zip(visible, tries, strict=True):
-            row[: len(trie), : len(trie)] = above[trie]
+        start = decoder_start(model)
+        states = decoder.embed_tokens(pad([[start, *trie.tokens] for trie in tries], device))
+        itself = torch.eye(states.shape[1], dtype=torch.bool, device=device)  # for the padding
+        visible = ancestors(pad([trie.ends for trie in tries], device)) | itself
         depths = pad([trie.depths for trie in tries], device)
-        table = _position_bias(decoder, max(max(trie.depths) for trie in above) + 1)
+        table = _position_bias(decoder, max(trie.height for trie in tries) + 1)
         bias = table[:, depths[:, :, None], depths[:, None, :]].transpose(0, 1)
-        bias = bias + additive(torch.from_numpy(visible).to(device), bias.dtype)[:, None]
+        bias = (bias + additive(visible, bias.dtype)[:, None]).contiguous()
 
         for block in decoder.block:
             attend, cross, feed = block.layer
             normed = attend.layer_norm(states)
-            states = states + _attention(attend.SelfAttention, normed, normed, bias.contiguous())
+            states = states + _attention(attend.SelfAttention, normed, normed, bias)
             states = states + _cross(cross.EncDecAttention, cross.layer_norm(states), encoded, mask)
             states = feed(states)
         states = decoder.final_layer_norm(states)

@@ -1,17 +1,20 @@
 """Questions into tokens, split between prompt and label as lm-eval splits them."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 
 from transformers import PreTrainedTokenizerBase
 
+from harness_plugin.backends.hf.splicing import Encoder
 from harness_plugin.backends.hf.trie import Ids, LabelTrie, Request, shared_length
+from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL, UnknownTokens
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # Few tokens are longer, so more characters than this per token of context need not be looked at.
 _CHARACTERS_PER_TOKEN = 32
 
@@ -27,6 +30,9 @@ class Tokens:
         prefix_token_id: int | None = None,
     ) -> None:
         self._tokenizer = tokenizer
+        self._encoder = Encoder(tokenizer)
+        self._encode = self._encoder.encode
+        self._unknown = UnknownTokens(tokenizer)
         self._causal = causal
         self._max_length = max_length
         starts = (prefix_token_id, tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
@@ -46,34 +52,69 @@ class Tokens:
         ]
         self._special = re.compile("|".join(special) or "(?!)")
         self._trie = lru_cache(maxsize=64)(self._build_trie)
+        self._checked_trie = lru_cache(maxsize=64)(self._check_trie)
+
+    def requests(self, questions: Sequence[Question]) -> list[Request]:
+        """Tokenise `questions` together. The few that need more care are done one by one."""
+        usual = [index for index, question in enumerate(questions) if self._is_usual(question)]
+        parts = [
+            (x.before, x.text, (x.after + x.cue).rstrip()) for x in (questions[i] for i in usual)
+        ]
+        encoded = dict(zip(usual, self._encoder.encode_joined(parts), strict=True))
+        found = []
+        for index, question in enumerate(questions):
+            trie, ids = self._labels(question), encoded.get(index)
+            if ids is not None and self._unknown.token not in ids:
+                context = self._framed(question.before or question.text, ids)
+                if len(context) <= self._room(trie):
+                    found.append(Request(context, trie))
+                    continue
+            found.append(self.request(question))
+        return found
 
     def request(self, question: Question) -> Request:
         """Tokenise `question`, cut down if it does not fit the context."""
         trie = self._labels(question)
-        room = self._max_length - (max(trie.depths) if self._causal else 0)
+        room = self._room(trie)
         if room < 1:
             raise SecondlookError(
                 f"A label is longer than the context of {self._max_length} tokens. "
                 "Raise max_length, or shorten the label."
             )
-        fitted = question
+        text = question.text[: room * _CHARACTERS_PER_TOKEN]
+        shortened = question.plain_text and text != question.text
         if question.plain_text:
-            fitted = replace(question, text=question.text[: room * _CHARACTERS_PER_TOKEN])
-        context = self._context(fitted)
+            text = self._unknown.with_emoji_named(text)
+            question = replace(question, text=text)
+        context = self._context(question)
+        unreadable = self._unknown.why_unreadable(text) if self._unknown.token in context else None
         if len(context) <= room:
-            return Request(context, trie, shortened=fitted.text != question.text)
+            return Request(context, trie, shortened=shortened, unreadable=unreadable)
         if question.plain_text:
-            context = self._context(self._shorten(fitted, room))
+            context = self._context(self._shorten(question, room))
         # What is still too much goes from the left, as in lm-eval: the earliest examples.
-        return Request(context[-room:], trie, shortened=True)
+        return Request(context[-room:], trie, shortened=True, unreadable=unreadable)
 
     def opening(self, question: Question) -> list[int]:
         """The tokens before the document, which other questions are likely to share."""
         return self._context(replace(question, text="", after="", cue=""))
 
-    def _encode(self, text: str) -> list[int]:
-        text = _SURROGATE.sub("\ufffd", text)
-        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    def _is_usual(self, question: Question) -> bool:
+        """Whether the prompt is its parts as they are, and may well fit the context."""
+        return (
+            bool(question.cue.strip() or question.after.strip())
+            and len(question.text) < self._max_length * _CHARACTERS_PER_TOKEN // 2
+            and not (question.plain_text and self._special.search(question.text))
+        )
+
+    def _room(self, trie: LabelTrie) -> int:
+        return self._max_length - (trie.height if self._causal else 0)
+
+    def _framed(self, prompt: str, ids: list[int]) -> list[int]:
+        """With the tokens that the model expects around a prompt, unless it begins with them."""
+        if not (self.lead or self._trail) or prompt.startswith(self._start_text):
+            return ids
+        return self.lead + ids + self._trail
 
     def _context(self, question: Question) -> list[int]:
         prompt = question.prompt.rstrip()
@@ -85,10 +126,7 @@ class Tokens:
             found = self._special.finditer(question.text)
             cuts = [len(question.before) + match.start() + 1 for match in found]
         pieces = (prompt[start:end] for start, end in pairwise([0, *cuts, len(prompt)]))
-        ids = [token for piece in pieces for token in self._encode(piece)]
-        if prompt.startswith(self._start_text):
-            return ids
-        return self.lead + ids + self._trail
+        return self._framed(prompt, [token for piece in pieces for token in self._encode(piece)])
 
     def _shorten(self, question: Question, room: int) -> Question:
         """Keep as much of the text's start as fits beside the instruction and the cue."""
@@ -113,12 +151,29 @@ class Tokens:
         # Only the prompt's last line can change how a label is split, and it is usually the same
         # for every document.
         line = context[max(context.rfind("\n"), 0) :] if self._causal else ""
-        trie = self._trie(line, prompt[len(context) :], question.continuations)
-        if question.plain_text and len(set(trie.labels)) < len(trie.labels):
-            twice = next(ids for ids in trie.labels if trie.labels.count(ids) > 1)
-            names = [question.labels[i] for i, ids in enumerate(trie.labels) if ids == twice]
+        ending = line, prompt[len(context) :], question.continuations
+        return (
+            self._checked_trie(question.labels, *ending)
+            if question.plain_text
+            else self._trie(*ending)
+        )
+
+    def _check_trie(
+        self, names: tuple[str, ...], line: str, space: str, continuations: tuple[str, ...]
+    ) -> LabelTrie:
+        """A label set's trie, unless the model cannot say each label or tell them apart."""
+        trie = self._trie(line, space, continuations)
+        named = list(zip(map(repr, names), trie.labels, strict=True))
+        if unknown := [name for name, ids in named if self._unknown.token in ids]:
             raise SecondlookError(
-                f"This model reads the labels {names[0]!r} and {names[1]!r} as the same tokens. "
+                f"This model has no tokens for some characters of {' and '.join(unknown[:3])}, so "
+                "it cannot give that answer. Give the label an `answer` in plain English, or use "
+                f"a model that reads every script, such as {MULTILINGUAL_MODEL}."
+            )
+        if twice := [ids for ids, count in Counter(trie.labels).items() if count > 1]:
+            one, other, *_ = (name for name, ids in named if ids == twice[0])
+            raise SecondlookError(
+                f"This model reads the labels {one} and {other} as the same tokens. "
                 "Rename one, or give it another `answer`."
             )
         return trie

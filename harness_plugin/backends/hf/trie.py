@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+
+from harness_plugin.core.arrays import Floats
 
 Ids = tuple[int, ...]
+
+_LEAST_SHARE = 1e-7
+"""Below float32's rounding, what a label keeps of its mass cannot be told from nothing."""
 
 
 class LabelTrie:
@@ -21,23 +26,22 @@ class LabelTrie:
         chat template's last line break. The readout is the position after them."""
         self.labels = tuple(labels)
         self.stem = stem
-        self.tokens = [0]  # node 0's token belongs to the prompt
-        self.parents = [-1]
-        self.depths = [0]
-        self.branches: list[tuple[Ids, int]] = []
+        # Sorted paths are in depth-first order.
+        paths = sorted({label[:depth] for label in labels for depth in range(len(label))})
+        nodes = {path: node for node, path in enumerate(paths)}
+        self.tokens = [path[-1] for path in paths[1:]]
+        """Of the nodes after node 0, whose token belongs to the prompt."""
+        self.depths = np.array([len(path) for path in paths])
+        self.height = max(map(len, paths))
+        ends = list(range(1, len(paths) + 1))
+        for node in range(len(paths) - 1, 0, -1):
+            parent = nodes[paths[node][:-1]]
+            ends[parent] = max(ends[parent], ends[node])
+        self.ends = np.array(ends)
+        """For each node, the first node after it that is not one of its descendants."""
+        leaves = [node for node, end in enumerate(ends) if end == node + 1]
+        self.branches = [(paths[leaf], leaf - last) for last, leaf in pairwise([-1, *leaves])]
         """Each path to a leaf, and how many of its last nodes no earlier path has."""
-
-        nodes: dict[Ids, int] = {(): 0}
-        for label in sorted(labels, key=len, reverse=True):
-            known = len(nodes) if self.branches else 0
-            for depth in range(1, len(label)):
-                if label[:depth] not in nodes:
-                    nodes[label[:depth]] = len(nodes)
-                    self.tokens.append(label[depth - 1])
-                    self.parents.append(nodes[label[: depth - 1]])
-                    self.depths.append(depth)
-            if len(nodes) > known:
-                self.branches.append((label[:-1], len(nodes) - known))
 
         self.readout = nodes[labels[0][:stem]]
         # One step for each token of each label, label after label.
@@ -47,36 +51,29 @@ class LabelTrie:
         self.extensions = _extensions(self.labels)
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        return len(self.tokens) + 1
 
-    def exclusive(self, loglikelihoods: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Take from each label the mass of the labels that it begins.
+    def exclusive(self, loglikelihoods: Floats) -> Floats:
+        """Take from each label, along the last axis, the mass of the labels that it begins.
 
         Otherwise "hate" would always be likelier than "hate speech".
         """
         result = loglikelihoods.copy()
         for short, longer in self.extensions.items():
-            share = np.exp(loglikelihoods[longer] - loglikelihoods[short]).sum()
-            result[short] += np.log(max(1 - share, 1e-7))
+            share = np.exp(loglikelihoods[..., longer] - loglikelihoods[..., [short]]).sum(axis=-1)
+            result[..., short] += np.log(np.maximum(1 - share, _LEAST_SHARE))
         return result
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     """A tokenised question."""
 
     context: list[int]
     trie: LabelTrie
     shortened: bool = False
-
-
-def ancestry(parents: Sequence[int]) -> NDArray[np.bool_]:
-    """(nodes, nodes): whether the column is the row's node or one of its ancestors."""
-    matrix = np.eye(len(parents), dtype=bool)
-    for node, parent in enumerate(parents):
-        if parent >= 0:
-            matrix[node, :node] = matrix[parent, :node]
-    return matrix
+    unreadable: str | None = None
+    """Why the model cannot read the text."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

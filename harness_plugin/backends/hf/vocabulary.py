@@ -1,8 +1,9 @@
 """Semantic Softmax's evidence: how near the likeliest tokens are to each label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -14,18 +15,23 @@ from transformers import PreTrainedTokenizerBase
 
 from harness_plugin.backends.hf import loading
 from harness_plugin.backends.hf.trie import Ids
+from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Votes
 
 _NEIGHBOUR_QUANTILE = 0.985
 _ROWS_AT_ONCE = 8192
+_NO_VOTES = Votes(tokens=[], probs=[], cosines=[], tau=0)
+"""Votes are rounded for a whole batch and put into a copy of this, which saves validating each."""
 
 
 @dataclass(frozen=True)
-class _Neighbourhood:
-    cosines: NDArray[np.float32]
-    """(vocabulary, labels)"""
-    between: NDArray[np.float32]
-    """(labels, labels)"""
+class _Voters:
+    """The vocabulary's tokens, and after them the labels."""
+
+    cosines: NDArray[np.float16]
+    """(voters, labels)"""
+    is_label: Bools
+    spell: Callable[[int], str]
     tau: float
 
 
@@ -34,10 +40,10 @@ class Vocabulary:
         """`embeddings` is the output head's weight, (vocabulary, width)."""
         self.tokenizer = tokenizer
         self._embeddings = embeddings.detach()
-        self._near = lru_cache(maxsize=8)(self._neighbourhood)
+        self._voters = lru_cache(maxsize=8)(self._find_voters)
         self._spell = cache(tokenizer.decode)
         added = tokenizer.added_tokens_decoder
-        self._special = {(index,) for index, token in added.items() if token.special}
+        self._special = [i for i, token in added.items() if token.special and i < len(embeddings)]
 
     @classmethod
     def load(cls, pretrained: str) -> Self:
@@ -58,7 +64,21 @@ class Vocabulary:
         top_k: int,
         tau: float | Literal["auto"],
     ) -> Votes:
-        """The `top_k` voters among the top `tokens` and the labels of several tokens.
+        """`batch_votes` for one document."""
+        rows = (np.asarray(values)[None] for values in (label_probs, tokens, probs))
+        return self.batch_votes(labels, *rows, top_k=top_k, tau=tau)[0]
+
+    def batch_votes(
+        self,
+        labels: tuple[Ids, ...],
+        label_probs: Floats,
+        tokens: Ints,
+        probs: Floats,
+        *,
+        top_k: int,
+        tau: float | Literal["auto"],
+    ) -> list[Votes]:
+        """For each row, the `top_k` voters among the top `tokens` and the labels of several tokens.
 
         Such a label votes as one token with its whole probability, `label_probs`, which is taken
         out of its first token's. Labels that start alike are thus neither merged nor starved, and
@@ -68,34 +88,51 @@ class Vocabulary:
         misses it gets nothing, and its rival's confidence jumps to 1. And special tokens get no
         vote: the end of a turn is no synonym, however near a label its embedding lies.
         """
-        near = self._near(labels)
-        ids, mass = np.asarray(tokens), np.array(probs, dtype=np.float64)
-        inside = set(ids.tolist())
-        extra = [i for i, label in enumerate(labels) if len(label) > 1 or label[0] not in inside]
-        own = np.asarray(label_probs, dtype=np.float64)[extra]
-        for index, probability in zip(extra, own, strict=True):
-            mass[ids == labels[index][0]] -= probability
-        mass = np.concatenate([mass.clip(min=0), own])
-        voters = [*((token,) for token in ids.tolist()), *(labels[i] for i in extra)]
-        always = set(labels) if tau == "auto" else set()
-        ranked = enumerate(np.argsort(-mass, kind="stable").tolist())
-        top = [i for rank, i in ranked if rank < top_k or voters[i] in always]
-        cosines = np.concatenate([near.cosines[ids], near.between[extra]])
-        if tau == "auto":
-            cosines[[x in self._special and x not in labels for x in voters]] = 0
-        return Votes(
-            tokens=[self._spell(voters[i]) for i in top],
-            probs=mass[top],
-            cosines=cosines[top],
-            tau=near.tau if tau == "auto" else tau,
-        )
+        voters = self._voters(labels, tau)
+        several = np.array([len(label) > 1 for label in labels])
+        begins = tokens[:, None, :] == np.array([label[0] for label in labels])[:, None]
+        taken = (begins[:, several] * label_probs[:, several, None]).sum(axis=1)
+        # A label of one token that is among the top tokens has its vote already.
+        own = np.where(several | ~begins.any(axis=2), label_probs, -np.inf)
+        mass = np.hstack([(probs - taken).clip(min=0), own])
+        as_voters = np.broadcast_to(len(self._embeddings) + np.arange(len(labels)), own.shape)
 
-    def _neighbourhood(self, labels: Sequence[Ids]) -> _Neighbourhood:
+        ranked = np.arange(len(mass))[:, None], np.argsort(-mass, kind="stable")
+        mass, who = mass[ranked], np.hstack([tokens, as_voters])[ranked]
+        always = voters.is_label[who] if tau == "auto" else False
+        voting = (mass >= 0) & ((np.arange(mass.shape[1]) < top_k) | always)
+        shares, who = mass[voting].astype(np.float32), who[voting]
+        cosines, words = voters.cosines.take(who, axis=0), list(map(voters.spell, who.tolist()))
+        return [
+            _NO_VOTES.model_copy(
+                update={
+                    "tokens": words[start:end],
+                    "probs": shares[start:end],
+                    "cosines": cosines[start:end],
+                    "tau": voters.tau,
+                }
+            )
+            for start, end in pairwise([0, *voting.sum(axis=1).cumsum().tolist()])
+        ]
+
+    def _find_voters(self, labels: Sequence[Ids], tau: float | Literal["auto"]) -> _Voters:
+        size = len(self._embeddings)
         directions = functional.normalize(torch.stack([self._embed(ids) for ids in labels]))
-        products = torch.cat([rows @ directions.T for rows in self._rows()])
-        over_vocabulary = (products / self._lengths).cpu().numpy()
-        between = (directions @ directions.T).cpu().numpy()
-        return _Neighbourhood(over_vocabulary, between, auto_tau(over_vocabulary, between))
+        with torch.autocast(directions.device.type, enabled=False):
+            products = torch.cat([rows @ directions.T for rows in self._rows()])
+            table = torch.cat([products / self._lengths, directions @ directions.T]).cpu()
+        is_label = np.arange(len(table)) >= size
+        is_label[[label[0] for label in labels if len(label) == 1]] = True
+        cosines = table.half().numpy()
+        if tau == "auto":
+            cosines[[token for token in self._special if not is_label[token]]] = 0
+            tau = auto_tau(table[:size].numpy(), table[size:].numpy())
+
+        @cache
+        def spell(voter: int) -> str:
+            return self._spell((voter,) if voter < size else labels[voter - size])
+
+        return _Voters(cosines, is_label, spell, float(tau))
 
     def _rows(self) -> Iterator[Tensor]:
         """A few at a time, so that no float32 copy of the whole head is ever made."""

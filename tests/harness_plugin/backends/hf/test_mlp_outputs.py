@@ -23,6 +23,8 @@ STREAMS = {
     "t5": ("decoder.block", ["layer.0.SelfAttention", "layer.1.EncDecAttention"]),
 }
 
+ONE = np.arange(1)
+
 
 def last(output):
     return (output[0] if isinstance(output, tuple) else output)[0, -1].clone()
@@ -30,7 +32,7 @@ def last(output):
 
 def mlp_outputs_of(model):
     plain = PlainRunner(model, 1000)
-    return plain, find_mlp_outputs(model, lambda: plain.run([sample_requests(model)[:1]], []))
+    return plain, find_mlp_outputs(model, lambda: plain.run(sample_requests(model)[:1], ONE, []))
 
 
 @pytest.mark.parametrize("architecture", STREAMS)
@@ -42,7 +44,7 @@ def test_mlp_outputs_add_up_to_the_residual_stream(tiny, architecture):
     context = lm.tok_encode(question.prompt)
     plain, mlp_outputs = mlp_outputs_of(model)
     batch = fastest_exact(model, plain, 1000).start(context[:2])
-    mlp = batch.run([[Request(context, LabelTrie([(7,), (8, 9)]))]], mlp_outputs).mlp_outputs[0]
+    mlp = batch.run([Request(context, LabelTrie([(7,), (8, 9)]))], ONE, mlp_outputs).mlp_outputs[0]
     ((_, evidence),) = lm.engine.answer([question])
 
     path, attention = STREAMS[architecture]

@@ -18,7 +18,7 @@ from harness_plugin.core.settings import Settings
 from harness_plugin.harness.calibrated_hf import CalibratedHF
 from tests.tiny import ARCHITECTURES, WORDS
 
-PLAIN = {"bloom", "mamba", "bart", "sinks"}
+PLAIN = {"bloom", "mamba", "bart", "sinks", "granite4_hybrid", "lfm2", "qwen3_5"}
 LABELS = ["joy", "anger", "annoyance", "annoyed again", "not toxic yet", "x", "admiration"]
 COMMENTS = ["I love this!", "Why would anyone do that to a dog? Awful people.", "ok"]
 
@@ -145,7 +145,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(tiny):
     expected = scores(model.engine, questions)
 
     def small_device(_module, args):
-        if len(args[0]) > 2:
+        if len(args[0]) > 200:  # tokens
             raise torch.OutOfMemoryError
 
     model.model.get_input_embeddings().register_forward_pre_hook(small_device)
