@@ -2,12 +2,18 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from harness_plugin.core.errors import SecondlookError
+
+if sys.platform != "win32":
+    import fcntl
+
+_PARTIAL = ".secondlook-{}.partial"
 
 
 @contextmanager
@@ -21,17 +27,38 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[TextIO]:
             return
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        _remove_abandoned(target.parent)
+        partial = target.with_name(_PARTIAL.format(secrets.token_hex(8)))
         try:
             with partial.open("x", encoding="utf-8", newline="\n") as file:
+                with suppress(OSError):  # some network disks have no locks
+                    _lock(file)
                 if target.exists():
                     partial.chmod(target.stat().st_mode)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+                if sys.platform == "win32":
+                    file.close()  # it cannot move an open file
+                partial.replace(target)
         finally:
             with suppress(OSError):
                 partial.unlink()
     except OSError as error:
         raise SecondlookError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A run that was killed leaves users' texts in a hidden file, and no lock on it."""
+    for partial in folder.glob(_PARTIAL.format("*")):
+        with suppress(OSError):
+            if partial.stat().st_size:  # an empty one may be about to get its lock
+                with partial.open("r+") as file:
+                    _lock(file)
+                partial.unlink()
+
+
+def _lock(file: TextIO) -> None:
+    """Windows needs none, since it does not remove a file that is open."""
+    if sys.platform != "win32":
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -26,13 +26,19 @@ def as_json(cell: Any) -> Any:
     if isinstance(cell, int):
         return cell
     if isinstance(cell, float):
-        return cell if math.isfinite(cell) else None if math.isnan(cell) else str(cell)
+        if math.isnan(cell):
+            return None
+        return float(cell) if math.isfinite(cell) else str(cell)
     if isinstance(cell, bytes):
         text = cell.decode(errors="replace")
         return text if text.encode() == cell else base64.b64encode(cell).decode()
+    if type(cell).__name__ in ("NaTType", "NAType"):  # pandas' missing values
+        return None
     if isinstance(cell, datetime) and cell.tzinfo is None and cell.time() == time():
         return str(cell.date())  # a spreadsheet keeps a date as its midnight
-    return as_json(cell.tolist()) if hasattr(cell, "tolist") else str(cell)  # numpy's values
+    if hasattr(cell, "tolist"):  # numpy's values
+        return as_json(cell.tolist())
+    return str(cell)
 
 
 def dotted(name: str, value: Any) -> Iterator[tuple[str, Any]]:

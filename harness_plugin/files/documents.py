@@ -10,18 +10,20 @@ from pathlib import Path
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.files.formats import open_table
-from harness_plugin.files.row_reader import MAX_TEXT, Document, RowReader
+from harness_plugin.files.row_reader import MAX_FIELDS, Document, RowReader
 from harness_plugin.files.rows import HEAD, Layout, Row, Table
 from harness_plugin.files.spelling import quoted
 from harness_plugin.files.unused_columns import unused_column_notes
 
-__all__ = ["MAX_TEXT", "Document", "Documents"]
+__all__ = ["Document", "Documents"]
 
 
 class Documents:
     """The documents of one table, in its order. Close it to free its temporary file."""
 
-    def __init__(self, table: Table, label_set: LabelSet, layout: Layout, where: str) -> None:
+    def __init__(
+        self, table: Table, label_set: LabelSet | None, layout: Layout, where: str
+    ) -> None:
         self._table, self._label_set = table, label_set
         self._reader = RowReader(table, label_set, layout, where)
         sample = list(islice(table.rows, HEAD))
@@ -49,7 +51,9 @@ class Documents:
             raise
 
     @classmethod
-    def read(cls, path: Path, label_set: LabelSet, layout: Layout | None = None) -> "Documents":
+    def read(
+        cls, path: Path, label_set: LabelSet | None, layout: Layout | None = None
+    ) -> "Documents":
         layout = layout or Layout()
         with ExitStack() as stack:
             documents = cls(open_table(path, layout, stack), label_set, layout, str(path))
@@ -76,6 +80,11 @@ class Documents:
         query = "SELECT count(*) FROM documents WHERE passage = ?"
         return self._db.execute(query, (fingerprint(passage),)).fetchone()[0]
 
+    def place_of_labelled(self, number: int) -> str:
+        """Where the labelled document with this number, counted from 1, stands: "line 7"."""
+        query = "SELECT number FROM documents WHERE gold != 'null' ORDER BY number LIMIT 1 OFFSET ?"
+        return f"{self._table.unit} {self._db.execute(query, (number - 1,)).fetchone()[0]}"
+
     def close(self) -> None:
         self._db.close()
 
@@ -97,9 +106,16 @@ class Documents:
 
     def _add(self, row: Row, document: Document) -> None:
         id_, text, gold = document.id or None, document.text, json.dumps(document.gold)
-        digest, passage = fingerprint(text), self._label_set.passage(text, document.fields)
-        passage = digest if passage == text else fingerprint(passage)
+        digest = passage = fingerprint(text)
+        if self._label_set and "{fields." in self._label_set.template:
+            passage = fingerprint(self._label_set.passage(text, document.fields))
         rest = json.dumps([document.fields, document.priority, document.table])
+        if len(rest) > MAX_FIELDS:
+            raise self._reader.mistake(
+                row,
+                f"its other columns take {len(rest):,} characters, and the limit is "
+                f"{MAX_FIELDS:,}. Name the ones that you need with --keep-columns.",
+            )
         try:
             self._db.execute(
                 "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -13,6 +13,7 @@ from harness_plugin.files.spelling import as_text, fold, quoted, tidy
 
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "no", "n", ""), False)
+_MOST_NEW_LABELS = 1000
 _WRAPPERS = ("choices", "value")
 """The keys under which Label Studio and Argilla put an annotator's labels."""
 
@@ -22,16 +23,20 @@ class UnknownLabelError(ValueError):
 
 
 class GoldReader:
-    """Finds the labels that a cell names: by `renamed` first, then by name, answer or synonym."""
+    """Finds the labels that a cell names: by `renamed` first, then by name, answer or synonym.
+    Without a label set, every word is a label, in the spelling in which it first appears."""
 
-    def __init__(self, label_set: LabelSet, renamed: Mapping[str, str] | None = None) -> None:
-        self._names = label_set.names
+    def __init__(
+        self, label_set: LabelSet | None, renamed: Mapping[str, str] | None = None
+    ) -> None:
+        labels = label_set.labels if label_set else ()
+        self._names, self._open = [label.name for label in labels], label_set is None
         self._renamed: dict[str, str] = {}
         self._spellings: dict[str, set[str]] = {}
         for words in (
-            [(word, label.name) for label in label_set.labels for word in label.synonyms],
-            [(label.word, label.name) for label in label_set.labels],
-            [(label.name, label.name) for label in label_set.labels],
+            [(word, label.name) for label in labels for word in label.synonyms],
+            [(label.word, label.name) for label in labels],
+            [(label.name, label.name) for label in labels],
         ):
             self._spellings |= {
                 _key(word): {name for other, name in words if _key(other) == _key(word)}
@@ -53,7 +58,7 @@ class GoldReader:
         """The labels of a row that has a column for each. A row of noes has the label that has
         no column, if there is just one such."""
         words = [_key(as_text(cell)) for cell in cells]
-        found, unmarked = set(), set(self._names)
+        found, unmarked = set(), set() if self._open else set(self._names)
         for column, word in zip(columns, words, strict=True):
             if word not in _FLAGS:
                 raise UnknownLabelError(f"{quoted(word)} under {quoted(column)} is not 0 or 1.")
@@ -67,7 +72,7 @@ class GoldReader:
     def holds_labels(self, cells: Sequence[Any]) -> bool:
         """Whether a column's cells could be gold labels."""
         try:
-            return any([self.read(cell) for cell in cells])  # noqa: C419 - each cell must be read
+            return not self._open and any([self.read(cell) for cell in cells])  # noqa: C419 - each cell must be read
         except UnknownLabelError:
             return False
 
@@ -97,6 +102,13 @@ class GoldReader:
             return self._renamed[_key(word)]
         if word in self._names:
             return word
+        if self._open and _key(word) not in self._spellings:
+            if len(self._names) == _MOST_NEW_LABELS:
+                raise UnknownLabelError(
+                    f"this column has over {_MOST_NEW_LABELS} different labels."
+                )
+            self._names.append(word)
+            self._spellings[_key(word)] = {word}
         match sorted(self._spellings.get(_key(word), ())):
             case [name]:
                 return name

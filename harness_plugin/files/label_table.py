@@ -42,7 +42,7 @@ def is_label_table(path: Path) -> bool:
     return not isinstance(first, dict) or not {"format", "confidence"} & first.keys()
 
 
-def read_labels(path: Path, label_set: LabelSet, layout: Layout) -> Documents:
+def read_labels(path: Path, label_set: LabelSet | None, layout: Layout) -> Documents:
     """The rows of a table that must have a gold column. A row may have only an id, or no id."""
     documents = Documents.read(path, label_set, replace(layout, labels_only=True))
     if not any(document.gold for document in documents):

@@ -110,8 +110,6 @@ def _parse(line: str) -> Prediction:
         prediction = Prediction.model_validate(fields)
     except ValidationError as error:
         raise ValueError(f"{describe(error)}.") from None
-    except OverflowError:
-        raise ValueError("it has a number too large to compute with. Correct it.") from None
     _check_names(prediction)
     _check_labels(prediction)
     if prediction.evidence:
@@ -156,8 +154,6 @@ def _check_evidence(evidence: Evidence, labels: int) -> None:
     if evidence.loglikelihoods is not None:
         shapes["loglikelihoods"] = (evidence.loglikelihoods, (labels,))
     if votes := evidence.votes:
-        if not math.isfinite(votes.tau):
-            raise ValueError(f"evidence.votes.tau is {votes.tau}, and must be a finite number.")
         shapes["votes.probs"] = (votes.probs, (len(votes.tokens),))
         shapes["votes.cosines"] = (votes.cosines, (len(votes.tokens), labels))
     if evidence.features is not None:

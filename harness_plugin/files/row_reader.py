@@ -15,6 +15,8 @@ from harness_plugin.files.spelling import as_text, fold, is_blank, quoted, tidy
 
 MAX_TEXT = 100_000
 MAX_ID = 200
+MAX_FIELDS = 4_000_000
+"""Characters of JSON for one row. With its text and evidence, that fits a line of the queue."""
 
 _TOTALS = ("total", "totals", "grandtotal")
 _SKIPPED = "Skipped {tally.count:,} with %s: {tally}."
@@ -33,7 +35,9 @@ class Document(NamedTuple):
 class RowReader:
     """Reads a table's rows, and remembers what the user should hear about them."""
 
-    def __init__(self, table: Table, label_set: LabelSet, layout: Layout, where: str) -> None:
+    def __init__(
+        self, table: Table, label_set: LabelSet | None, layout: Layout, where: str
+    ) -> None:
         self._table, self._layout, self._where = table, layout, where
         self._columns = columns = table.columns
         self.gold = GoldReader(label_set, layout.gold_map)
@@ -45,7 +49,7 @@ class RowReader:
         self._priority = self._find(layout.priority_column) if layout.priority_column else None
         self.show_columns: list[str] = []
         self._kept: set[int] = set()
-        if not layout.labels_only:
+        if label_set and not layout.labels_only:
             self._choose_fields(label_set)
 
     def read(self, row: Row) -> Document | None:

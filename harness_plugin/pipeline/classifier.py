@@ -1,6 +1,6 @@
 """The Python API. docs/your-own-data.md shows it in use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
@@ -8,13 +8,10 @@ from harness_plugin.backends import LOCAL, load_backend
 from harness_plugin.backends.protocol import Task
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.ids import content_ids
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
-from harness_plugin.files.documents import MAX_TEXT, Document
-from harness_plugin.files.gold import GoldReader, UnknownLabelError
-from harness_plugin.files.spelling import quoted, tidy
+from harness_plugin.files.python_lists import listed_documents, strings
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.arguments import from_names, instructed
 from harness_plugin.pipeline.stages import Pipeline
@@ -48,7 +45,7 @@ class Classifier:
         if isinstance(labels, LabelSet):
             label_set = instructed(labels, instruction)
         else:
-            label_set = from_names(_strings(labels, "labels"), instruction)
+            label_set = from_names(strings(labels, "labels"), instruction)
         if "predictions" in model_args:
             raise SecondlookError("A Classifier writes no file. Use write_predictions.")
         path = None if calibrator is None else fspath(calibrator)
@@ -65,6 +62,8 @@ class Classifier:
         *,
         ids: Iterable[str] | None = None,
         gold: Iterable[str | Sequence[str] | None] | None = None,
+        fields: Iterable[Mapping[str, Any] | None] | None = None,
+        priority: Iterable[float | None] | None = None,
     ) -> list[Prediction]:
         """Return one routed prediction for each text, in their order.
 
@@ -75,48 +74,20 @@ class Classifier:
             texts: the texts, none of them empty.
             ids: a unique id for each text. Without them, ids are made from the texts.
             gold: each text's right label or labels, or None where they are not known.
+            fields: each text's other columns, by name. They go to the queue and its exports.
+            priority: a number for each text. The highest is reviewed first.
         """
-        documents = self._documents([tidy(x) for x in _strings(texts, "texts")], ids, gold)
+        documents = listed_documents(
+            self._task.label_set,
+            texts,
+            ids=ids,
+            gold=gold,
+            fields=fields,
+            priority=priority,
+        )
         return self._pipeline.predict(documents, self._task)
 
     def enqueue(self, predictions: Iterable[Prediction]) -> str:
         """Store predictions in the review queue that `queue=` or SECONDLOOK_DB names, and return
         a sentence on what was stored."""
         return queueing.enqueue(predictions, self._pipeline.settings) or "The queue is off."
-
-    def _documents(
-        self, texts: list[str], ids: Iterable[str] | None, gold: Iterable[Any] | None
-    ) -> list[Document]:
-        for index, text in enumerate(texts):
-            if not 0 < len(text) <= MAX_TEXT:
-                raise SecondlookError(
-                    f"texts[{index}] has {len(text):,} characters. It needs 1 to {MAX_TEXT:,}."
-                )
-        names = list(content_ids(texts)) if ids is None else _strings(ids, "ids")
-        cells = [None] * len(texts) if gold is None else list(gold)
-        for what, values in (("ids", names), ("gold", cells)):
-            if len(values) != len(texts):
-                raise SecondlookError(
-                    f"{what} has {len(values):,} entries for {len(texts):,} texts. Give one each."
-                )
-        reader = GoldReader(self._task.label_set)
-        documents: dict[str, Document] = {}
-        for index, (id_, text, cell) in enumerate(zip(names, texts, cells, strict=True)):
-            if not id_ or id_ in documents:
-                raise SecondlookError(f"ids[{index}], {quoted(id_)}, is empty or is not unique.")
-            try:
-                documents[id_] = Document(id_, text, reader.read(cell))
-            except UnknownLabelError as error:
-                raise SecondlookError(f"gold[{index}]: {error}") from None
-        return list(documents.values())
-
-
-def _strings(values: Iterable[str], what: str) -> list[str]:
-    if isinstance(values, str | bytes | PathLike):
-        other = ", or read_label_set(path)" if what == "labels" else ""
-        raise SecondlookError(f"{what} is one string. Give a list of strings{other}.")
-    listed = list(values)
-    for index, value in enumerate(listed):
-        if not isinstance(value, str):
-            raise SecondlookError(f"{what}[{index}] is a {type(value).__name__}, not a string.")
-    return listed

@@ -4,6 +4,7 @@ import stat
 import pytest
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import read_predictions, to_line, write_predictions
 from tests.synthetic import line, run
 
@@ -67,8 +68,8 @@ def test_encodings_and_line_endings(path, encoding, ending):
         ({"evidence": {"loglikelihoods": "2:AAA"}}, "evidence.loglikelihoods"),
         ({"evidence": {"features": [1, 2]}}, "evidence.features has the shape"),
         ({"evidence": {"samples": [0, -1, 2]}}, "names label 2"),
-        ({"evidence": {"loglikelihoods": [10**400, 1]}}, "number too large|loglikelihoods"),
-        ({"evidence": {"votes": VOTE | {"tau": float("nan")}}}, "tau.*(nan|NaN)"),
+        ({"evidence": {"loglikelihoods": [10**400, 1]}}, "loglikelihoods.*too large"),
+        ({"evidence": {"votes": VOTE | {"tau": float("nan")}}}, "tau.*NaN"),
         ({"task": "t\ud800"}, "'task' has half a character"),
         ({"labels": ["a", "\udfff"]}, "'labels' has half a character"),
     ],
@@ -96,6 +97,14 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path):
     with pytest.raises(KeyboardInterrupt):
         write_predictions(path, interrupted())
     assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "old")]
+
+
+def test_a_killed_runs_partial_file_goes_and_a_running_ones_stays(path):
+    path.with_name(".secondlook-killed.partial").write_text("users' texts")
+    with replacing(path.with_name("other")) as running:
+        print("half", file=running, flush=True)
+        write_predictions(path, [line()])
+    assert {file.name for file in path.parent.iterdir()} == {path.name, "other"}
 
 
 def test_a_private_file_stays_private(path):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from harness_plugin import Classifier, SecondlookError, write_predictions
@@ -34,6 +35,18 @@ def test_it_queues_only_when_asked(classifier):
     assert "Queued 1 of 2" in classifier.enqueue(predictions)
 
 
+def test_a_data_frames_rows_travel_as_fields(classifier):
+    frame = pd.DataFrame({"id": [7, 8], "text": [" a", "b"], "parent": ["p", None], "n": [1, 2]})
+    frame["at"] = pd.to_datetime(["2026-03-01 09:00", None])
+    first, second = classifier.score(
+        frame["text"], ids=["7", "x"], fields=frame.to_dict("records"), priority=frame["n"].values
+    )
+    assert first.fields == {"parent": "p", "n": 1, "at": "2026-03-01 09:00:00"}
+    assert second.fields == {"original_id": 8, "parent": None, "n": 2, "at": None}
+    assert (first.priority, first.table.text_cell) == (1, " a")
+    assert first.table.columns == ["id", "text", "parent", "n", "at", "original_id"]
+
+
 def test_no_texts_give_no_predictions(classifier):
     assert classifier.score([]) == []
 
@@ -46,6 +59,8 @@ def test_no_texts_give_no_predictions(classifier):
         (["a", " "], {}, r"texts\[1\] has 0 characters"),
         (["a", "b"], {"ids": ["1"]}, "1 entries for 2 texts"),
         (["a", "b"], {"ids": ["1", "1"]}, r"ids\[1\].*not unique"),
+        (["a"], {"fields": {"parent": ["p"]}}, r"fields\[0\] is a str.*to_dict"),
+        (["a"], {"priority": ["high"]}, r"priority\[0\] is not a number"),
         (["a"], {"gold": ["nice"]}, r"gold\[0\]: 'nice' is not a label"),
     ],
 )
