@@ -8,8 +8,9 @@ import numpy as np
 
 from harness_plugin.core.allocator import release_freed_memory
 from harness_plugin.core.arrays import Floats
-from harness_plugin.core.batch import Batch, fields_of, first_answer, rows_with
+from harness_plugin.core.batch import Batch, evidence_of, fields_of, first_answer, rows_with
 from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.parallel import in_parallel, one_blas_thread
 from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import ScoredDocument
 from harness_plugin.methods import FOLDS, LeftOut, Method, Training
@@ -37,12 +38,12 @@ def fold_of(document: ScoredDocument) -> int:
 def can_teach(document: ScoredDocument) -> bool:
     """Whether there are both evidence and a gold label to learn from."""
     gold = set(document.gold or ()) & set(document.labels)
-    return bool(gold and document.evidence and fields_of(document.evidence))
+    return bool(gold and (evidence := evidence_of(document)) and fields_of(evidence))
 
 
 def first_is_right(document: ScoredDocument) -> bool | None:
     """Whether the model's own first answer is a gold label. None where it gave none."""
-    first = first_answer(document.evidence) if document.evidence else None
+    first = first_answer(evidence) if (evidence := evidence_of(document)) else None
     return document.labels[first.answer] in (document.gold or ()) if first else None
 
 
@@ -51,6 +52,8 @@ def training_set(
     labelled: Sequence[ScoredDocument],
     weights: Floats,
     calidist_scale: Literal["robust", "minmax"],
+    *,
+    hints_must_help: bool = False,
 ) -> Training:
     """Raises LeftOut unless the labels are enough to fit on."""
     texts = len({p.text for p in labelled})
@@ -70,7 +73,7 @@ def training_set(
         range(len(labelled)), key=lambda i: keyed_random("order", labelled[i].task, labelled[i].id)
     )
     batch = Batch([labelled[i] for i in order], pool.labels.classes)
-    return Training(batch, weights[order], pool, calidist_scale)
+    return Training(batch, weights[order], pool, calidist_scale, hints_must_help)
 
 
 def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
@@ -89,7 +92,18 @@ def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
     return fitted
 
 
-def fit_methods(training: Training, names: Iterable[str]) -> Fitted:
+def fit_methods(training: Training, names: Collection[str]) -> Fitted:
+    with one_blas_thread():
+        fitted = _fit_methods(training, names)
+    fused = fitted.methods.get("fused")
+    if training.hints_must_help and fused and "distracted" not in fused.evidence():
+        for name in [x for x, fit in fitted.methods.items() if "distracted" in fit.evidence()]:
+            del fitted.methods[name]
+            fitted.left_out[name] = "it needs hints, which did not help on held-out labels"
+    return fitted
+
+
+def _fit_methods(training: Training, names: Iterable[str]) -> Fitted:
     fitted = Fitted()
     for name in names:
         method = METHOD_CLASSES[name]
@@ -122,7 +136,11 @@ def probe_coefficients(documents: Iterable[ScoredDocument]) -> Floats | None:
 def cross_fit(training: Training, names: Collection[str]) -> list[Fitted]:
     """For each fold, the methods fitted on the other folds. All have the same methods."""
     folds = np.array([fold_of(p) for p in training.batch.documents])
-    fits = [fit_methods(training.where(folds != fold), names) for fold in range(FOLDS)]
+    fits = in_parallel(
+        lambda fold: _fit_methods(training.where(folds != fold), names),
+        range(FOLDS),
+        documents=len(folds),
+    )
     release_freed_memory()
     left_out = {name: why for fit in fits for name, why in fit.left_out.items()}
     return [

@@ -1,18 +1,40 @@
 """Scored documents as arrays: one row per document, one column per label."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import compress
 from math import exp
+from threading import RLock
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Evidence, ScoredDocument, Stated
 
+Table = TypeVar("Table")
+
 _NO_EVIDENCE = Evidence()
+# A classifier that says 0 has rounded, and its labels may show that it was wrong.
+_LEAST_PROBABILITY = 1e-6
+
+
+def by_document(compute: Callable[["Batch"], Table]) -> Callable[["Batch"], Table]:
+    """For an array with one row per document, which is then computed once: a fold or any other
+    part of a batch takes its rows from the whole. So `compute` must accept any evidence, and
+    nobody may write to its result."""
+
+    @wraps(compute)
+    def cached(batch: "Batch") -> Table:
+        with batch._lock:
+            if compute not in batch._tables:
+                whole: Any = batch._whole and cached(batch._whole)
+                batch._tables[compute] = compute(batch) if whole is None else whole[batch._rows]
+            return batch._tables[compute]
+
+    return cached
 
 
 class Batch:
@@ -23,8 +45,12 @@ class Batch:
     def __init__(self, documents: Sequence[ScoredDocument], classes: Sequence[str] | None) -> None:
         self.documents = documents
         self.classes = classes
-        self.evidence = [p.evidence or _NO_EVIDENCE for p in documents]
+        self.evidence = [evidence_of(p) or _NO_EVIDENCE for p in documents]
         self.width = len(classes) if classes else max(len(p.labels) for p in documents)
+        self._whole: Batch | None = None
+        self._rows: Ints | None = None
+        self._tables: dict[object, Any] = {}
+        self._lock = RLock()
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -32,7 +58,9 @@ class Batch:
     def where(self, keep: Bools) -> "Batch":
         if keep.all():
             return self
-        return Batch(list(compress(self.documents, keep)), self.classes)
+        part = Batch(list(compress(self.documents, keep)), self.classes)
+        part.width, part._whole, part._rows = self.width, self, np.flatnonzero(keep)
+        return part
 
     @cached_property
     def columns(self) -> list[Ints]:
@@ -62,18 +90,21 @@ class Batch:
         """One array of the evidence, for all documents."""
         return np.array([getattr(evidence, field) for evidence in self.evidence], np.float32)
 
-    @cached_property
-    def fields(self) -> list[frozenset[str]]:
+    @property
+    @by_document
+    def fields(self) -> NDArray[np.object_]:
         """`fields_of` each document."""
         distinct: dict[frozenset[str], frozenset[str]] = {}
         found = (frozenset(fields_of(evidence)) for evidence in self.evidence)
-        return [distinct.setdefault(fields, fields) for fields in found]
+        return np.array([distinct.setdefault(fields, fields) for fields in found], object)
 
-    @cached_property
+    @property
+    @by_document
     def offered(self) -> Bools:
         return self.spread(1 for _ in self.documents) > 0
 
-    @cached_property
+    @property
+    @by_document
     def gold(self) -> Bools:
         rows = ([label in (p.gold or ()) for label in p.labels] for p in self.documents)
         return self.spread(rows) > 0
@@ -81,15 +112,25 @@ class Batch:
     def right(self, choice: Ints) -> Bools:
         return self.gold[np.arange(len(self)), choice]
 
-    @cached_property
+    @property
+    @by_document
     def log_probs(self) -> Floats:
         """The restricted softmax's logarithm; −inf where a label is not offered."""
-        rows = (np.asarray(evidence.loglikelihoods) for evidence in self.evidence)
+        rows = (0 if x.loglikelihoods is None else x.loglikelihoods for x in self.evidence)
         return log_softmax(self.spread(rows, fill=-np.inf), axis=1)
 
 
 def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
-    return np.array([enough(fields) for fields in batch.fields])
+    verdicts = {fields: enough(fields) for fields in set(batch.fields)}
+    return np.array([verdicts[fields] for fields in batch.fields])
+
+
+def evidence_of(document: ScoredDocument) -> Evidence | None:
+    """What methods can read of a line. Another classifier's `probs` serve as log-likelihoods."""
+    if document.evidence is None and document.probs:
+        scores = np.log(np.maximum(document.probs, _LEAST_PROBABILITY), dtype=np.float32)
+        return _NO_EVIDENCE.model_copy(update={"loglikelihoods": scores})
+    return document.evidence
 
 
 def fields_of(evidence: Evidence) -> set[str]:

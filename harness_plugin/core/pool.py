@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import softmax
 
-from harness_plugin.core.batch import fields_of
+from harness_plugin.core.batch import evidence_of, fields_of
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import ScoredDocument, Source
 
@@ -78,7 +77,7 @@ class Pool:
         self.sources[document.task] = self.sources[document.task] or document.source
         self.documents += 1
         self.labels.add(document.labels)
-        evidence = document.evidence
+        evidence = evidence_of(document)
         if evidence is None:
             return
         for method, reason in (evidence.missing or {}).items():
@@ -114,10 +113,12 @@ class Pool:
         return rest
 
     def _add_mass(self, document: ScoredDocument, weight: float) -> None:
-        evidence = document.evidence
+        evidence = evidence_of(document)
         if not evidence or evidence.failure or evidence.loglikelihoods is None:
             return
-        probs = softmax(evidence.loglikelihoods.astype(np.float64))
+        scores = evidence.loglikelihoods.astype(np.float64)
+        probs = np.exp(scores - scores.max())  # On one row, scipy's softmax is mostly overhead.
+        probs /= probs.sum()
         even = int(weight * _UNIT / len(probs))
         for label, mass in zip(document.labels, (probs * weight * _UNIT).tolist(), strict=True):
             self._mass[label] += int(mass)

@@ -128,7 +128,7 @@ def _fit_confidence(
 
     def held_out_loss(strength: float) -> float:
         scores = np.empty(len(x))
-        for unseen in training.folds == np.arange(FOLDS)[:, None]:
+        for unseen in training.folds() == np.arange(FOLDS)[:, None]:
             scores[unseen] = x[unseen] @ fit(~unseen, strength)
         return float(training.weights @ logistic.log_loss(scores, right))
 

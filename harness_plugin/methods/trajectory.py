@@ -84,7 +84,7 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
     x = _design(inputs, centre, spread)
 
     # Column f leaves out fold f, and the last column none.
-    seen = weights[:, None] * (training.folds[:, None] != np.arange(FOLDS + 1))
+    seen = weights[:, None] * (training.folds()[:, None] != np.arange(FOLDS + 1))
     balanced = _balance(seen, wrong)
     noise = np.sqrt((balanced[:, -1] ** 2).sum()) / 2
     l1 = np.tile(np.repeat(_PENALTIES * noise, FOLDS + 1), (x.shape[1], 1))
@@ -93,7 +93,7 @@ def fit_probe(training: Training) -> tuple[Trajectory, Floats]:
         x, wrong, np.tile(balanced, len(_PENALTIES)), l1=l1, l2=4 * l1 + noise**2
     )
     scores = (x @ fits).reshape(len(x), len(_PENALTIES), FOLDS + 1)
-    held_out = scores[np.arange(len(x)), :, training.folds].astype(np.float64)
+    held_out = scores[np.arange(len(x)), :, training.folds()].astype(np.float64)
     best = int((balanced[:, -1] @ logistic.log_loss(held_out, wrong[:, None])).argmin())
 
     score, coefficients = held_out[:, best], fits[:, best * (FOLDS + 1) + FOLDS]

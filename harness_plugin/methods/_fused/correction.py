@@ -98,7 +98,7 @@ def fit_correction(training: Training, fields: Collection[str]) -> tuple[Correct
     for problem, finish in _candidates(training, fields):
         held_out = np.empty(problem.target.shape, np.float32)
         for fold in range(FOLDS):
-            seen = training.folds != fold
+            seen = training.folds() != fold
             solutions[fold] = problem.rows(seen).solve(training.weights[seen], solutions.get(fold))
             held_out[~seen] = problem.rows(~seen).log_probs(solutions[fold])
         loss = float(training.weights @ problem.cross_entropy(held_out))

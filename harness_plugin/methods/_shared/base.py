@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.core.batch import Batch
+from harness_plugin.core.batch import Batch, by_document
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.pool import Pool
+from harness_plugin.core.records import Evidence
 
 FOLDS = 5
 T = TypeVar("T")
@@ -48,6 +49,8 @@ class Training:
     """(documents,) of any scale."""
     pool: Pool
     calidist_scale: Literal["robust", "minmax"] = "robust"
+    hints_must_help: bool = False
+    """Whether `fused` leaves the hints out unless held-out labels show that they help."""
     _results: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -57,19 +60,27 @@ class Training:
     def where(self, keep: Bools) -> "Training":
         if keep.all():
             return self
-        return Training(self.batch.where(keep), self.weights[keep], self.pool, self.calidist_scale)
+        return replace(self, batch=self.batch.where(keep), weights=self.weights[keep])
 
-    @cached_property
-    def folds(self) -> Ints:
+    def folds(self, count: int = FOLDS) -> Ints:
         """Each document's fold for tuning. Copies of a text stay together."""
-        keys = [keyed_random("tuning", p.text) for p in self.batch.documents]
-        return np.unique(keys, return_inverse=True)[1] % FOLDS
+        return np.unique(_tuning_keys(self.batch), return_inverse=True)[1] % count
+
+    def unseen_labels(self) -> list[str]:
+        """The labels of which there is no example."""
+        seen = self.batch.gold.any(axis=0)
+        return list(compress(self.batch.classes or (), ~seen))
 
     def cached(self, work: Callable[["Training"], T]) -> T:
         """The result of `work`, which is done only for the first method that asks for it."""
         if work not in self._results:
             self._results[work] = work(self)
         return self._results[work]
+
+
+@by_document
+def _tuning_keys(batch: Batch) -> Floats:
+    return np.array([keyed_random("tuning", p.text) for p in batch.documents])
 
 
 class Parameters(BaseModel):
@@ -103,6 +114,13 @@ class Method(Parameters):
     def reads(self, fields: Collection[str]) -> bool:
         """Whether evidence with these fields is enough to answer from."""
         return self.applies(fields)
+
+    def evidence(self) -> frozenset[str]:
+        """The fields of the evidence without which it cannot answer as it was fitted."""
+        fields = set(Evidence.model_fields)
+        return frozenset(
+            x for x in fields if not (self.applies(fields - {x}) and self.reads(fields - {x}))
+        )
 
     def per_label(self) -> list[list[float]]:
         """The parameters that must have one entry for each label."""
