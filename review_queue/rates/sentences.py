@@ -1,0 +1,94 @@
+"""How the rates read. Every page and command uses these words, so that all say the same."""
+
+from review_queue.rates.estimates import FEWEST, Estimate
+from review_queue.rates.groups import FALSE_ALARMS, Group, GroupTable
+from review_queue.rates.measuring import Rates
+
+TOO_FEW = "too few to tell"
+NO_VALUE = "(no value)"
+_MANY_WAITING = 0.1
+"""Past this share of the sample, the order in which people take texts can move a rate."""
+
+
+def percent(share: float, digits: int = 1) -> str:
+    """Never 0% or 100% for what is not."""
+    step = 10.0**-digits
+    if 0 < 100 * share < step / 2:
+        return f"<{step:g}%"
+    return f">{100 - step:g}%" if 100 - step / 2 <= 100 * share < 100 else f"{share:.{digits}%}"
+
+
+def share(estimate: Estimate) -> str:
+    return percent(estimate.share) if estimate.enough else TOO_FEW
+
+
+def interval(estimate: Estimate) -> str:
+    return " to ".join(map(percent, estimate.interval))
+
+
+def counts(estimate: Estimate) -> str:
+    return f"{estimate.count:,} of {estimate.of:,}" if estimate.of else "none sampled"
+
+
+def in_full(estimate: Estimate) -> str:
+    """As in "4.2% (2.7% to 6.6%; 17 of 402)"."""
+    details = [interval(estimate)] * estimate.enough + [counts(estimate)]
+    return f"{share(estimate)} ({'; '.join(details)})"
+
+
+def router(rates: Rates) -> str:
+    return f"calibrator {rates.calibrator}" if rates.calibrator else "no calibrator"
+
+
+def basis(rates: Rates, *, labels_are: str = "from the audit sample") -> str:
+    """Which texts the rates are about, and which labels they rest on."""
+    sample = rates.sample
+    sentences = [
+        f"These figures are about the {_counted(rates.texts, 'text')} routed with {router(rates)}.",
+        f"The rates rest on {_counted(sample.labels, 'label')} {labels_are}.",
+    ]
+    if sample.waiting:
+        verb = "has" if sample.waiting == 1 else "have"
+        sentences.append(f"{_counted(sample.waiting, 'more sampled text')} {verb} no label yet.")
+        if sample.labels and sample.waiting > _MANY_WAITING * (sample.labels + sample.waiting):
+            sentences.append("If those are the harder ones, the true rates are higher.")
+    if sample.taught:
+        sentences.append(
+            f"They leave out {_counted(sample.taught, 'label')} that may have taught this "
+            "calibrator."
+        )
+    return " ".join(sentences)
+
+
+def group_name(group: Group) -> str:
+    return NO_VALUE if group.name is None else group.name
+
+
+def finding(group: Group, label: str | None) -> str:
+    """The way in which a group stands out, as the rest of a sentence that begins with its name."""
+    if label is None:
+        found = f"{share(group.rates.error)} of the accepted texts are wrong"
+    else:
+        found = f"{share(group.rates.of(label).missed)} of the “{label}” texts are missed"
+    return f"{found}, against {share(group.worse_than[label])} elsewhere."
+
+
+def groups_summary(table: GroupTable) -> str:
+    if not table.comparisons:
+        return (
+            "The groups are too small to tell apart: a comparison needs "
+            f"{FEWEST} sampled labels in a group, and as many outside it."
+        )
+    found = sum(bool(group.worse_than) for group in table.groups)
+    start = {0: "No group stands out", 1: "1 group stands out"}.get(
+        found, f"{found:,} groups stand out"
+    )
+    return (
+        f"{start} with more errors or misses than the other texts. This allows for the "
+        f"{_counted(table.comparisons, 'comparison')} made: where no group differs, at most "
+        f"{FALSE_ALARMS:.0%} of such tables mark one."
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
