@@ -7,8 +7,10 @@ from itertools import islice
 
 import numpy as np
 
+from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.cross_fitting import fold_of
 from harness_plugin.calibration.routing import routing_method
+from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.batch import Batch, rows_with
 from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.methods import Answers, Method
@@ -26,10 +28,21 @@ class Plan:
     """The methods for each fold, or one set for all documents."""
     route_by: str | None
     left_out: Mapping[str, str] = field(default_factory=dict)
-    threshold: float | None = None
+    fit: Fit | None = None
+    """The calibrator's, where there is one."""
+    rule: Rule | None = None
+    """None where the least confident share is reviewed."""
+    routing_only: bool = False
+    """Whether to spare the other methods wherever the one that routes can answer."""
 
     def fold(self, document: ScoredDocument) -> int:
         return fold_of(document) if len(self.folds) > 1 else 0
+
+    def methods_for(self, batch: Batch, fold: int) -> Mapping[str, Method]:
+        methods, name = self.folds[fold], self.route_by or ""
+        if self.routing_only and name in methods and rows_with(batch, methods[name].reads).all():
+            return {name: methods[name]}
+        return methods
 
 
 def answer(documents: Iterable[ScoredDocument], plans: Mapping[str, Plan]) -> Iterator[Prediction]:
@@ -42,7 +55,7 @@ def answer(documents: Iterable[ScoredDocument], plans: Mapping[str, Plan]) -> It
         found: list[dict[str, Answer]] = [{} for _ in chunk]
         for (task, fold), rows in alike.items():
             batch = Batch([chunk[row] for row in rows], plans[task].classes)
-            for name, method in plans[task].folds[fold].items():
+            for name, method in plans[task].methods_for(batch, fold).items():
                 if (readable := rows_with(batch, method.reads)).any():
                     part = batch.where(readable)
                     records = _records(part, method.answer(part))
@@ -55,7 +68,7 @@ def answer(documents: Iterable[ScoredDocument], plans: Mapping[str, Plan]) -> It
 def _prediction(
     document: ScoredDocument, answers: dict[str, Answer], route_by: str | None
 ) -> Prediction:
-    if document.evidence is None and isinstance(document, Prediction):
+    if document.evidence is None and route_by not in answers and isinstance(document, Prediction):
         return document  # It came from another classifier, and keeps its own answer.
     chosen = route_by if route_by in answers else routing_method(answers, document.route_by)
     answered = {

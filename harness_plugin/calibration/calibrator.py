@@ -1,5 +1,6 @@
 """The calibrator file: fitted methods as versioned JSON, and the checks on their use."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from os import PathLike
@@ -8,31 +9,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
+from harness_plugin.calibration.guarantee import Guarantee
+from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.pool import difference
-from harness_plugin.core.records import Probability, Source
+from harness_plugin.core.records import Source
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import describe
 from harness_plugin.methods import Method, Parameters
 from harness_plugin.methods.registry import METHOD_CLASSES
 
-FORMAT = 1
+FORMAT = 2
+"""Release 0.1 wrote format 1, which is still read. It knew no miss limits, and would misroute."""
 _REFIT = "Write it again with `secondlook fit`."
-
-
-class Guarantee(Parameters):
-    """With probability `confidence`, at most `max_error` of what is accepted is wrong."""
-
-    threshold: Probability
-    """The lowest confidence that is accepted."""
-    max_error: Probability
-    confidence: Probability
-    tested: int
-    """Uniformly sampled labels that took no part in fitting."""
-    accepted: int
-    """How many of them the threshold accepts."""
-    errors: int
-    """How many of those were wrong."""
 
 
 class Fit(Parameters):
@@ -49,6 +38,12 @@ class Fit(Parameters):
     """The number of labels that it learned from."""
     route_by: str | None
     guarantee: Guarantee | None = None
+    unproven: Rule | None = None
+    """What routes where there is no guarantee. Without either, `review_rate` does."""
+    taught: Annotated[str, Field(pattern="^([0-9a-f]{8})*$")] | None = None
+    """`text_digests` of the texts whose labels it was given. Format 1 does not say."""
+    digest: Annotated[str, Field(pattern="^([0-9a-f]{12})?$")] = ""
+    """Its name. It follows from how it routes, so it outlasts a guarantee that is withdrawn."""
     left_out: dict[str, str] = Field(default_factory=dict)
     methods: dict[str, SerializeAsAny[Method]]
 
@@ -74,7 +69,23 @@ class Fit(Parameters):
         for name, method in self.methods.items():
             if any(len(values) != len(self.labels or ()) for values in method.per_label()):
                 raise ValueError(f"{name} was fitted for another number of labels")
+        if self.rule and not self.rule.cutoffs.keys() <= set(self.labels or ()):
+            raise ValueError("it has a cutoff for a label that it does not have")
+        if not self.digest:
+            routing = self.model_dump(include={"sources", "labels", "route_by", "methods"})
+            content = json.dumps([routing, self.rule and self.rule.model_dump()], sort_keys=True)
+            vars(self)["digest"] = hashlib.sha256(content.encode()).hexdigest()[:12]
         return self
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.guarantee.rule if self.guarantee else self.unproven
+
+    def routing_by(self, rule: Guarantee | Rule | None) -> "Fit":
+        """The same methods under another rule, and so with another name."""
+        proven = isinstance(rule, Guarantee)
+        rules = {"guarantee": rule if proven else None, "unproven": None if proven else rule}
+        return Fit.model_validate(vars(self) | rules | {"digest": ""})
 
     def covers(self, task: str, source: Source | None, group: str | None) -> bool:
         """Whether it is meant for this task: by name, by group, or as the same question."""
@@ -140,9 +151,9 @@ class Calibrator(Parameters):
         if isinstance(version, int | float) and version > FORMAT:
             raise SecondlookError(
                 f"The calibrator {path} has the newer format {version}, and this release reads "
-                f"format {FORMAT}. Upgrade secondlook."
+                f"formats up to {FORMAT}. Upgrade secondlook."
             )
-        if version != FORMAT or content.get("kind") != "calibrator":
+        if version not in range(1, FORMAT + 1) or content.get("kind") != "calibrator":
             raise SecondlookError(f"{path} is not a calibrator. `secondlook fit` writes one.")
         try:
             return cls.model_validate(content)
@@ -153,7 +164,7 @@ class Calibrator(Parameters):
 
     def save(self, path: str | PathLike[str]) -> None:
         with replacing(path) as file:
-            file.write(json.dumps(self.model_dump(), indent=1) + "\n")
+            file.write(json.dumps(self.model_dump() | {"format": FORMAT}, indent=1) + "\n")
 
     def check(
         self,

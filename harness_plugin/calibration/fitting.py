@@ -1,31 +1,45 @@
-"""What `secondlook fit` does: fit each pool, measure on held-out labels, find a threshold."""
+"""What `secondlook fit` does: fit each pool, measure on held-out labels, test the limits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from harness_plugin.calibration import cross_fitting, guarantee
+from harness_plugin.calibration import cross_fitting
 from harness_plugin.calibration.answering import Plan, answer
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.cross_fitting import Fitted
+from harness_plugin.calibration.guarantee import Sample, prove
+from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.merging import GoldLabel, LabelledPool, merge_files
 from harness_plugin.calibration.routing import forced_review, routing_method
-from harness_plugin.calibration.sampling import capped
+from harness_plugin.calibration.rules import Scores
+from harness_plugin.calibration.sampling import (
+    TEACHING_SHARE,
+    audit_draw,
+    capped,
+    side_draw,
+    text_digests,
+)
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.pool import Pool
-from harness_plugin.methods import LeftOut, Method
+from harness_plugin.core.records import Prediction, ScoredDocument
+from harness_plugin.methods import LeftOut, Method, Training
 from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics import Figures, figures
+
+_FEW_UNIFORM = 600
+"""With fewer uniform labels than this and little else, half of them teach."""
 
 
 @dataclass(frozen=True)
 class Goal:
-    max_error: float | None = None
-    confidence: float = 0.95
+    limits: Limits = field(default_factory=Limits)
+    """Those of the options, which go before those of the label set."""
     calidist_scale: Literal["robust", "minmax"] = "robust"
 
 
@@ -36,13 +50,18 @@ class Learned:
     fit: Fit
     held_out: list[GoldLabel]
     """The labels, each answered by the method that routes, as fitted without that label."""
-    more_labels: int | None = None
-    """Where no threshold was found, about how many more uniform labels could give one."""
+    taught_labels: set[str]
+    """The labels of which the fit had an example."""
+    test: Sample | None = None
+    """The labels on which the limits were tested."""
+    test_share: float = 1
+    """Their share of the uniform labels."""
 
 
 @dataclass(frozen=True)
 class PoolResult:
     given: LabelledPool
+    limits: Limits
     learned: Learned
     before: Figures
     """Of the method that routes without labels."""
@@ -50,14 +69,18 @@ class PoolResult:
     """Of the held-out answers. None where there were too few labels to learn from."""
 
 
-def fit_calibrator(paths: Sequence[Path], goal: Goal) -> tuple[Calibrator, list[PoolResult]]:
-    """Learn from the gold labels in predictions files and exports."""
-    pools = merge_files(paths)
+def fit_calibrator(
+    paths: Sequence[Path], goal: Goal, tables: Sequence[GoldLabel] = ()
+) -> tuple[Calibrator, list[PoolResult]]:
+    """Learn from the gold labels in predictions files and exports, and from those of `tables`."""
+    pools = merge_files(paths, tables)
     if not any(given.labels for given in pools):
         raise SecondlookError(
             f"There are no gold labels in {', '.join(map(str, paths))}. Review some items and add "
-            "the file from `secondlook export`, or score with --gold-column."
+            "the file from `secondlook export`, add a table of labels, or score with --gold-column."
         )
+    shared = {label for given in pools for label in given.pool.labels.classes or ()}
+    goal.limits.check_labels(" or ".join(given.pool.name for given in pools), shared)
     results = [fit_pool(given, goal) for given in pools]
     return Calibrator(fits=[result.learned.fit for result in results]), results
 
@@ -66,73 +89,128 @@ def fit_pool(given: LabelledPool, goal: Goal) -> PoolResult:
     pool, labels = given.pool, given.labels
     unfitted = cross_fitting.prepare(pool, METHOD_CLASSES).methods
     before = _figures(_answered(labels, pool, [unfitted], routing_method(unfitted, pool.route_by)))
-    learned = (_fit if goal.max_error is None else guaranteed_fit)(pool, labels, goal)
-    if goal.max_error is not None and learned.fit.guarantee is None:
+    limits = _limits(given, goal)
+    learned = guaranteed_fit(pool, labels, replace(goal, limits=limits)) if limits else None
+    if learned is None:
+        learned = _fit(pool, labels, goal)
+    elif learned.fit.guarantee is None:
         # With no promise to keep, all labels are spent on the fit.
-        learned = replace(_fit(pool, labels, goal), more_labels=learned.more_labels)
+        learned = replace(
+            _fit(pool, labels, goal), test=learned.test, test_share=learned.test_share
+        )
     after = _figures(learned.held_out) if learned.fit.labelled else None
-    return PoolResult(given, learned, before, after)
+    return PoolResult(given, limits, learned, before, after)
+
+
+def _limits(given: LabelledPool, goal: Goal) -> Limits:
+    """The label set's, overlaid with the options, as far as they concern this pool."""
+    limits = Limits.of(given.labels[-1].prediction) if given.labels else Limits()
+    limits, classes = limits.overlaid(goal.limits), given.pool.labels.classes or ()
+    misses = {label: share for label, share in limits.max_miss.items() if label in classes}
+    return limits.model_copy(update={"max_miss": misses})
 
 
 def guaranteed_fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learned:
-    """Reserve some uniform labels, fit on the rest, and test thresholds on the reserved ones.
-    The fit has no guarantee where none passed."""
-    assert goal.max_error is not None
-    share = _share_reserved(labels)
-    reserved: list[GoldLabel] = []
-    rest: list[GoldLabel] = []
-    for label in labels:
-        drawn = keyed_random("reserved", label.prediction.task, label.prediction.id) < share
-        (reserved if label.uniform and drawn else rest).append(label)
+    """Reserve some uniform labels, fit on the rest, and test rules on the reserved ones. The fit
+    has no guarantee where none passed."""
+    share = _teaching_share(labels)
+    uniform = [x for x in labels if x.uniform and side_draw(x.prediction.text) >= share]
+    uniform.sort(key=lambda x: audit_draw(x.prediction.task, x.prediction.id), reverse=True)
+    # Copies of a text are one piece of evidence, and none of them may teach.
+    tested = {x.prediction.text: x for x in uniform}
+    reserved = [x for x in labels if x.prediction.text in tested]
+    rest = [x for x in labels if x.prediction.text not in tested]
     learned = _fit(pool.without((x.prediction, x.pool_weight) for x in reserved), rest, goal)
-    fit, rest = learned.fit, learned.held_out
+    fit = learned.fit
     reserved = _answered(reserved, pool, [fit.methods], fit.route_by)
-
-    weights = [x.weight / (1 - share) if x.uniform else x.weight for x in rest]
-    planning = _outcomes(rest, weights, fit.route_by)
-    test = _outcomes(reserved, [1] * len(reserved), fit.route_by)
-    if found := guarantee.find_threshold(planning, test, goal.max_error, goal.confidence):
-        return Learned(fit.model_copy(update={"guarantee": found}), rest + reserved)
-    needed = guarantee.labels_needed(planning, test, goal.max_error, goal.confidence)
-    more_labels = None if needed is None else round((needed - len(reserved)) / share)
-    return Learned(fit, rest + reserved, more_labels)
+    answers = _answered(list(tested.values()), pool, [fit.methods], fit.route_by)
+    test = labelled_sample([x.prediction for x in answers], fit)
+    marked = {label for x in labels for label in x.prediction.always_review or ()}
+    guarantee = prove(test, goal.limits, marked)
+    held_out = learned.held_out + reserved
+    return Learned(fit.routing_by(guarantee), held_out, learned.taught_labels, test, 1 - share)
 
 
-def _share_reserved(labels: Sequence[GoldLabel]) -> float:
+def labelled_sample(predictions: Sequence[Prediction], fit: Fit) -> Sample:
+    """The answers of `fit` and their gold labels, as arrays."""
+    labels = fit.labels or sorted({p.label for p in predictions})
+    forced = [forced_review(p, fit.route_by) is not None for p in predictions]
+    scores = Scores.of(
+        predictions,
+        forced,
+        labels=labels,
+        chances_of=fit.labels or (),
+        calibrated=fit.route_by == "fused",
+    )
+    gold = [[label in (p.gold or ()) for label in labels] for p in predictions]
+    return Sample(scores, np.array(gold, bool).reshape(len(predictions), len(labels)))
+
+
+def _teaching_share(labels: Sequence[GoldLabel]) -> float:
     """Of the uniform labels. It depends on their number only, never on what they say."""
-    uniform = sum(label.uniform for label in labels)
-    return 0.5 if uniform > len(labels) / 2 else 0.75
-
-
-def _fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learned:
-    ready = cross_fitting.prepare(pool, METHOD_CLASSES)
-    names = [name for name in METHOD_CLASSES if name not in ready.left_out]
     usable = [label for label in labels if cross_fitting.can_teach(label.prediction)]
-    weights = capped(np.array([label.weight for label in usable], np.float64))
+    uniform = sum(label.uniform for label in usable)
+    share = 0.5 if len(usable) / 2 < uniform < _FEW_UNIFORM else TEACHING_SHARE
+    teaching = len(usable) - (1 - share) * uniform
+    return share if teaching >= cross_fitting.MIN_LABELLED else 0
+
+
+def fit_methods(
+    pool: Pool,
+    documents: Sequence[ScoredDocument],
+    weights: Floats,
+    *,
+    names: Collection[str] = METHOD_CLASSES,
+    calidist_scale: Literal["robust", "minmax"] = "robust",
+) -> tuple[Fit, Training | None]:
+    """Fit those of `names` that apply. The training set is None where there is too little."""
+    ready = cross_fitting.prepare(pool, names)
+    pending = [name for name in names if name not in ready.left_out]
+    usable = np.array([cross_fitting.can_teach(document) for document in documents], bool)
+    documents = list(compress(documents, usable))
     training = None
     try:
-        documents = [label.prediction for label in usable]
-        training = cross_fitting.training_set(pool, documents, weights, goal.calidist_scale)
-        learned = cross_fitting.fit_methods(training, names)
+        training = cross_fitting.training_set(
+            pool, documents, capped(weights[usable]), calidist_scale
+        )
+        learned = cross_fitting.fit_methods(training, pending)
     except LeftOut as reason:
-        learned = Fitted(left_out=dict.fromkeys(names, str(reason)))
+        learned = Fitted(left_out=dict.fromkeys(pending, str(reason)))
     found, reasons = ready.methods | learned.methods, learned.left_out | ready.left_out
     methods = {name: found[name] for name in METHOD_CLASSES if name in found}
-    route_by = routing_method(methods, pool.route_by)
     fit = Fit(
         sources=pool.sources,
         group=pool.group,
         labels=list(pool.labels.classes) if pool.labels.classes else None,
         ragged=pool.labels.ragged,
         labelled=len(training.batch) if training else 0,
-        route_by=route_by,
+        route_by=routing_method(methods, pool.route_by),
+        taught=text_digests(document.text for document in documents) if training else "",
         left_out={x: why for x, why in reasons.items() if x not in methods},
         methods=methods,
     )
-    folds = [methods]
-    if training and route_by:
-        folds = [fitted.methods for fitted in cross_fitting.cross_fit(training, [route_by])]
-    return Learned(fit, _answered(labels, pool, folds, route_by))
+    return fit, training
+
+
+def _fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learned:
+    documents, weights = [x.prediction for x in labels], np.array([x.weight for x in labels], float)
+    fit, training = fit_methods(pool, documents, weights, calidist_scale=goal.calidist_scale)
+    folds = [fit.methods]
+    if training and fit.route_by:
+        folds = [fitted.methods for fitted in cross_fitting.cross_fit(training, [fit.route_by])]
+    taught = {label for document in documents for label in document.gold or ()}
+    return Learned(fit, _answered(labels, pool, folds, fit.route_by), taught)
+
+
+def unseen_labels_warning(fit: Fit, taught_labels: Collection[str]) -> list[str]:
+    unseen = [label for label in fit.labels or () if label not in taught_labels]
+    if not fit.labelled or not unseen:
+        return []
+    names, it = ", ".join(map(repr, unseen)), "it" if len(unseen) == 1 else "them"
+    return [
+        f"Warning: the fit has seen no example of {names}. It could not learn to find {it}, and "
+        f"these labels say nothing about {it}. Label some examples."
+    ]
 
 
 def _answered(
@@ -147,16 +225,3 @@ def _answered(
 
 def _figures(labels: Sequence[GoldLabel]) -> Figures:
     return figures([x.prediction for x in labels], weights=[x.weight for x in labels])
-
-
-def _outcomes(
-    labels: Sequence[GoldLabel], weights: Sequence[float], route_by: str | None
-) -> guarantee.Outcomes:
-    predictions = [label.prediction for label in labels]
-    return guarantee.Outcomes(
-        confidence=np.array(
-            [-1 if forced_review(p, route_by) else p.confidence for p in predictions]
-        ),
-        wrong=np.array([p.label not in (p.gold or ()) for p in predictions], bool),
-        weights=np.array(weights, np.float64),
-    )

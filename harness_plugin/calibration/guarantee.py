@@ -1,111 +1,128 @@
-"""A threshold with a guaranteed error rate: Learn-then-Test with exact binomial tests.
+"""A guarantee, and how `fit` proves one on a sample that it looks at once (Learn-then-Test)."""
 
-Thresholds are tested from strict to lenient, and testing stops at the first that fails. As the
-sequence is fixed before the test labels are looked at, the chance of passing any threshold whose
-true error rate is above the limit is at most 1 − confidence, however many are tested.
-"""
-
-import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Self
 
-import numpy as np
-from scipy.stats import betabinom, binom
+from pydantic import Field, model_validator
 
-from harness_plugin.calibration.calibrator import Guarantee
-from harness_plugin.core.arrays import Bools, Floats
-
-_COVERAGES = np.linspace(0.02, 0.99, 98)
-_SAMPLE_SIZES = np.unique(np.geomspace(1, 1e6, 500).astype(int))
-_BAD_LUCK = 0.7
-"""Standard deviations of extra errors to plan for, so that about three samples in four pass."""
-_LEAST_GROWTH = 1.25
-"""A sample that has just failed would likely fail again with only a few labels more."""
+from harness_plugin.calibration.ladder import Ladder
+from harness_plugin.calibration.limits import Limits, OpenShare
+from harness_plugin.calibration.rules import Rule, Scores
+from harness_plugin.calibration.tallies import Tally
+from harness_plugin.core.arrays import Bools
+from harness_plugin.core.records import Probability
+from harness_plugin.methods import Parameters
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """Labelled answers. One that no threshold may accept has the confidence −1."""
+class Sample:
+    """Uniformly sampled texts whose labels did not teach the model that scored them."""
 
-    confidence: Floats
-    wrong: Bools
-    weights: Floats
+    scores: Scores
+    gold: Bools
+    """(texts, labels)."""
 
-    def accepted(self, thresholds: Floats) -> tuple[Floats, Floats, Floats]:
-        """At each threshold: the share accepted, its effective size, and the errors in that."""
-        weights = (self.confidence >= thresholds[:, None]) * self.weights
-        total = weights.sum(axis=1)
-        unit = total / np.maximum((weights**2).sum(axis=1), 1e-300)
-        return total / max(self.weights.sum(), 1e-300), total * unit, weights @ self.wrong * unit
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def tally(self, ladder: Ladder) -> Tally:
+        return Tally.of(self.scores, self.gold, ladder.rules, ladder.limits)
+
+    def accepted(self, rule: Rule) -> Bools:
+        return self.scores.first_accepting([rule]) == 0
+
+    def outcomes(self, rule: Rule, label: str | None) -> tuple[int, int]:
+        """The errors and the accepted texts, or the misses and the examples of `label`."""
+        accepted, answer = self.accepted(rule), self.scores.answer
+        if label is None:
+            wrong = ~self.gold[range(len(self)), answer]
+            return int((accepted & wrong).sum()), int(accepted.sum())
+        column = self.scores.labels.index(label)
+        examples = self.gold[:, column]
+        return int((examples & accepted & (answer != column)).sum()), int(examples.sum())
 
 
-def find_threshold(
-    planning: Outcomes, test: Outcomes, max_error: float, confidence: float
-) -> Guarantee | None:
-    """`test` must be a uniform sample, with weights of 1, that took no part in fitting.
-    `planning` only lays out the sequence: a bias in it costs power, never validity."""
-    thresholds = _thresholds(planning)
-    thresholds = thresholds[_start(planning, thresholds, len(test.wrong), max_error, confidence) :]
-    _, accepted, errors = test.accepted(thresholds)
-    passed = binom.cdf(errors, accepted, max_error) <= 1 - confidence
-    last = int(np.logical_and.accumulate(passed).sum()) - 1
-    if last < 0:
+class Guarantee(Parameters):
+    """With probability `confidence`, the rule keeps `max_error` and every limit of `max_miss`."""
+
+    threshold: Probability
+    """The lowest confidence that is accepted."""
+    cutoffs: dict[str, Probability] = Field(default_factory=dict)
+    max_error: OpenShare | None
+    max_miss: dict[str, OpenShare] = Field(default_factory=dict)
+    confidence: OpenShare
+    always_review: list[str] | None = None
+    """The labels that went to a person in the test. Format 1 does not say."""
+    tested: int
+    """Uniformly sampled labels that took no part in fitting."""
+    accepted: int
+    """How many of them the rule accepts."""
+    errors: int
+    """How many of those were wrong."""
+    misses: dict[str, tuple[int, int]] = Field(default_factory=dict)
+    """For each label of `max_miss`, its misses and its examples among them."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.cutoffs.keys() != self.max_miss.keys():
+            raise ValueError("each miss limit needs a cutoff")
+        return self
+
+    @classmethod
+    def of(cls, rule: Rule, limits: Limits, test: Sample, always_review: Iterable[str]) -> Self:
+        errors, accepted = test.outcomes(rule, None)
+        return cls(
+            **rule.model_dump(),
+            **limits.model_dump(),
+            always_review=sorted(always_review),
+            tested=len(test),
+            accepted=accepted,
+            errors=errors,
+            misses={label: test.outcomes(rule, label) for label in limits.max_miss},
+        )
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(threshold=self.threshold, cutoffs=self.cutoffs)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(max_error=self.max_error, max_miss=self.max_miss, confidence=self.confidence)
+
+    def covers(self, always_review: Collection[str] | None) -> bool:
+        """Whether a line with these marked labels is routed as the test's were."""
+        return self.always_review is None or set(self.always_review) == set(always_review or ())
+
+    def sentence(self, always_review: Iterable[Collection[str]]) -> str:
+        """What holds for lines whose label sets mark these labels."""
+        for marked in sorted(map(sorted, always_review)):
+            if not self.covers(marked):
+                return (
+                    "The guarantee has ended, and nothing is guaranteed: it was proven with "
+                    f"always_review on {_listed(self.always_review)}, and the label set now has it "
+                    f"on {_listed(marked)}. Change that back, or run `secondlook learn` or "
+                    "`secondlook fit` again."
+                )
+        return f"Guaranteed: with {self.limits}."
+
+    def counts(self) -> str:
+        """What the test saw, as a clause."""
+        parts = [f"{self.errors:,} of {self.accepted:,} accepted texts were wrong"]
+        parts += [f"{x:,} of {n:,} {y!r} texts were missed" for y, (x, n) in self.misses.items()]
+        return ", and ".join(parts)
+
+
+def prove(test: Sample, limits: Limits, always_review: Iterable[str]) -> Guarantee | None:
+    """The most lenient rule that exact binomial tests pass, if any does."""
+    if not len(test):
         return None
-    return Guarantee(
-        threshold=thresholds[last],
-        max_error=max_error,
-        confidence=confidence,
-        tested=len(test.wrong),
-        accepted=int(accepted[last]),
-        errors=int(errors[last]),
-    )
+    ladder = Ladder.lay_out(test.scores, limits)
+    weakest = test.tally(ladder).evidence_once().min(axis=0)
+    if (last := int(ladder.climb(weakest, 1 - limits.confidence))) < 0:
+        return None
+    return Guarantee.of(ladder.rules[last], limits, test, always_review)
 
 
-def labels_needed(
-    planning: Outcomes, test: Outcomes, max_error: float, confidence: float
-) -> int | None:
-    """About how large `test` would have to be, if errors stay as frequent as they have been.
-    None where they are too frequent at every threshold."""
-    thresholds = _thresholds(planning)
-    (share, size, errors), (test_share, test_size, test_errors) = (
-        outcomes.accepted(thresholds) for outcomes in (planning, test)
-    )
-    if len(test.wrong) >= 50:
-        share = test_share
-    elif not len(planning.wrong):
-        share = np.ones(len(thresholds))
-    # Without this prior, a few labels without an error would promise too much.
-    rate = (errors + test_errors + 0.5) / (size + test_size + 1 / max_error)
-    accepted = np.floor(share[:, None] * _SAMPLE_SIZES)
-    # The best-looking threshold was partly lucky, and the next sample may be less so.
-    doubt = np.sqrt(rate / (size + test_size + 1 / max_error))
-    expected = np.minimum(rate + doubt / 2, (rate + max_error) / 2)[:, None] * accepted
-    passes = (
-        binom.cdf(expected + _BAD_LUCK * np.sqrt(expected), accepted, max_error) <= 1 - confidence
-    )
-    # A threshold that accepts next to nothing says too little to plan on.
-    seen = size + test_size >= min(1 / max_error, (size + test_size).max())
-    enough = _SAMPLE_SIZES[passes[seen & (rate < max_error)].any(axis=0)]
-    return max(int(enough[0]), math.ceil(_LEAST_GROWTH * len(test.wrong))) if len(enough) else None
-
-
-def _thresholds(planning: Outcomes) -> Floats:
-    """Falling, at every hundredth of the coverage, and last 0."""
-    if not len(planning.wrong):
-        return np.zeros(1)
-    quantiles = np.quantile(
-        planning.confidence, 1 - _COVERAGES, weights=planning.weights, method="inverted_cdf"
-    )
-    return np.unique(np.append(quantiles, 0).clip(0))[::-1]
-
-
-def _start(
-    planning: Outcomes, thresholds: Floats, tested: int, max_error: float, confidence: float
-) -> int:
-    """The threshold most likely to pass. The strictest ones accept too few labels to prove
-    anything, and a sequence that began there would end there."""
-    share, size, errors = planning.accepted(thresholds)
-    accepted = np.round(share * tested)
-    allowed = binom.ppf(1 - confidence, accepted, max_error) - 1
-    chance = betabinom.cdf(allowed, accepted, errors + 0.5, np.maximum(size - errors, 0) + 0.5)
-    chance = np.nan_to_num(chance)
-    return int(chance.argmax()) if chance.any() else len(thresholds) - 1
+def _listed(labels: Collection[str] | None) -> str:
+    return ", ".join(map(repr, labels)) if labels else "no label"

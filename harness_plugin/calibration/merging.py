@@ -9,12 +9,14 @@ from harness_plugin.calibration.sampling import Coverage, from_queue
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.pool import Pool, check_source, survey
 from harness_plugin.core.records import Prediction
+from harness_plugin.files.label_table import label_predictions
 from harness_plugin.files.predictions_file import read_predictions, rereadable
+from harness_plugin.files.rows import Layout
 
 Key = tuple[str, str, float]
 
 
-_FROM_THE_RUN = ("evidence", "source", "labels", "group", "route_by", "always_review")
+_FROM_THE_RUN = ("evidence", "probs", "source", "labels", "group", "route_by", "always_review")
 """What a labelled line without evidence takes from another line of the same document."""
 
 
@@ -43,10 +45,11 @@ class LabelledPool:
     """Whether some labels are neither the queue's nor those of a fully labelled file."""
 
 
-def merge_files(paths: Sequence[Path]) -> list[LabelledPool]:
+def merge_files(paths: Sequence[Path], tables: Sequence[GoldLabel] = ()) -> list[LabelledPool]:
     """Read the files twice, and keep only the labelled lines in memory.
 
-    Where a document has several labels, the moderators' wins, and else the later file's.
+    Where a document has several labels, the moderators' wins, and else the later file's. The
+    labels of `tables` come last.
     """
     coverage: defaultdict[tuple[Path, str], Coverage] = defaultdict(Coverage)
     labels: dict[Key, GoldLabel] = {}
@@ -70,6 +73,12 @@ def merge_files(paths: Sequence[Path]) -> list[LabelledPool]:
             if earlier := labels.get(key):
                 label = _merge(earlier, label, keep_earlier=key in moderated and not reviewed)
             labels[key] = label
+    for label in tables:
+        if not label.uniform:
+            partly_labelled.add(label.prediction.task)
+        if earlier := labels.get(key := _key(label.prediction)):
+            label = _merge(earlier, label, keep_earlier=key in moderated)
+        labels[key] = label
 
     def documents() -> Iterator[tuple[Prediction, float]]:
         seen = set()
@@ -99,6 +108,18 @@ def merge_files(paths: Sequence[Path]) -> list[LabelledPool]:
         )
         for pool in pools
     ]
+
+
+def labels_from_tables(
+    tables: Sequence[Path], paths: Sequence[Path], layout: Layout, *, uniform: bool
+) -> tuple[list[GoldLabel], list[str]]:
+    """The lines of `paths` that the tables have labels for, and what there is to say about it."""
+    labels, notes = [], []
+    for table in tables:
+        found = label_predictions(table, paths, layout)
+        labels += [GoldLabel(p, 1, uniform or found.complete) for p in found.predictions]
+        notes += found.notes
+    return labels, notes
 
 
 def _key(prediction: Prediction) -> Key:

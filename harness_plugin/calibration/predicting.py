@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from harness_plugin.calibration import cross_fitting
 from harness_plugin.calibration.answering import Plan, answer
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
-from harness_plugin.calibration.routing import Ranking, routed, routing_method
+from harness_plugin.calibration.routing import Ranking, Router, routing_method
 from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
@@ -31,6 +31,23 @@ class Predicted(Generic[Predictions]):
     """In the order of the documents."""
     left_out: dict[str, dict[str, str]]
     """By task, why each missing method is missing."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """For each task that has a calibrator, a sentence on what is guaranteed."""
+
+
+@dataclass
+class _Seen:
+    """What one task's lines say about how they are routed."""
+
+    always_review: set[frozenset[str]] = field(default_factory=set)
+    audit_rate: float | None = None
+    """Of the first line that tells it."""
+
+    def add(self, document: ScoredDocument) -> None:
+        self.always_review.add(frozenset(document.always_review or ()))
+        if self.audit_rate is None and isinstance(document, Prediction):
+            chance = document.review_probability
+            self.audit_rate = None if chance == 1 else chance
 
 
 def predict(
@@ -40,22 +57,30 @@ def predict(
 
     With a calibrator, apply it. Without one, cross-fit wherever there are gold labels.
     """
-    plans = _plans(lambda: documents, settings, calibrator)
+    plans, seen = _plans(lambda: documents, settings, calibrator)
     answered = list(answer(documents, plans))
-    finish = _finisher(answered, plans, settings)
+    finish = _finisher(lambda _: answered, plans, settings, lambda _: settings.audit_rate)
     for row, prediction in enumerate(answered):
         answered[row] = finish(prediction)  # One at a time, so that a run is never held twice.
-    return Predicted(answered, _left_out(plans))
+    return Predicted(answered, _left_out(plans), _notes(plans, seen))
 
 
 def predict_stream(
-    read: Reader, settings: Settings, calibrator: Calibrator | None
+    read: Reader, settings: Settings, calibrator: Calibrator | None, *, keep_audit: bool = False
 ) -> Predicted[Iterator[Prediction]]:
-    """`predict` for more documents than memory holds. It calls `read` three times, and keeps only
-    the documents that it fits on. The predictions are lazy, but any refusal comes at once."""
-    plans = _plans(read, settings, calibrator)
-    finish = _finisher(answer(read(), plans), plans, settings)
-    return Predicted(map(finish, answer(read(), plans)), _left_out(plans))
+    """`predict` for more documents than memory holds. It calls `read` up to three times, and keeps
+    only the documents that it fits on. The predictions are lazy, but any refusal comes at once.
+
+    With `keep_audit`, a line that was routed before stays under the audit rate that it had.
+    """
+    plans, seen = _plans(read, settings, calibrator)
+
+    def audit_rate(prediction: Prediction) -> float:
+        stored = (prediction.sample_rate, seen[prediction.task].audit_rate) if keep_audit else ()
+        return next((rate for rate in stored if rate is not None), settings.audit_rate)
+
+    finish = _finisher(lambda ranked: answer(read(), ranked), plans, settings, audit_rate)
+    return Predicted(map(finish, answer(read(), plans)), _left_out(plans), _notes(plans, seen))
 
 
 def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction]:
@@ -64,7 +89,10 @@ def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction
     return list(answer(documents, {document.task: plan for document in documents}))
 
 
-def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> dict[str, Plan]:
+def _plans(
+    read: Reader, settings: Settings, calibrator: Calibrator | None
+) -> tuple[dict[str, Plan], dict[str, _Seen]]:
+    seen: defaultdict[str, _Seen] = defaultdict(_Seen)
     labelled: defaultdict[str, list[ScoredDocument]] = defaultdict(list)
     will_fit = calibrator is None and any(
         METHOD_CLASSES[x].needs_gold for x in filter(settings.wants, METHOD_CLASSES)
@@ -72,6 +100,7 @@ def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> d
 
     def keeping_labelled() -> Iterator[tuple[ScoredDocument, float]]:
         for document in read():
+            seen[document.task].add(document)
             if will_fit and cross_fitting.can_teach(document):
                 labelled[document.task].append(document)
             yield document, 1
@@ -91,7 +120,7 @@ def _plans(read: Reader, settings: Settings, calibrator: Calibrator | None) -> d
                 carry_calidist=settings.carry_calidist,
             )
             plans[task] = _calibrated(pool, fit, settings)
-    return plans
+    return plans, seen
 
 
 def _wanted(pool: Pool, settings: Settings) -> list[str]:
@@ -123,8 +152,10 @@ def _cross_fitted(pool: Pool, labelled: list[ScoredDocument], settings: Settings
 
 def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> Plan:
     names = _wanted(pool, settings)
-    if fit.guarantee and fit.route_by and fit.route_by not in names:
-        names.append(fit.route_by)  # The threshold holds for this method only.
+    chosen_rate = not fit.guarantee and "review_rate" in settings.model_fields_set
+    rule = None if chosen_rate else fit.rule
+    if rule and fit.route_by and fit.route_by not in names:
+        names.append(fit.route_by)  # The rule holds for this method only.
     ready = cross_fitting.prepare(pool, names)
     methods, left_out = ready.methods, ready.left_out
     if fit.labels and tuple(fit.labels) != pool.labels.classes:
@@ -140,9 +171,8 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> Plan:
             left_out.setdefault(name, fit.left_out.get(name, "the calibrator does not have it"))
     methods = _or_own_answer(methods, pool)
     classes = fit.labels or pool.labels.classes
-    if fit.guarantee:
-        return Plan(classes, [methods], fit.route_by, left_out, fit.guarantee.threshold)
-    return Plan(classes, [methods], routing_method(methods, pool.route_by), left_out)
+    route_by = fit.route_by if rule else routing_method(methods, pool.route_by)
+    return Plan(classes, [methods], route_by, left_out, fit, rule)
 
 
 def _or_own_answer(methods: dict[str, Method], pool: Pool) -> dict[str, Method]:
@@ -152,24 +182,37 @@ def _or_own_answer(methods: dict[str, Method], pool: Pool) -> dict[str, Method]:
 
 
 def _finisher(
-    answered: Iterable[Prediction], plans: dict[str, Plan], settings: Settings
+    answered: Callable[[dict[str, Plan]], Iterable[Prediction]],
+    plans: dict[str, Plan],
+    settings: Settings,
+    audit_rate: Callable[[Prediction], float],
 ) -> Callable[[Prediction], Prediction]:
-    """Rank all the answers, and return the function that explains and routes one of them."""
-    ranking = Ranking(answered)
-    cutoffs = {
-        task: ranking.cutoff(task, settings.review_rate)
-        if plan.threshold is None
-        else (plan.threshold, 0.0)
-        for task, plan in plans.items()
+    """Rank the answers if a task has no rule, and return the function that explains and routes."""
+    ranking = Ranking(())
+    if not all(plan.rule for plan in plans.values()):
+        ranking = Ranking(answered({x: replace(plans[x], routing_only=True) for x in plans}))
+    routers = {
+        task: Router(x.route_by, x.rule or ranking.cutoff(task, settings.review_rate), x.fit)
+        for task, x in plans.items()
     }
 
     def finish(prediction: Prediction) -> Prediction:
         plan = plans[prediction.task]
         explanation = explain(prediction, plan.folds[plan.fold(prediction)])
-        explained = prediction.model_copy(update={"explanation": explanation})
-        return routed(explained, plan.route_by, cutoffs[prediction.task], settings.audit_rate)
+        route = routers[prediction.task].route(prediction, audit_rate(prediction))
+        return prediction.model_copy(update=route | {"explanation": explanation})
 
     return finish
+
+
+def _notes(plans: dict[str, Plan], seen: dict[str, _Seen]) -> dict[str, str]:
+    notes = {}
+    for task, plan in plans.items():
+        if plan.fit and plan.fit.guarantee:
+            notes[task] = plan.fit.guarantee.sentence(seen[task].always_review)
+        elif plan.fit:
+            notes[task] = "Nothing is guaranteed, since the calibrator has no proven limit."
+    return notes
 
 
 def _left_out(plans: dict[str, Plan]) -> dict[str, dict[str, str]]:

@@ -4,9 +4,13 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 
+from harness_plugin.calibration.calibrator import Fit
+from harness_plugin.calibration.rules import Rule, chance_of
+from harness_plugin.calibration.sampling import audit_draw, text_digest
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
@@ -15,11 +19,14 @@ NO_ANSWER = "no answer"
 ALWAYS_REVIEW = "always review"
 NOT_COMPARABLE = "missing evidence"
 LOW_CONFIDENCE = "low confidence"
+POSSIBLE_MISS = "possible miss"
+UNREADABLE = "unreadable"
+NOT_READ_WHOLE = "not read whole"
 AUDIT = "audit"
 
 _FALLBACKS = ("trajectory", "calidist", "temperature", "softmax", "verbalized")
 _FIRST_LABELS = 250
-"""Up to about this many, a random sample teaches more than the least confident texts do."""
+"""With fewer texts than this, there is little to choose among."""
 
 Cutoff = tuple[float, float]
 """A confidence, and a draw that breaks ties. What ranks below it is reviewed."""
@@ -31,26 +38,42 @@ def routing_method(available: Collection[str], named: str | None) -> str | None:
 
 
 def first_round_advice(settings: Settings, texts: int) -> str | None:
-    """For unlabelled texts: ask for a random sample, unless there is a fit or a chosen rate."""
+    """For unlabelled texts: point to `learn`, unless there is a fit or a chosen rate."""
     chosen = settings.model_fields_set & {"review_rate", "audit_rate"}
-    rate = round(_FIRST_LABELS / max(texts, 1), 3)
-    if settings.calibrator or chosen or not settings.audit_rate < rate <= 0.5:
+    if settings.calibrator or chosen or settings.queue == "off" or texts < _FIRST_LABELS:
         return None
     return (
-        f"A first fit learns more from {_FIRST_LABELS} random texts than from the least confident. "
-        f"To queue those, stop and add review_rate=0,audit_rate={rate} to --model-args."
+        "Run `secondlook learn` before the review begins: it puts first the texts that teach most."
     )
 
 
 def forced_review(prediction: Prediction, method: str | None) -> str | None:
     """Why a person must see this whatever its confidence, when `method` is the one that routes."""
+    evidence = prediction.evidence
+    if evidence and evidence.unreadable:
+        return UNREADABLE
     if not prediction.label:
         return NO_ANSWER
     if prediction.label in (prediction.always_review or ()):
         return ALWAYS_REVIEW
-    # Where no method routes, the lines are another classifier's and have no evidence.
-    answered_by = prediction.method if prediction.evidence else None
-    return None if answered_by == method else NOT_COMPARABLE
+    if evidence and evidence.shortened:
+        return NOT_READ_WHOLE
+    if method is None:  # The lines are another classifier's, and route by their own confidence.
+        return NOT_COMPARABLE if evidence else None
+    answered = prediction.method == method and (evidence or prediction.probs)
+    return None if answered else NOT_COMPARABLE
+
+
+def review_reason(prediction: Prediction, method: str | None, rule: Rule) -> str | None:
+    """Why routing alone sends this to a person, or None where it accepts it."""
+    if reason := forced_review(prediction, method):
+        return reason
+    if prediction.confidence < rule.threshold:
+        return LOW_CONFIDENCE
+    for label, cutoff in rule.cutoffs.items():
+        if label != prediction.label and chance_of(prediction, label) > cutoff:
+            return POSSIBLE_MISS
+    return None
 
 
 class Ranking:
@@ -71,22 +94,36 @@ class Ranking:
         return confidence, tie
 
 
-def routed(
-    prediction: Prediction, method: str | None, cutoff: Cutoff, audit_rate: float
-) -> Prediction:
-    """A copy with its `route`, `reason`, `audit` and `review_probability`."""
-    reason = forced_review(prediction, method)
-    if reason is None and _rank(prediction) < cutoff:
-        reason = LOW_CONFIDENCE
-    # The task and id alone decide, so every run and process audits the same documents.
-    audit = keyed_random("audit", prediction.task, prediction.id) < audit_rate
-    route = {
-        "route": "review" if reason or audit else "accept",
-        "reason": reason or (AUDIT if audit else None),
-        "audit": audit,
-        "review_probability": 1.0 if reason else audit_rate,
-    }
-    return prediction.model_copy(update=route)
+class Router:
+    """Routes one task's predictions, by a rule or else by a cutoff from their ranking."""
+
+    def __init__(self, method: str | None, by: Rule | Cutoff, fit: Fit | None) -> None:
+        self._method, self._fit = method, fit
+        self._rule, self._cutoff = (by, None) if isinstance(by, Rule) else (Rule(), by)
+        taught = (fit and fit.taught) or ""
+        self._taught = {taught[start : start + 8] for start in range(0, len(taught), 8)}
+
+    def route(self, prediction: Prediction, audit_rate: float) -> dict[str, Any]:
+        """The fields of a line that say where it goes, and why."""
+        reason, fit = review_reason(prediction, self._method, self._rule), self._fit
+        if reason is None and self._cutoff and _rank(prediction) < self._cutoff:
+            reason = LOW_CONFIDENCE
+        audit = audit_draw(prediction.task, prediction.id) < audit_rate
+        guarantee = fit and fit.guarantee
+        held_out = None
+        if fit is None or fit.taught is not None:
+            held_out = not self._taught or text_digest(prediction.text) not in self._taught
+        return {
+            "route": "review" if reason or audit else "accept",
+            "reason": reason or (AUDIT if audit else None),
+            "audit": audit,
+            "review_probability": 1.0 if reason else audit_rate,
+            "calibrator": fit and fit.digest,
+            "promised": bool(guarantee and guarantee.covers(prediction.always_review)),
+            "would_accept": reason is None,
+            "held_out": held_out,
+            "sample_rate": audit_rate,
+        }
 
 
 def _rank(prediction: Prediction) -> Cutoff:

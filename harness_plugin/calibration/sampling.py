@@ -1,17 +1,42 @@
 """How each gold label came to exist, and so how many documents it stands for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from harness_plugin.core.arrays import Floats
+from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 
 MAX_WEIGHT = 2
 """In fitting. Review depends on the evidence alone, so a label says the same about its text however
 it was sampled, and weights mostly add noise: on validation data a cap of 10 cost accuracy."""
+
+TEACHING_SHARE = 0.3
+"""Of the texts that could test a limit, the share that teaches instead. A proof takes several
+times the labels that a fit does."""
+
+
+def audit_draw(task: str, id_: str) -> float:
+    """A document is in the uniform sample where this is below the rate. The task and id alone
+    decide, so every run audits the same documents, and a larger sample holds each smaller one."""
+    return keyed_random("audit", task, id_)
+
+
+def side_draw(text: str) -> float:
+    """A text teaches where this is below `TEACHING_SHARE`. Its copies go with it."""
+    return keyed_random("side", text)
+
+
+def text_digest(text: str) -> str:
+    """Eight hexadecimal digits: enough to tell texts apart, and too few to give one away."""
+    return f"{int(side_draw(text) * 2**32):08x}"
+
+
+def text_digests(texts: Iterable[str]) -> str:
+    return "".join(sorted({text_digest(text) for text in texts}))
 
 
 def from_queue(prediction: Prediction) -> bool:
@@ -53,7 +78,15 @@ class Coverage:
             return 1, True
         if self.unrouted and not from_queue(prediction):
             return 1, False  # Someone chose which lines to label, and we cannot know how.
-        return 1 / (prediction.review_probability or 1), bool(prediction.audit)
+        return 1 / chance_of_review(prediction), bool(prediction.audit)
+
+
+def chance_of_review(prediction: Prediction) -> float:
+    """Over all rounds: a text that was audited at one rate would have been at any higher one."""
+    if prediction.would_accept is False or (prediction.would_accept and not prediction.audit):
+        return 1  # Routing wants it now, or it was chosen.
+    chance = prediction.review_probability or 1
+    return max(chance, prediction.sample_rate or 0)
 
 
 def label_weights(predictions: Sequence[Prediction]) -> list[float]:

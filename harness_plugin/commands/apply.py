@@ -16,8 +16,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--review-rate",
     type=float,
-    help="The least confident share to review where the calibrator has no threshold."
-    "  [default: 0.1]",
+    help="The least confident share to review where nothing is guaranteed.  [default: 0.1]",
 )
 @click.option(
     "--audit-rate",
@@ -32,12 +31,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def apply(calibrator: Path, predictions: Path, out: Path, **options: float | bool | None) -> None:
     """Answer and route stored predictions again with a calibrator. No model is loaded."""
     from harness_plugin.calibration.applying import apply_calibrator
-    from harness_plugin.calibration.route_counts import left_out_lines
 
     check_not_an_input(out, [calibrator])
-    counts, left_out = apply_calibrator(calibrator, predictions, out, options)
-    for task in sorted(counts):
-        click.echo(
-            "\n  ".join([f"{task}: {counts[task].sentence()}", *left_out_lines(left_out[task])])
-        )
+    for task, sentences in apply_calibrator(calibrator, predictions, out, options).items():
+        click.echo(f"{task}: " + "\n  ".join(sentences))
     click.echo(f"Wrote {out}. `secondlook enqueue {out}` brings the queue up to date.")

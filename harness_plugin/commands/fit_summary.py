@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator
 
-from harness_plugin.calibration.fitting import Goal, Learned, PoolResult
+import numpy as np
+
+from harness_plugin.calibration.costs import Costs, about
+from harness_plugin.calibration.fitting import PoolResult, labelled_sample, unseen_labels_warning
+from harness_plugin.calibration.forecast import binomial_evidence
+from harness_plugin.calibration.guarantee import Guarantee
 from harness_plugin.calibration.route_counts import left_out_lines
+from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.method_table import LOCAL_METHODS
+from harness_plugin.core.settings import Settings
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.metrics import Figures
 
 _COLUMNS = {"acc": "accuracy", "macro_f1": "macro-F1", "ece": "ECE", "aurc": "AURC"}
 
 
-def summarise(result: PoolResult, goal: Goal) -> Iterator[str]:
+def summarise(result: PoolResult) -> Iterator[str]:
     given, fit = result.given, result.learned.fit
     pool, labels, uniform = given.pool, given.labels, sum(x.uniform for x in given.labels)
     yield (
@@ -32,8 +39,10 @@ def summarise(result: PoolResult, goal: Goal) -> Iterator[str]:
         yield f"semantic: the labels favour tau={semantic.tau:g}."
     if pool.present:
         yield from left_out_lines({x: why for x, why in fit.left_out.items() if x in LOCAL_METHODS})
-    if goal.max_error is not None:
-        yield from _promise(goal.max_error, goal.confidence, result.learned)
+    yield from unseen_labels_warning(fit, result.learned.taught_labels)
+    yield from _by_label(result)
+    if result.limits:
+        yield from _proven(fit.guarantee) if fit.guarantee else _unproven(result)
         if still_open := given.audits_open:
             yield (
                 f"{still_open:,} audited texts have no label yet. A guarantee assumes that they "
@@ -42,7 +51,7 @@ def summarise(result: PoolResult, goal: Goal) -> Iterator[str]:
         if given.partly_labelled:
             yield (
                 "A partly labelled file is not a uniform sample. If its labelled lines were "
-                "chosen at random, put them in a file of their own."
+                "chosen at random, put them in a file of their own, or give a table with --uniform."
             )
 
 
@@ -59,22 +68,56 @@ def _row(when: str, figures: Figures) -> str:
     return f"{f'  {when} ({method})':<22}" + "".join(f"{cell:>16}" for cell in cells)
 
 
-def _promise(max_error: float, confidence: float, learned: Learned) -> Iterator[str]:
-    limit, sure = f"{100 * max_error:g}%", f"{100 * confidence:g}%"
-    if found := learned.fit.guarantee:
-        yield (
-            f"Accepting a confidence of {found.threshold:.4f} or more accepts about "
-            f"{found.accepted / found.tested:.0%} of texts.\nWith probability {sure}, at most "
-            f"{limit} of what is accepted is wrong (in the test, {found.errors:,} of "
-            f"{found.accepted:,})."
-        )
+def _by_label(result: PoolResult) -> Iterator[str]:
+    """Each label's misses and wrong acceptances, on uniform labels that the fit did not see."""
+    learned, fit = result.learned, result.learned.fit
+    sample = learned.test if fit.guarantee else None
+    sample = sample or labelled_sample([x.prediction for x in learned.held_out if x.uniform], fit)
+    if not fit.labels or not len(sample):
         return
-    if learned.more_labels is None:
-        advice = "even the most confident answers are wrong too often. Allow more errors"
+    rate = Settings().review_rate
+    rule = fit.rule or Rule(threshold=np.quantile(sample.scores.confidence, rate, method="higher"))
+    how = (
+        "under the guarantee" if fit.guarantee else f"with the least confident {rate:.0%} reviewed"
+    )
+    yield f"On {len(sample):,} random texts, {how}:"
+    width = max(map(len, [*fit.labels, "label"]))
+    yield f"  {'label':<{width}}{'missed':>24}{'wrongly accepted as it':>28}"
+    accepted = sample.accepted(rule)
+    for column, label in enumerate(fit.labels):
+        given = accepted & (sample.scores.answer == column)
+        wrong = _share(int((given & ~sample.gold[:, column]).sum()), int(given.sum()))
+        yield f"  {label:<{width}}{_share(*sample.outcomes(rule, label)):>24}{wrong:>28}"
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count:,} of {total:,}" + (f" ({count / total:.1%})" if total else "")
+
+
+def _proven(found: Guarantee) -> Iterator[str]:
+    terms = [f"a confidence of {found.threshold:.4f} or more"] if found.max_error else []
+    terms += [f"a probability of {x!r} up to {p:.4g}" for x, p in found.cutoffs.items()]
+    share = found.accepted / found.tested
+    yield f"Accepting {' and '.join(terms)} accepts about {share:.0%} of texts."
+    yield f"With {found.limits} (in the test, {found.counts()})."
+
+
+def _unproven(result: PoolResult) -> Iterator[str]:
+    limits, test = result.limits, result.learned.test
+    yield f"No threshold meets the limit that, with {limits}."
+    if not test:
+        yield "Only a uniform sample can prove it. `secondlook learn` asks the queue for one."
     else:
-        about = int(float(f"{max(learned.more_labels, 10):.2g}"))
-        advice = (
-            f"about {about:,} more audited labels could. A higher audit_rate brings them sooner"
+        costs = Costs(
+            typical=test.scores, test=test, budget=1 - limits.confidence, evidence=binomial_evidence
         )
-    yield f"No threshold meets an error rate of {limit} with probability {sure}; {advice}."
-    yield "This calibrator promises no error rate, and routes by review_rate."
+        forecast = costs.forecast(limits)
+        if needed := forecast.labels_needed():
+            more = about(needed / result.learned.test_share)
+            yield f"It should take {more} more audited labels. `secondlook learn` asks for them."
+        elif forecast.out_of_reach():
+            yield "With this model that is out of reach, since its surest answers fail too often."
+            yield from costs.advice(limits)
+        else:
+            yield "More audited labels may prove it, but these are too few to say how many."
+    yield "Nothing is guaranteed with this calibrator, and it routes by review_rate."

@@ -112,7 +112,7 @@ def edited(change):
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: "", "truncated"),
         (lambda text: "[]", "not a calibrator"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "newer format 2.*Upgrade"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "newer format 3.*Upgrade"),
         (lambda text: re.sub(r'"alpha": [^,]+', '"alpha": NaN', text), "calidist.*alpha"),
         (edited(lambda fit: fit["labels"].pop()), "another number of labels"),
         (edited(lambda fit: fit["methods"].pop("fused")), "routes by fused"),

@@ -96,9 +96,9 @@ def test_which_method_routes():
     assert routing_method(["fsd"], None) == "fsd"
 
 
-def test_a_first_round_asks_for_a_random_sample():
-    assert "review_rate=0,audit_rate=0.05 " in first_round_advice(Settings(), 5000)
+def test_a_first_round_points_to_learn():
+    assert "secondlook learn" in first_round_advice(Settings(), 5000)
     assert first_round_advice(Settings(), 100) is None
-    assert first_round_advice(Settings(), 50_000) is None  # the audit sample is large enough
+    assert first_round_advice(Settings(queue="off"), 5000) is None
     assert first_round_advice(Settings(review_rate=0.1), 5000) is None
     assert first_round_advice(Settings(calibrator="fitted.json"), 5000) is None

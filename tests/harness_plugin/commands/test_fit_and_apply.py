@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import predict
+from harness_plugin.calibration.sampling import side_draw
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
-from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, write_predictions
 from tests.synthetic import fitted, line, run
@@ -63,7 +63,7 @@ def test_the_loop_keeps_its_promise_on_new_text():
 def test_the_labels_that_test_the_threshold_take_no_part_in_the_fit(tmp_path):
     honest, changed = run(300), run(300)
     for p in changed:
-        if keyed_random("reserved", p.task, p.id) < 0.5:
+        if side_draw(p.text) >= 0.5:
             p.gold = p.labels
             p.evidence.loglikelihoods = p.evidence.loglikelihoods[::-1]
     first, second = (fitted(tmp_path, x, "--max-error", "0.3").fits[0] for x in (honest, changed))
@@ -83,7 +83,7 @@ def test_doubtful_labels_alone_give_no_guarantee():
     queued = {"route": "review", "audit": False, "review_probability": 1, "decided_by": "person"}
     write_predictions("labels.jsonl", run(200, **queued))
     output = invoke(fit, "labels.jsonl --out c.json --max-error 0.2")
-    assert re.search(r"No threshold meets .*; about \d+ more audited labels could", output)
+    assert "Only a uniform sample can prove it" in output
     (stored,) = Calibrator.load("c.json").fits
     assert (stored.guarantee, stored.labelled) == (None, 200)
 
@@ -133,7 +133,7 @@ def test_apply_keeps_the_runs_audit_sample(tmp_path):
         (fit, "bare.jsonl --out x", 1, "no gold labels in bare.jsonl"),
         (fit, "empty.jsonl --out x", 1, "no gold labels"),
         (fit, "absent.jsonl --out x", 1, "Cannot read absent.jsonl"),
-        (fit, "labels.csv --out x", 1, "Export to a .jsonl file"),
+        (fit, "labels.csv --out x", 1, "export to a .jsonl file"),
         (fit, "run.jsonl --out run.jsonl", 1, "is an input, and would be lost"),
         (fit, "run.jsonl --out x --max-error 5", 2, "Write 5% as 0.05"),
         (fit, "run.jsonl --out x --confidence nan", 2, "between 0 and 1"),

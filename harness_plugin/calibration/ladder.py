@@ -1,0 +1,156 @@
+"""A ladder of rules from strict to lenient, laid out before any test label is seen.
+
+The rules are tested in order, each at the share of the error budget that reaches it. A rule that
+passes hands its share on to the next, and one that fails loses it. The budget enters at a few
+starts, so that one unlucky rule does not end the climb. This is Wiens's fallback procedure: the
+chance of passing any rule that breaks a limit is at most the budget.
+"""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import rel_entr
+
+from harness_plugin.calibration.limits import Limit, Limits
+from harness_plugin.calibration.rules import Rule, Scores
+from harness_plugin.core.arrays import Floats, Ints
+from harness_plugin.methods import Parameters
+
+_COVERAGES = np.linspace(0.02, 0.99, 98)
+"""Each rule accepts a hundredth more of the texts than the one before."""
+_STARTS = {1 / 8: 0.05, 1 / 4: 0.1, 1 / 2: 0.25, 1: 0.5}
+"""The budget's shares, by what a start accepts beside the rule that is likeliest to pass. The
+rest goes to a lenient start, for a model whose most confident answers are not its best."""
+_UNPLANNED_START = 0.4
+"""What the likeliest rule is taken to accept, where the probabilities cannot be trusted."""
+_USUAL_TEST = 1000
+"""The number of test labels for which several limits are balanced against each other."""
+_MARGIN = 2.6
+"""About how many standard errors a rate must lie below its limit to be proven."""
+
+
+class Ladder(Parameters):
+    limits: Limits
+    rules: list[Rule]
+    starts: dict[int, float]
+    """By rule, the share of the budget that enters there."""
+    accepted: list[float]
+    """The share of texts that each rule accepts."""
+    examples: list[list[float]]
+    """(limits, rules): by the model's own probabilities, the examples in each text."""
+    losses: list[list[float]]
+    """Likewise the losses."""
+
+    @classmethod
+    def lay_out(cls, scores: Scores, limits: Limits) -> Self:
+        """From the scores of typical texts, and no labels. A poor layout costs power only."""
+        rules = _rules(scores, limits.each())
+        first = scores.first_accepting(rules)
+
+        def up_to_each_rule(values: Floats) -> Floats:
+            return np.bincount(first, values, len(rules) + 1).cumsum()[:-1] / len(scores)
+
+        accepted = up_to_each_rule(np.ones(len(scores)))
+        losses = np.array([up_to_each_rule(scores.doubt(x.label)) for x in limits.each()])
+        examples = np.array(
+            [
+                accepted if label is None else np.full(len(rules), _rate_of(label, scores))
+                for label, _ in limits.each()
+            ]
+        )
+        starts = {0: 1.0}  # Misses only grow along the ladder, so a later start gains nothing.
+        if limits.max_error is not None:
+            likeliest = _likeliest(examples, losses, limits) if scores.calibrated else None
+            usual = _UNPLANNED_START * accepted[-1]
+            starts = _starts(accepted, usual if likeliest is None else accepted[likeliest])
+        return cls(
+            limits=limits,
+            rules=rules,
+            starts=starts,
+            accepted=accepted.tolist(),
+            examples=examples.tolist(),
+            losses=losses.tolist(),
+        )
+
+    def climb(self, log_evidence: Floats, budget: float) -> Ints:
+        """The last rule that passes, or −1. The last axis has one entry for each rule: minus the
+        logarithm of the p-value of its weakest limit."""
+        last = np.full(log_evidence.shape[:-1], -1)
+        level = np.zeros(last.shape)
+        starts = sorted(self.starts)
+        for start, end in zip(starts, [*starts[1:], len(self.rules)], strict=True):
+            level = level + budget * self.starts[start]
+            passes = log_evidence[..., start:end] >= -np.log(level)[..., None]
+            climbed = np.logical_and.accumulate(passes, axis=-1).sum(axis=-1)
+            last = np.where(climbed > 0, start + climbed - 1, last)
+            level = level * (climbed == end - start)
+        return last
+
+    def share_at(self, rule: Ints | int) -> Floats:
+        """What a result of `climb` accepts."""
+        return np.array([*self.accepted, 0.0])[rule]
+
+
+def _rate_of(label: str, scores: Scores) -> float:
+    won = scores.answer == scores.labels.index(label)
+    return max(float(np.where(won, scores.confidence, scores.chances[label]).mean()), 1e-9)
+
+
+def _rules(scores: Scores, limits: list[Limit]) -> list[Rule]:
+    """Loosen all cutoffs together, so that each limit is expected to run out at the same rule."""
+    everything = Rule(cutoffs={x.label: 1 for x in limits if x.label is not None})
+    free = np.flatnonzero(~scores.forced)
+    if not len(free):
+        return [everything]
+    doubts = [scores.doubt(limit.label)[free] for limit in limits]
+    strains = doubts
+    if len(limits) > 1:
+        strains = [_strain(limit, scores, free) for limit in limits]
+    overall = np.max(strains, axis=0)
+    levels = np.quantile(overall, _COVERAGES, method="inverted_cdf")
+    levels = np.unique(levels[levels < overall.max()])
+    threshold, cutoffs = np.zeros(len(levels)), {}
+    for limit, doubt, strain in zip(limits, doubts, strains, strict=True):
+        order = np.lexsort((doubt, strain))
+        last = order[np.searchsorted(strain[order], levels, side="right") - 1]
+        if limit.label is None:
+            threshold = np.minimum.accumulate(scores.confidence[free][last])
+        else:
+            cutoffs[limit.label] = np.maximum.accumulate(doubt[last])
+    rules = [
+        Rule(threshold=lowest, cutoffs={label: values[step] for label, values in cutoffs.items()})
+        for step, lowest in enumerate(threshold)
+    ]
+    return [*rules, everything]
+
+
+def _strain(limit: Limit, scores: Scores, free: Ints) -> Floats:
+    """For each text: if it were accepted with all that are less doubtful, the expected rate as a
+    share of the highest rate that can be proven."""
+    distinct, place = np.unique(scores.doubt(limit.label)[free], return_inverse=True)
+    mass = np.bincount(place) / len(scores)
+    if limit.label is None:
+        rate, examples = (mass * distinct).cumsum() / mass.cumsum(), mass.sum()
+    else:
+        examples = _rate_of(limit.label, scores)
+        rate = (mass * distinct).cumsum() / examples
+    error = np.sqrt(limit.share * (1 - limit.share) / (_USUAL_TEST * examples))
+    return rate[place] / max(limit.share - _MARGIN * error, limit.share / 4)
+
+
+def _likeliest(examples: Floats, losses: Floats, limits: Limits) -> int | None:
+    """The rule whose weakest limit is expected to gather evidence fastest."""
+    shares = np.array([[limit.share] for limit in limits.each()])
+    rates = np.minimum(losses / np.maximum(examples, 1e-9), shares)
+    growth = (examples * (rel_entr(rates, shares) + rel_entr(1 - rates, 1 - shares))).min(axis=0)
+    return int(growth.argmax()) if growth.max() > 0 else None
+
+
+def _starts(accepted: Floats, likeliest: float) -> dict[int, float]:
+    wanted = {ratio * likeliest: share for ratio, share in _STARTS.items()}
+    lenient = (min(2 * likeliest, (likeliest + accepted[-1]) / 2), 1 - sum(_STARTS.values()))
+    starts: dict[int, float] = {}
+    for coverage, share in (*wanted.items(), lenient):
+        rule = int(np.abs(accepted - coverage).argmin())
+        starts[rule] = starts.get(rule, 0) + share
+    return starts

@@ -1,0 +1,87 @@
+"""Routing rules: a threshold on the confidence, and a cutoff for each label with a miss limit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.core.records import Prediction, Probability
+from harness_plugin.methods import Parameters
+
+
+class Rule(Parameters):
+    """Accepts a text that meets the threshold and every cutoff."""
+
+    threshold: Probability = 0
+    """The lowest confidence that is accepted."""
+    cutoffs: dict[str, Probability] = Field(default_factory=dict)
+    """By label, the highest probability of it with which another label is accepted."""
+
+
+def chance_of(prediction: Prediction, label: str) -> float:
+    """The probability of a label that did not win. Where the line does not give it, all of the
+    doubt is taken to be about that label."""
+    if label not in prediction.labels:
+        return 0.0
+    answer = prediction.methods.get(prediction.method or "")
+    probs = answer.probs if answer else prediction.probs
+    if probs is None:
+        return 1 - prediction.confidence
+    return probs[prediction.labels.index(label)]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What rules look at, with one entry for each text."""
+
+    labels: Sequence[str]
+    answer: Ints
+    """An index into `labels`. It means nothing where the text is `forced`."""
+    confidence: Floats
+    forced: Bools
+    """Whether a person must see the text, whatever the rule."""
+    chances: Mapping[str, Floats]
+    """By label, `chance_of` it."""
+    calibrated: bool
+    """Whether the probabilities were fitted to labels, so that one can plan by them."""
+
+    @classmethod
+    def of(
+        cls,
+        predictions: Sequence[Prediction],
+        forced: Sequence[bool],
+        *,
+        labels: Sequence[str],
+        chances_of: Iterable[str],
+        calibrated: bool,
+    ) -> Self:
+        index = {label: number for number, label in enumerate(labels)}
+        return cls(
+            labels=labels,
+            answer=np.array([index.get(p.label, 0) for p in predictions], np.intp),
+            confidence=np.array([p.confidence for p in predictions], np.float64),
+            forced=np.array(forced, bool),
+            chances={x: np.array([chance_of(p, x) for p in predictions]) for x in chances_of},
+            calibrated=calibrated,
+        )
+
+    def __len__(self) -> int:
+        return len(self.answer)
+
+    def doubt(self, label: str | None) -> Floats:
+        """The probability that accepting the text would count against the limit for `label`."""
+        if label is None:
+            return 1 - self.confidence
+        return np.where(self.answer == self.labels.index(label), 0, self.chances[label])
+
+    def first_accepting(self, rules: Sequence[Rule]) -> Ints:
+        """For rules that each accept all that the one before does, the first that accepts each
+        text, or their number where none does."""
+        first = np.searchsorted([-rule.threshold for rule in rules], -self.confidence)
+        for label in rules[0].cutoffs:
+            cutoffs = [rule.cutoffs[label] for rule in rules]
+            first = np.maximum(first, np.searchsorted(cutoffs, self.doubt(label)))
+        return np.where(self.forced, len(rules), first)
