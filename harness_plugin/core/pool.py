@@ -137,7 +137,9 @@ def difference(first: Source, second: Source) -> str | None:
     """How two sources differ, as a clause, or None if they do not."""
     if first.model != second.model:
         return f"the model {first.model!r}, not {second.model!r}"
-    for name in sorted(first.settings | second.settings):
+    for name in (
+        sorted(first.settings | second.settings) if first.settings != second.settings else ()
+    ):
         one, other = (x.settings.get(name, "unset") for x in (first, second))
         if one != other:
             return f"{name}={one}, not {name}={other}"

@@ -15,8 +15,8 @@ from pydantic import Field, PositiveFloat, model_validator
 from scipy.special import expit
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.core.batch import Batch, first_answer
-from harness_plugin.core.records import Evidence
+from harness_plugin.core.batch import Batch, by_document, first_answer
+from harness_plugin.core.records import Evidence, Stated
 from harness_plugin.methods import Answers, Method, Training
 
 # Points along each side of the grid on which α and β are sought.
@@ -36,9 +36,15 @@ def instability(evidence: Evidence) -> tuple[float, float] | None:
     return mu, delta
 
 
+@by_document
+def instabilities(batch: Batch) -> Floats:
+    """(documents, 2): `instability`, or NaN."""
+    return np.array([instability(evidence) or (np.nan, np.nan) for evidence in batch.evidence])
+
+
 def raw_stability(batch: Batch) -> Floats:
     """λ before it is scaled."""
-    mu, delta = np.array([instability(evidence) for evidence in batch.evidence]).T
+    mu, delta = instabilities(batch).T
     return (1 - mu) / (delta + 1e-10)
 
 
@@ -124,5 +130,12 @@ def _brier_scores(
 
 
 def _first_answers(batch: Batch) -> tuple[Ints, Floats]:
-    first = [answer for evidence in batch.evidence if (answer := first_answer(evidence))]
-    return batch.column_of(x.answer for x in first), np.array([x.confidence for x in first])
+    columns, confidences = _first_answer_table(batch).T
+    return columns.astype(int), confidences
+
+
+@by_document
+def _first_answer_table(batch: Batch) -> Floats:
+    first = [first_answer(x) or Stated(answer=0, confidence=0) for x in batch.evidence]
+    columns = batch.column_of(x.answer for x in first)
+    return np.column_stack([columns, [x.confidence for x in first]])

@@ -1,8 +1,8 @@
 """Our own method, and the one that routes once there are labels.
 
-Stage 1 (`correction`) chooses the answer. Stage 2 says how likely that answer is right: a small
-logistic regression over stage 1's probability, the other methods' signals and the label chosen.
-It learns from held-out values only, and cross-validation shrinks it toward stage 1's probability.
+Stage 1 (`correction`) gives each label a probability, from which `choice` picks the answer.
+Stage 2 (`confidence`) says how likely that answer is right. Each learns from held-out values of
+what comes before it.
 """
 
 from collections.abc import Collection
@@ -10,15 +10,16 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch, rows_with
-from harness_plugin.methods import FOLDS, Answers, Method, Training
-from harness_plugin.methods._fused.correction import Correction, fit_correction
-from harness_plugin.methods._solvers import logistic
-from harness_plugin.methods.calidist import instability
-from harness_plugin.methods.semantic import Semantic
+from harness_plugin.methods import Answers, Method, Training
+from harness_plugin.methods._fused.choice import Choice
+from harness_plugin.methods._fused.confidence import Confidence, fit_confidence, signals
+from harness_plugin.methods._fused.correction import Correction
+from harness_plugin.methods._fused.selection import fit_correction
+from harness_plugin.methods._fused.unseen import UnseenLabel
 from harness_plugin.methods.trajectory import Trajectory, fit_probe
 
 Input = Literal["votes", "distracted", "features", "hidden"]
@@ -26,8 +27,8 @@ Input = Literal["votes", "distracted", "features", "hidden"]
 # The share of documents that must have an input. A server may fail on a few hints, and that must
 # not cost the other documents a signal.
 _INPUTS: dict[Input, float] = {"votes": 1, "distracted": 0.9, "features": 1, "hidden": 1}
-# On stage 2's signals, from switching them off to leaving them nearly free.
-_PENALTIES = (1e4, 300, 100, 30, 10, 3)
+# The score of a label without examples: it gets nothing, unless no other label is offered.
+_NO_CHANCE = -1e9
 
 
 class Fused(Method):
@@ -36,6 +37,9 @@ class Fused(Method):
     inputs: list[Input]
     """The fields of the evidence that it reads beside the log-likelihoods."""
     correction: Correction
+    choice: Choice | None = None
+    """Without it, the answer is the likeliest label."""
+    unseen: list[UnseenLabel] = []
     probe: Trajectory | None
     coefficients: dict[str, float]
     """Stage 2, by signal."""
@@ -51,90 +55,77 @@ class Fused(Method):
         }
         if any(used and name not in self.inputs for name, used in read.items()):
             raise ValueError("it uses evidence that its inputs do not list")
+        if any(label.column >= len(self.by_label or ()) for label in self.unseen):
+            raise ValueError("it lacks examples of a label that it does not have")
         return self
 
     def reads(self, fields: Collection[str]) -> bool:
         return all(name in fields for name in (*self.needs, *self.inputs))
 
+    def per_label(self) -> list[list[float]]:
+        lists = (self.correction.bias, self.by_label, self.choice and self.choice.shares)
+        return [values for values in lists if values]
+
     @classmethod
     def fit(cls, training: Training) -> Self:
-        present = training.batch.fields
-        inputs = [x for x, least in _INPUTS.items() if np.mean([x in f for f in present]) >= least]
+        inputs = _available(training)
         training = training.where(rows_with(training.batch, set(inputs).issubset))
         batch = training.batch
 
         correction, probs = fit_correction(training, inputs)
+        choice = Choice.fit(training, probs) if batch.classes else None
+        chosen = choice.columns(probs) if choice else probs.argmax(axis=1)
         probe, alarm = training.cached(fit_probe) if "features" in inputs else (None, None)
-        signals = _signals(batch, probs, inputs, alarm)
-        choice = probs.argmax(axis=1)
-        chosen = np.eye(batch.width)[choice] if batch.classes else np.zeros((len(batch), 0))
-        weights = _fit_confidence(training, signals, chosen, batch.right(choice))
+
+        def confidence_from(fields: Collection[str]) -> Confidence:
+            return fit_confidence(training, signals(batch, probs, chosen, fields, alarm), chosen)
+
+        confidence = confidence_from(inputs)
+        if training.hints_must_help and "distracted" in inputs:
+            fewer: list[Input] = [x for x in inputs if x != "distracted"]
+            if not confidence.clearly_beats(without := confidence_from(fewer)):
+                inputs, confidence = fewer, without
         return cls(
             inputs=[x for x in inputs if x != "hidden" or correction.head is not None],
             correction=correction,
+            choice=choice,
+            unseen=UnseenLabel.each_of(training),
             probe=probe,
-            coefficients=dict(zip(signals, weights.tolist(), strict=False)),
-            by_label=weights[len(signals) :].tolist() or None,
+            coefficients=confidence.coefficients,
+            by_label=confidence.by_label,
         )
-
-    def per_label(self) -> list[list[float]]:
-        return [values for values in (self.correction.bias, self.by_label) if values]
 
     def answer(self, batch: Batch) -> Answers:
-        probs = self.correction.probs(batch)
-        choice = probs.argmax(axis=1)
+        scores = self.correction.scores(batch)
+        scores[:, [label.column for label in self.unseen]] += _NO_CHANCE
+        probs = softmax(scores, axis=1)
+        chosen = self.choice.columns(probs) if self.choice else probs.argmax(axis=1)
         alarm = self.probe.score(batch) if self.probe else None
-        log_odds = np.array(self.by_label)[choice] if self.by_label else np.zeros(len(batch))
-        for name, values in _signals(batch, probs, self.inputs, alarm).items():
+        log_odds = np.array(self.by_label)[chosen] if self.by_label else np.zeros(len(batch))
+        for name, values in signals(batch, probs, chosen, self.inputs, alarm).items():
             log_odds += self.coefficients.get(name, 0) * values
-        return Answers(choice, expit(log_odds), probs)
+        answers = Answers(chosen, expit(log_odds), probs)
+        return self._with_unseen(batch, answers, probs) if self.unseen else answers
 
-
-def _signals(
-    batch: Batch, probs: Floats, inputs: Collection[str], alarm: Floats | None
-) -> dict[str, Floats]:
-    chosen = np.arange(len(batch)), probs.argmax(axis=1)
-    kept = chosen[1] == batch.log_probs.argmax(axis=1)
-    signals = {
-        "constant": np.ones(len(batch)),
-        "stage 1": logistic.logit(probs[chosen]),
-        "softmax": logistic.logit(np.exp(batch.log_probs[chosen])),
-        "kept": kept.astype(np.float64),
-    }
-    if "votes" in inputs:
-        signals["semantic"] = np.asarray(Semantic().answer(batch).probs)[chosen]
-    doubts = {} if alarm is None else {"probe": alarm}
-    if "distracted" in inputs:
-        doubts["mu"], doubts["delta"] = np.array([instability(x) for x in batch.evidence]).T
-    # These are doubts about the model's own answer, which speak *for* an answer that replaces it.
-    for name, doubt in doubts.items():
-        signals[f"{name}, kept"], signals[f"{name}, changed"] = doubt * kept, doubt * ~kept
-    return signals
-
-
-def _fit_confidence(
-    training: Training, signals: dict[str, Floats], chosen: Floats, right: Bools
-) -> Floats:
-    """Coefficients for the signals, and then for the columns of `chosen`."""
-    x = np.column_stack([*signals.values(), chosen])
-    prior = np.eye(x.shape[1])[1]  # Stage 1's probability as it is.
-    spread = np.concatenate([x[:, : len(signals)].var(axis=0) + 1e-3, [0.1] * chosen.shape[1]])
-
-    def fit(rows: Bools, strength: float) -> Floats:
-        penalty = np.concatenate([[1, 4], strength * spread[2:]])
-        return logistic.ridge(
-            x[rows], right[rows], training.weights[rows], penalty=penalty, prior=prior
+    def _with_unseen(self, batch: Batch, answers: Answers, probs: Floats) -> Answers:
+        """Both stages speak of the labels that had examples. The others take their share of the
+        probability, and one of them is the answer where it is likelier than the one chosen."""
+        rows, unseen = np.arange(len(batch)), np.zeros_like(probs)
+        for label in self.unseen:
+            unseen[:, label.column] = label.probability(batch)
+        rest = (1 - unseen.sum(axis=1)).clip(0)
+        probs = probs * rest[:, None] + unseen
+        choice = np.where(
+            unseen.max(axis=1) > probs[rows, answers.choice], unseen.argmax(axis=1), answers.choice
         )
+        is_unseen = np.isin(choice, [label.column for label in self.unseen])
+        confidence = np.where(is_unseen, unseen[rows, choice], answers.confidence * rest)
+        return Answers(choice, confidence, probs)
 
-    def held_out_loss(strength: float) -> float:
-        scores = np.empty(len(x))
-        for unseen in training.folds() == np.arange(FOLDS)[:, None]:
-            scores[unseen] = x[unseen] @ fit(~unseen, strength)
-        return float(training.weights @ logistic.log_loss(scores, right))
 
-    coefficients = fit(np.ones(len(x), bool), min(_PENALTIES, key=held_out_loss))
-    lacking = logistic.least_spread(right, training.weights) ** 2 - (x @ coefficients).var()
-    if lacking > 0:
-        coefficients[2] += np.sqrt(lacking / spread[2])  # The softmax's signal.
-        coefficients[0] += logistic.intercept(x @ coefficients, right, training.weights)
-    return coefficients
+def _available(training: Training) -> list[Input]:
+    fields, present = training.batch.fields, training.pool.present
+    inputs = [x for x, least in _INPUTS.items() if np.mean([x in f for f in fields]) >= least]
+    # After a calibrator without hints, only the older texts have them. It must answer the others.
+    hinted = present["distracted"] >= _INPUTS["distracted"] * present["loglikelihoods"]
+    return [x for x in inputs if x != "distracted" or hinted or not training.hints_must_help]

@@ -1,90 +1,110 @@
 """A multinomial regression in which some weights are shared by all labels, and rows are ragged.
 scikit-learn's has neither."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.sparse import csr_array
 
 from harness_plugin.core.arrays import Bools, Floats
-from harness_plugin.methods._shared.base import check_converged
+from harness_plugin.methods._solvers.lbfgs import minimise
 
-# In single precision, and with every curvature scaled to about 1, more exactness changes no answer.
-_OPTIONS = {"maxiter": 1000, "maxcor": 6, "ftol": 1e-5, "gtol": 0.02}
+# The signals' weights have a standard normal prior around their expected values.
+_SIGNAL_PENALTY = 1.0
+
+
+class Inputs(NamedTuple):
+    """Each column has a weight for each label."""
+
+    values: Floats | csr_array
+    """(documents, columns)."""
+    penalty: float
 
 
 class Solution(NamedTuple):
     weights: Floats
     """(signals,)."""
-    matrix: Floats
-    """(inputs, width)."""
+    matrices: Sequence[Floats]
+    """(columns, width) for each of the inputs."""
 
 
 @dataclass(frozen=True)
 class Multinomial:
+    """All arrays are in single precision."""
+
     signals: Floats
     """(signals, documents, width): each has one weight, for all labels."""
-    inputs: Floats
-    """(documents, inputs): each has a weight for each label."""
-    signal_penalty: Floats
-    """(signals,): pulls the first weight toward 1, and the others toward 0. Doubtful texts all
-    have much the same log-likelihoods, so their labels say little about that first weight."""
-    input_penalty: Floats
+    expected: Floats
+    """(signals,): the weights that are taken unless the labels say otherwise."""
     absent: Floats
     """(documents, width): −inf where a label is not offered, else 0."""
     target: Floats
     """(documents, width): each row adds up to 1."""
+    document_weights: Floats
+    inputs: Sequence[Inputs] = ()
 
-    def log_probs(self, solution: Solution) -> Floats:
-        scores = np.tensordot(solution.weights, self.signals, 1) + self.inputs @ solution.matrix
-        scores += self.absent
+    def parts(self, solution: Solution) -> list[Floats]:
+        """What the signals, and then each of the inputs, add to the (documents, width) scores."""
+        by_input = (x.values @ m for x, m in zip(self.inputs, solution.matrices, strict=True))
+        return [np.tensordot(solution.weights, self.signals, 1), *by_input]
+
+    def log_probs(self, parts: Sequence[Floats]) -> Floats:
+        scores = sum(parts, self.absent)
         scores -= scores.max(axis=1, keepdims=True)  # scipy's log_softmax is slower in this loop.
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
-    def cross_entropy(self, log_probs: Floats) -> Floats:
-        return -(self.target * np.maximum(log_probs, -1e4)).sum(axis=1)
+    def loss(self, log_probs: Floats) -> float:
+        """Σ weight · cross-entropy."""
+        by_row = np.einsum("ij,ij->i", self.target, np.maximum(log_probs, -1e4))
+        return -float(self.document_weights @ by_row.astype(np.float64))
 
     def rows(self, keep: Bools) -> Self:
         return replace(
             self,
             signals=np.ascontiguousarray(self.signals[:, keep]),
-            inputs=self.inputs[keep],
+            inputs=[Inputs(values[keep], penalty) for values, penalty in self.inputs],
             absent=self.absent[keep],
             target=self.target[keep],
+            document_weights=self.document_weights[keep],
         )
 
-    def solve(self, document_weights: Floats, start: Solution | None = None) -> Solution:
-        """Minimise Σ weight · cross-entropy + ½ Σ penalty · (value − prior)². `start` may be the
-        solution of a problem with only the first few signals and inputs."""
+    def solve(self, start: Solution | None = None, *, tolerance: float) -> Solution:
+        """Minimise the loss + ½ Σ penalty · (value − expected)², to within about `tolerance`.
+        `start` may be the solution of a problem with only the first few signals and inputs."""
         count, width = len(self.signals), self.target.shape[1]
-        weight = document_weights.astype(np.float32)[:, None]
-        penalty = np.concatenate([self.signal_penalty, np.repeat(self.input_penalty, width)])
+        sizes = [count, *(x.values.shape[1] * width for x in self.inputs)]
+        penalties = [_SIGNAL_PENALTY, *(x.penalty for x in self.inputs)]
+        penalty = np.repeat(np.array(penalties, np.float32), sizes)
         # Dividing by the root of the expected curvature makes L-BFGS need far fewer steps.
-        share = (weight * self.target).sum(axis=0) / weight.sum()
-        by_input = np.outer(weight[:, 0] @ self.inputs**2, share * (1 - share))
-        by_signal = (weight * self.signals**2).sum(axis=(1, 2)) / width / 2
-        unit = 1 / np.sqrt(np.concatenate([by_signal, by_input.ravel()]) + penalty)
+        unit = 1 / np.sqrt(self._curvature() + penalty)
+        ends, transposed = np.cumsum(sizes[:-1], dtype=int), [x.values.T for x in self.inputs]
 
-        def unpack(scaled: Floats) -> Solution:
-            values = (scaled * unit).astype(np.float32)
-            return Solution(values[:count], values[count:].reshape(-1, width))
+        def unpack(values: Floats) -> Solution:
+            weights, *matrices = np.split(values, ends)
+            return Solution(weights + self.expected, [x.reshape(-1, width) for x in matrices])
 
         def objective(scaled: Floats) -> tuple[float, Floats]:
-            log_probs = self.log_probs(unpack(scaled))
-            error = weight * (np.exp(log_probs) - self.target)
-            gradient = np.concatenate(
-                [np.tensordot(self.signals, error, 2), (self.inputs.T @ error).ravel()]
-            )
             values = scaled * unit
-            values[0] -= 1
-            loss = document_weights @ self.cross_entropy(log_probs) + penalty @ values**2 / 2
-            return float(loss), (gradient + penalty * values) * unit
+            log_probs = self.log_probs(self.parts(unpack(values)))
+            error = self.document_weights[:, None] * (np.exp(log_probs) - self.target)
+            by_signal = self.signals.reshape(count, -1) @ error.ravel()
+            gradient = np.concatenate([by_signal, *((x @ error).ravel() for x in transposed)])
+            pull = penalty * values
+            return self.loss(log_probs) + float(pull @ values) / 2, (gradient + pull) * unit
 
-        first = np.zeros(len(unit))
+        first = np.zeros_like(unit)
         if start is not None:
-            first[: len(start.weights)] = start.weights
-            first[count : count + start.matrix.size] = start.matrix.ravel()
-        best = minimize(objective, first / unit, jac=True, method="L-BFGS-B", options=_OPTIONS)
-        check_converged(best.success)
-        return unpack(best.x)
+            first[: len(start.weights)] = start.weights - self.expected[: len(start.weights)]
+            for end, matrix in zip(ends, start.matrices, strict=False):
+                first[end : end + matrix.size] = matrix.ravel()
+        return unpack(minimise(objective, first / unit, tolerance=tolerance) * unit)
+
+    def _curvature(self) -> Floats:
+        """Of the loss along each weight, were every label given its overall share."""
+        weights = self.document_weights
+        share = weights @ self.target / weights.sum()
+        by_signal = (self.signals**2).mean(axis=2) @ weights / 2
+        by_input = (np.outer(weights @ x.values**2, share * (1 - share)) for x in self.inputs)
+        return np.concatenate([by_signal, *(x.ravel() for x in by_input)], dtype=np.float32)

@@ -1,0 +1,42 @@
+"""Which label `fused` answers: the one with the highest P(label) / share(label)^power."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from harness_plugin.core.arrays import Floats, Ints
+from harness_plugin.methods import Parameters, Training
+
+# At 0 the likeliest label wins, which starves rare ones. Beyond ½ accuracy falls fast.
+_POWERS = (0.5, 0.25, 0)
+
+
+class Choice(Parameters):
+    shares: list[PositiveFloat]
+    """Of each label among the labelled texts."""
+    power: NonNegativeFloat
+
+    @classmethod
+    def fit(cls, training: Training, held_out: Floats) -> Self:
+        """The highest power whose held-out sum of accuracy and macro-F1 is within 1/√n of the
+        best. Held-out labels understate what a rare label gains, since each of its few examples
+        is judged by a fit that has one fewer."""
+        gold, weights = training.batch.gold, training.weights
+        # One more example of each keeps a label that was seen once from winning everywhere.
+        counts = weights @ (gold / gold.sum(axis=1, keepdims=True)) + 1
+        seen = gold.any(axis=0)
+
+        def merit(choice: Self) -> float:
+            chosen = choice.columns(held_out)[:, None] == np.arange(len(counts))
+            hits = weights @ (chosen & gold)
+            f1 = 2 * hits[seen] / (weights @ chosen + weights @ gold)[seen]
+            return hits.sum() / weights.sum() + f1.mean()
+
+        shares = (counts / counts.sum()).tolist()
+        choices = [cls(shares=shares, power=power) for power in _POWERS]
+        enough = max(map(merit, choices)) - 1 / np.sqrt(weights.sum())
+        return next(choice for choice in choices if merit(choice) >= enough)
+
+    def columns(self, probs: Floats) -> Ints:
+        return (probs / np.power(self.shares, self.power)).argmax(axis=1)
