@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from scipy.special import expit, softmax
 
 from harness_plugin.core.arrays import Floats
@@ -39,7 +39,7 @@ class Fused(Method):
     correction: Correction
     choice: Choice | None = None
     """Without it, the answer is the likeliest label."""
-    unseen: list[UnseenLabel] = []
+    unseen: list[UnseenLabel] = Field(default_factory=list)
     probe: Trajectory | None
     coefficients: dict[str, float]
     """Stage 2, by signal."""

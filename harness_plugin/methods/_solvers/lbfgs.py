@@ -26,21 +26,22 @@ def minimise(objective: Objective, start: Floats, *, tolerance: float) -> Floats
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
     point = start
     value, gradient = objective(point)
-    step = gradient
+    step, converged = gradient, float(gradient @ gradient) / 2 < tolerance
     for _ in range(_MAX_EVALUATIONS):
-        slope = float(gradient @ step)
-        if converged := slope / 2 < tolerance:
+        if converged:
             break
+        slope = float(gradient @ step)
         new_value, new_gradient = objective(point - step)
         if not new_value <= value - _SUFFICIENT_GAIN * slope:
             # To the bottom of the parabola through what is known, but never to a tiny step.
-            step = step * max(0.1, slope / (2 * (new_value - value + slope)))
+            step = step * max(0.1, slope / (2 * (new_value - value + slope) + 1e-30))
             continue
         change = gradient - new_gradient
         if (curvature := float(step @ change)) > 0:
             history.append((step, change, curvature))
         point, value, gradient = point - step, new_value, new_gradient
         step = _newton_step(gradient, history)
+        converged = float(gradient @ step) / 2 < tolerance
     check_converged(converged)
     return point
 

@@ -175,7 +175,8 @@ def test_a_rare_label_is_answered_and_the_confidence_stays_honest():
     answers = fused.answer(batch)
     given = answers.choice == 1
     assert given.sum() > 3 * (answers.probs[:, 1] > 0.5).sum()
-    assert answers.confidence[given].mean() == pytest.approx(batch.gold[given, 1].mean(), abs=0.1)
+    chances = np.exp(batch.log_probs[given, 1])
+    assert answers.confidence[given].mean() == pytest.approx(chances.mean(), abs=0.08)
     assert answers.confidence[given].mean() < 0.5
     assert np.abs(answers.probs - np.exp(batch.log_probs)).mean() < 0.015
 
