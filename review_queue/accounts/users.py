@@ -4,30 +4,24 @@ import hashlib
 import secrets
 import unicodedata
 from collections.abc import Sequence
-from datetime import timedelta
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 from werkzeug.security import generate_password_hash
 
 from review_queue import limits
 from review_queue.db.columns import now
 from review_queue.db.engine import Lock, lock
-from review_queue.db.models import ROLES, Secret, Token, User
+from review_queue.db.models import ROLES, LoginAttempt, Secret, Token, User
 from review_queue.errors import QueueError, quoted
-from review_queue.review import leases
+from review_queue.review import drafts, leases
 
-_LIFETIMES: dict[str, timedelta | None] = {
-    "login": limits.LOGIN,
-    "invitation": limits.INVITATION,
-    "setup": limits.INVITATION,
-    "api": None,
-}
+_LIFETIMES = {"login": limits.LOGIN, "invitation": limits.INVITATION, "setup": limits.INVITATION}
 _TOKEN_OWNER = (
     select(User)
     .join(Token)
     .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"), ~User.disabled)
-    .where(or_(Token.expires_at.is_(None), Token.expires_at > bindparam("now")))
+    .where(Token.expires_at > bindparam("now"))
 )
 
 
@@ -73,10 +67,15 @@ def has_lead(session: Session, *, besides: User | None = None) -> bool:
     return any(besides is None or besides.id != lead for lead in session.scalars(leads).all())
 
 
-def add(session: Session, name: str, role: str, password_hash: str | None = None) -> User:
+def checked_name(name: str) -> str:
     name = name.strip()
     if not name or len(fold_name(name)) > limits.NAME_CHARACTERS or not name.isprintable():
         raise QueueError(f"A name needs 1 to {limits.NAME_CHARACTERS} printable characters.")
+    return name
+
+
+def add(session: Session, name: str, role: str, password_hash: str | None = None) -> User:
+    name = checked_name(name)
     _check_role(role)
     lock(session, Lock.ACCOUNTS)
     if taken := find(session, name):
@@ -88,16 +87,18 @@ def add(session: Session, name: str, role: str, password_hash: str | None = None
 
 
 def set_password(session: Session, user: User, password_hash: str) -> None:
-    """Set the password, and end the user's logins and any link that would set another."""
+    """Set the password, and end the user's logins, any link for another, and any lockout."""
     user.password_hash = password_hash
     revoke_tokens(session, user, "login", "invitation")
+    session.execute(
+        delete(LoginAttempt).where(LoginAttempt.name_digest == digest(user.folded_name))
+    )
 
 
 def set_role(session: Session, user: User, role: str) -> None:
     _check_role(role)
     if role != "lead":
         _require_another_lead(session, user)
-        revoke_tokens(session, user, "api")
     user.role = role
 
 
@@ -106,29 +107,28 @@ def set_disabled(session: Session, user: User, *, disabled: bool) -> None:
         _require_another_lead(session, user)
         revoke_tokens(session, user, *_LIFETIMES)
         leases.release(session, user.id)
+        drafts.discard_all(session, user.id)
     user.disabled = disabled
 
 
-def issue_token(session: Session, kind: str, user: User | None) -> str:
-    """Make a token. Only its digest is stored, so it cannot be read again."""
+def issue_token(session: Session, kind: str, user: User | None, secret: str | None = None) -> str:
+    """Make a login or a one-time link. Only its digest is stored, so it cannot be read again."""
     if user and user.disabled:
         raise QueueError(f"{quoted(user.name)} is disabled. Enable the account first.")
-    if kind == "api" and user and user.role != "lead":
-        raise QueueError(f"Only a lead can have an API token, and {quoted(user.name)} is not one.")
     if kind == "invitation" and user:
         revoke_tokens(session, user, "invitation")
     lock(session, Lock.ACCOUNTS)
     session.execute(delete(Token).where(Token.expires_at < now()))
-    token, lifetime = secrets.token_urlsafe(32), _LIFETIMES[kind]
+    secret = secret or secrets.token_urlsafe(32)
     session.add(
         Token(
-            digest=digest(token),
+            digest=digest(secret),
             kind=kind,
             user_id=user.id if user else None,
-            expires_at=now() + lifetime if lifetime else None,
+            expires_at=now() + _LIFETIMES[kind],
         )
     )
-    return token
+    return secret
 
 
 def token_owner(session: Session, kind: str, token: str) -> User | None:
@@ -153,8 +153,10 @@ def delete_token(session: Session, token: str) -> None:
     session.execute(delete(Token).where(Token.digest == digest(token)))
 
 
-def api_token_owners(session: Session) -> set[int | None]:
-    return set(session.scalars(select(Token.user_id).where(Token.kind == "api")))
+def live_invitations(session: Session) -> dict[int | None, bytes]:
+    """The digest of each user's password link, for those who have one that still works."""
+    live = select(Token).where(Token.kind == "invitation", Token.expires_at > now())
+    return {token.user_id: token.digest for token in session.scalars(live)}
 
 
 def signing_key(session: Session) -> str:

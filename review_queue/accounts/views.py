@@ -12,7 +12,7 @@ from review_queue.errors import QueueError
 from review_queue.pages import unsent
 from review_queue.pages.context import current_user, database, see_other
 from review_queue.pages.roles import allow
-from review_queue.review import leases
+from review_queue.review import drafts, leases
 
 pages = Blueprint("auth", __name__)
 
@@ -49,6 +49,7 @@ def logout() -> ResponseReturnValue:
     with database().write() as writing:
         users.delete_token(writing, session["login"])
         leases.release(writing, current_user().id)
+        drafts.discard_all(writing, current_user().id)
     session.clear()
     return see_other("auth.login")
 

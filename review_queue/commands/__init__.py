@@ -9,6 +9,7 @@ from review_queue.commands.purge import purge
 from review_queue.commands.serve import serve
 from review_queue.commands.stats import stats
 from review_queue.commands.task import task
+from review_queue.commands.token import token
 from review_queue.commands.user import user
 
-COMMANDS: list[click.Command] = [enqueue, serve, stats, export, purge, user, task, database]
+COMMANDS: list[click.Command] = [enqueue, serve, stats, export, purge, user, token, task, database]

@@ -1,13 +1,14 @@
 """`secondlook task`: list, show and set."""
 
+import sys
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
 from review_queue import limits
-from review_queue.commands.shared import db_option, echo_table, reading, writing
-from review_queue.errors import QueueError
-from review_queue.wording import visible
+from review_queue.commands.shared import db_option, echo_table, reading
+from review_queue.errors import QueueError, quoted
+from review_queue.wording import counted, visible
 
 if TYPE_CHECKING:
     from review_queue.db.models import Task
@@ -38,6 +39,13 @@ def show(name: str, db: str | None) -> None:
     with reading(db) as session:
         found = settings.task_named(session, name)
         _echo_settings(found)
+        known, shown = settings.columns(session, found)
+        if known:
+            hidden = [each for each in known if each not in shown]
+            click.echo(f"\nFields that moderators see: {', '.join(map(quoted, shown)) or 'none'}")
+            click.echo(f"Other fields: {', '.join(map(quoted, hidden)) or 'none'}")
+        if found.require_guarantee:
+            click.echo("\nIt accepts nothing without a guarantee.")
         if guidelines := settings.guidelines(session, found.id):
             click.echo(f"\nGuidelines, version {guidelines.version}:\n{visible(guidelines.text)}")
 
@@ -60,6 +68,17 @@ def show(name: str, db: str | None) -> None:
     type=click.Choice(["one", "several", "auto"]),
     help="How many labels a decision may give; auto follows the predictions.",
 )
+@click.option(
+    "--show-columns",
+    metavar="A,B",
+    help="The fields that moderators see beside the text; '' for none.",
+)
+@click.option(
+    "--require-guarantee/--no-require-guarantee",
+    default=None,
+    help="From now on, accept no text that was routed without a guarantee.",
+)
+@click.option("--yes", is_flag=True, help="Do not ask before fewer decisions settle open items.")
 @db_option
 def change(
     name: str,
@@ -67,25 +86,63 @@ def change(
     guidelines: BinaryIO | None,
     guess: str | None,
     labels: str | None,
+    show_columns: str | None,
+    require_guarantee: bool | None,
+    yes: bool,
     db: str | None,
 ) -> None:
     """Change a task's settings or guidelines."""
+    from review_queue.db.engine import open_database
     from review_queue.tasks import settings
 
-    if not (decisions or guidelines or guess or labels):
-        raise click.UsageError("Give --decisions, --guidelines, --guess or --labels.")
+    given = (decisions, guidelines, guess, labels, show_columns, require_guarantee)
+    if all(value is None for value in given):
+        raise click.UsageError(
+            "Give --decisions, --guidelines, --guess, --labels, --show-columns "
+            "or --require-guarantee."
+        )
     text = _read_guidelines(guidelines) if guidelines else None
-    with writing(db) as session:
-        found = settings.task_named(session, name)
-        if text is not None:
-            settings.set_guidelines(session, found, text, author="the command line")
-        if decisions:
-            settings.set_decisions_needed(session, found, decisions)
-        if guess:
-            found.show_guess = guess == "shown"
-        if labels:
-            found.multi_label = settings.LABEL_MODES[labels]
+    with open_database(db) as database:
+        with database.read() as session:
+            found = settings.task_named(session, name)
+            warning = decisions and settings.lowering_warning(session, found, decisions)
+            known = settings.columns(session, found)[0] if show_columns else []
+        if warning:
+            click.echo(warning, err=True)
+            if not yes and sys.stdin.isatty():  # a script has nobody to ask
+                click.confirm("Go on?", abort=True, err=True)
+        with database.write() as session:
+            found = settings.task_named(session, name)
+            if text is not None:
+                settings.set_guidelines(session, found, text, author="the command line")
+            if decisions:
+                settings.set_decisions_needed(found, decisions)
+            if guess:
+                found.show_guess = guess == "shown"
+            if labels:
+                found.multi_label = settings.LABEL_MODES[labels]
+            if show_columns is not None:
+                found.show_columns = _column_names(show_columns, known)
+            if require_guarantee is not None:
+                found.require_guarantee = require_guarantee
+            shortage = decisions and settings.shortage(found, settings.count_people(session))
+        if decisions and (settled := settings.settle_ready(database, found.id)):
+            click.echo(f"Settled {counted(settled, 'item')}.", err=True)
     _echo_settings(found)
+    if shortage:
+        click.echo(visible(shortage), err=True)
+
+
+def _column_names(option: str, known: list[str]) -> list[str]:
+    """An unknown name is kept, since texts that are still to come may have that field."""
+    names = list(dict.fromkeys(filter(None, map(str.strip, option.split(",")))))
+    for name in names:
+        if name not in known:
+            have = ", ".join(map(quoted, known)) or "none"
+            click.echo(
+                f"The latest items have no field {quoted(name)}. They have: {have}.", err=True
+            )
+    return names
 
 
 def _echo_settings(*found: "Task") -> None:

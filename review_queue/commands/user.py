@@ -5,6 +5,8 @@ import sys
 import click
 
 from review_queue.commands.shared import db_option, echo_table, reading, writing
+from review_queue.errors import QueueError, quoted
+from review_queue.wording import visible
 
 _ROLE = click.Choice(["moderator", "lead"], case_sensitive=False)
 _password_stdin = click.option(
@@ -14,7 +16,7 @@ _password_stdin = click.option(
 
 @click.group()
 def user() -> None:
-    """Manage moderators, leads and API tokens."""
+    """Manage moderators and leads."""
 
 
 @user.command()
@@ -52,7 +54,8 @@ def list_users(db: str | None) -> None:
 @db_option
 def change(name: str, role: str | None, disable: bool | None, db: str | None) -> None:
     """Change an account's role, or disable or enable it."""
-    from review_queue.accounts import users
+    from review_queue.accounts import api_tokens, users
+    from review_queue.tasks import settings
 
     if role is None and disable is None:
         raise click.UsageError("Give --role, --disable or --enable.")
@@ -62,7 +65,12 @@ def change(name: str, role: str | None, disable: bool | None, db: str | None) ->
             users.set_role(session, found, role)
         if disable is not None:
             users.set_disabled(session, found, disabled=disable)
+        notes = settings.shortages(session) if disable else []
+        if disable or role == "moderator":
+            notes += api_tokens.outliving(session, found)
     click.echo(f"{found.name} is a {found.role}, {found.status}.")
+    for note in notes:
+        click.echo(visible(note), err=True)
 
 
 @user.command()
@@ -82,19 +90,28 @@ def password(name: str, password_stdin: bool, db: str | None) -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--revoke", is_flag=True, help="End all of this lead's API tokens instead.")
+@click.option("--revoke", is_flag=True, help="End all the API tokens made in this name instead.")
 @db_option
 def token(name: str, revoke: bool, db: str | None) -> None:
-    """Print a new API token for a lead. It is shown only once."""
-    from review_queue.accounts import users
+    """Print a new API token, named after a lead. `secondlook token add` lets you name it."""
+    from review_queue.accounts import api_tokens, users
 
     with writing(db) as session:
         found = users.named(session, name)
         if revoke:
-            users.revoke_tokens(session, found, "api")
-            message = f"Revoked the API tokens of {found.name}."
+            revoked = api_tokens.made_by(session, found)
+            for each in revoked:
+                api_tokens.revoke(each)
+            names = ", ".join(quoted(each.name) for each in revoked) or "there were none"
+            message = f"Revoked the API tokens of {found.name}: {names}."
+        elif found.disabled:
+            raise QueueError(f"{quoted(found.name)} is disabled. Enable the account first.")
+        elif found.role != "lead":
+            raise QueueError(
+                f"Only a lead can make an API token, and {quoted(found.name)} is not one."
+            )
         else:
-            message = users.issue_token(session, "api", found)
+            message = api_tokens.add(session, api_tokens.name_after(session, found), maker=found)
     click.echo(message)
 
 

@@ -1,15 +1,17 @@
 """The lead's pages about items: the list, one item's history, and adjudication."""
 
-from flask import Blueprint, abort, flash, render_template, request
+from flask import Blueprint, abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from sqlalchemy.orm import Session
 
-from review_queue import limits
 from review_queue.db.models import STATES, Item
-from review_queue.errors import Busy, QueueError
-from review_queue.items import browsing
+from review_queue.errors import QueueError
+from review_queue.items import browsing, timeline
+from review_queue.pages import forms
 from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
 from review_queue.pages.roles import allow
-from review_queue.review import adjudication, decisions, tickets
+from review_queue.review import adjudication, history, showing, submissions
+from review_queue.review.submissions import Submission
 from review_queue.tasks import settings
 
 pages = Blueprint("items", __name__)
@@ -19,8 +21,8 @@ pages = Blueprint("items", __name__)
 @allow("lead")
 def index() -> ResponseReturnValue:
     words = {name: request.args.get(name, "").strip() for name in ("q", "state", "label", "only")}
-    if max(map(len, words.values())) > limits.LABEL_CHARACTERS:
-        abort(400, "That is too long to search for.")
+    if len(words["q"]) > browsing.SEARCH_CHARACTERS:
+        abort(400, f"A search may have {browsing.SEARCH_CHARACTERS:,} characters.")
     wanted = browsing.Filter(
         search=words["q"],
         task_id=int_parameter("task"),
@@ -43,30 +45,34 @@ def index() -> ResponseReturnValue:
 @pages.get("/adjudicate")
 @allow("lead")
 def adjudicate() -> ResponseReturnValue:
+    before = int_parameter("before")
     with database().read() as session:
         item_id = adjudication.next_disputed(session, int_parameter("after") or 0)
-    if item_id is None:
-        return render_template("settled.html")
-    return see_other("items.detail", item_id=item_id, adjudicating=1)
+        if item_id is None:
+            last = adjudication.ruling_to_undo(session, current_user().id, before=before)
+            return render_template("settled.html", last=last)
+    return see_other("items.detail", item_id=item_id, adjudicating=1, before=before)
 
 
 @pages.get("/items/<id:item_id>")
 @allow("lead")
-def detail(item_id: int, problem: str | None = None) -> ResponseReturnValue:
+def detail(item_id: int, problem: str | None = None) -> str:
+    user_id, adjudicating = current_user().id, int_parameter("adjudicating")
     with database().write() as session:
-        item = get_or_404(session, Item, item_id)
-        decisions.mark_guess_seen(session, item.id, current_user().id)
-        shown = tickets.show(session, item, with_guess=True)
+        item = history.lock_item(session, get_or_404(session, Item, item_id).id)
+        history.mark_guess_seen(session, item, user_id)
+        shown = showing.show(session, item, user_id, with_guess=True)
     with database().read() as session:
-        page = render_template(
+        last = adjudication.ruling_to_undo(session, user_id, before=int_parameter("before"))
+        return render_template(
             "item.html",
             shown=shown,
-            history=browsing.history(session, item.id),
-            predictions=browsing.predictions(session, item.id),
-            adjudicating=int_parameter("adjudicating"),
+            timeline=timeline.of(session, item),
+            predictions=timeline.predictions(session, item.id),
+            last=last if last and (adjudicating or last.item_id == item.id) else None,
+            adjudicating=adjudicating,
             problem=problem,
         )
-    return page, 400 if problem else 200
 
 
 @pages.post("/items/rule")
@@ -81,23 +87,56 @@ def reopen() -> ResponseReturnValue:
     return _rule_or_reopen(reopening=True)
 
 
+@pages.post("/items/undo")
+@allow("lead")
+def undo() -> ResponseReturnValue:
+    decision_id, adjudicating = int_parameter("decision") or 0, int_parameter("adjudicating")
+    submissions.keep_open_draft(database())
+    with database().write() as session:
+        try:
+            item = adjudication.undo_ruling(session, current_user().id, decision_id)
+        except QueueError as error:
+            flash(error.message)
+            return see_other("items.adjudicate", before=decision_id)
+    flash(f"Your ruling is withdrawn. {adjudication.standing(item)}")
+    return see_other("items.detail", item_id=item.id, adjudicating=adjudicating, before=decision_id)
+
+
 def _rule_or_reopen(*, reopening: bool) -> ResponseReturnValue:
-    with database().read() as session:
-        shown = tickets.from_form(session)
-    item_id = shown.item.id
-    if not shown.prediction:
-        abort(409, "This item has been purged.")
-    try:
-        with database().write() as session:
+    refusal: QueueError | forms.Question | None = None
+    with database().write() as session:
+        sent = submissions.receive(session)
+        try:
+            # Each refuses before it changes anything, so that the draft alone is committed.
             if reopening:
-                adjudication.reopen(session, shown.ticket, tickets.note())
+                _reopen(session, sent)
             else:
-                adjudication.rule(session, shown.ticket, shown.chosen_labels(), tickets.note())
-    except Busy:
-        raise
-    except QueueError as error:
-        return detail(item_id, error.message)
-    flash(f"Item {item_id} is {'open again' if reopening else 'decided'}.")
+                labels = [] if sent.item.purged_at else sent.chosen_labels()
+                adjudication.rule(session, sent.item, sent.ticket, labels, sent.note())
+        except (QueueError, forms.Question) as error:
+            sent.keep_as_draft(session)
+            refusal = error
+    if isinstance(refusal, forms.Question):
+        raise refusal
+    if refusal:
+        status = 409 if isinstance(refusal, adjudication.Stale) else 400
+        return detail(sent.item.id, refusal.message), status
+    flash(adjudication.standing(sent.item))  # a repeated form may find it changed again
     if int_parameter("adjudicating"):
-        return see_other("items.adjudicate", after=item_id)
-    return see_other("items.detail", item_id=item_id)
+        return see_other("items.adjudicate", after=sent.item.id)
+    return see_other("items.detail", item_id=sent.item.id)
+
+
+def _reopen(session: Session, sent: Submission) -> None:
+    item = sent.item
+
+    def ask(consequences: list[str]) -> None:
+        forms.Question(
+            about="reopen",
+            title=f"Reopen item {item.key}?",
+            consequences=consequences,
+            yes="Reopen it",
+            back=url_for(".detail", item_id=item.id, adjudicating=int_parameter("adjudicating")),
+        ).ask()
+
+    adjudication.reopen(session, item, sent.ticket, sent.note(), warn=ask)

@@ -25,13 +25,22 @@ class Form:
     def get(self, name: str) -> str:
         return dict(self.fields).get(name, "")
 
+    def getlist(self, name: str) -> list[str]:
+        return [value for each, value in self.fields if each == name]
+
+
+def whole_request() -> Form:
+    fields = [field for field in request.form.items(multi=True) if field[0] != "csrf_token"]
+    return Form(request.path, fields)
+
 
 def in_request() -> Form | None:
     """The work in this request, unless another site made it up."""
-    if request.method != "POST" or request.endpoint not in _ENDPOINTS or _from_elsewhere():
+    if request.method != "POST" or _from_elsewhere():
         return None
-    fields = [field for field in request.form.items(multi=True) if field[0] != "csrf_token"]
-    return Form(request.path, fields)
+    if request.endpoint == "auth.login":
+        return carried()
+    return whole_request() if request.endpoint in _ENDPOINTS else None
 
 
 def carried() -> Form | None:

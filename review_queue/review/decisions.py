@@ -7,184 +7,178 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
 
-from sqlalchemy import (
-    bindparam,
-    select,
-)
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.columns import Id, now
-from review_queue.db.models import Action, CurrentDecision, Decision, Item, SeenGuess, Task
+from review_queue.db.columns import AnyRow, Id, now
+from review_queue.db.models import Action, CurrentDecision, Decision, Item, Task
 from review_queue.errors import QueueError
+from review_queue.review import drafts
+from review_queue.review.history import Answer, History, lock_item
+from review_queue.review.tickets import Ticket
 from review_queue.verdicts import settling
 
 _USER = bindparam("user", type_=Id)
-_SENT = select(Decision).where(Decision.nonce == bindparam("nonce"))
-_RECENT = (
+RECENT = (
     select(Decision.id)
     .where(Decision.user_id == _USER)
     .order_by(Decision.created_at.desc())
     .limit(50)
+    .correlate(None)
 )
+"""A person's latest decisions, which is as far back as Undo looks."""
 _LATEST = (
     select(Decision)
     .join(
         CurrentDecision,
         (CurrentDecision.item_id == Decision.item_id) & (CurrentDecision.user_id == _USER),
     )
-    .where(Decision.id.in_(_RECENT.correlate(None)), CurrentDecision.decision_id == Decision.id)
+    .where(Decision.id.in_(RECENT), CurrentDecision.decision_id == Decision.id)
     .order_by(Decision.id.desc())
     .limit(1)
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ticket:
-    """What one person was shown, and when. It comes back with their decision."""
-
-    item_id: int
-    user_id: int
-    run_id: int
-    round: int
-    guidelines_id: int | None
-    guess_visible: bool
-    shown_at: float
-    nonce: str
+_MAKE_CURRENT = insert(CurrentDecision)
+_WITHDRAW = delete(CurrentDecision).where(
+    CurrentDecision.item_id == bindparam("item"), CurrentDecision.user_id == _USER
+)
 
 
 class Outcome(Enum):
     COUNTED = auto()
     REPEATED = auto()
-    """The same decision was already stored."""
+    """The same decision was already stored, and counts."""
     ALREADY_DECIDED = auto()
     """This person has made another decision on the item, which stays."""
     TOO_LATE = auto()
-    """A lead has ruled or reopened meanwhile. The decision is kept in the history only."""
+    """The item has been ruled on, reopened or edited. The decision is in the history only."""
+    UNDONE = auto()
+    """The same decision was stored and then withdrawn, and stays so."""
     PURGED = auto()
 
 
+@dataclass(frozen=True)
+class Saved:
+    """This person's decision on an item, as the page shows it beside Undo."""
+
+    id: int
+    item_id: int
+    kind: str
+    labels: list[str] | None
+
+
 def decide(
-    session: Session, ticket: Ticket, action: Action, labels: list[str] | None, note: str = ""
-) -> Outcome:
-    """Record a decision, whether or not its lease has run out."""
-    item = lock_item(session, ticket.item_id)
+    session: Session,
+    item: Item,
+    ticket: Ticket,
+    action: Action,
+    ticked: list[str],
+    note: str = "",
+    *,
+    replaces: int | None = None,
+) -> tuple[Outcome, Saved | None]:
+    """Record a decision on a locked item, whether or not its lease has run out.
+
+    Also returns this person's decision that counts afterwards. One that they have made before
+    gives way only if `replaces` is its id.
+    """
     if item.purged_at:
-        return Outcome.PURGED
-    labels = sorted(set(labels)) if labels and action == "label" else None
-    current = session.get(CurrentDecision, (item.id, ticket.user_id))
-    earlier = already_sent(session, ticket)
-    if earlier is None and current and not current.skipped:
-        earlier = session.get_one(Decision, current.decision_id)
-    if earlier:
-        same = (earlier.kind, earlier.labels, earlier.note) == (action, labels, note)
-        return Outcome.REPEATED if same else Outcome.ALREADY_DECIDED
+        return Outcome.PURGED, None
+    user_id, history = ticket.user_id, History.of(session, item)
+    answer = Answer(action, sorted(set(ticked)) if action == "label" else None, note)
+    current = history.current(user_id)
+    late = ticket.round != item.round or history.is_closed
+    decided = [current] if current and current.kind != "skip" and ticket.round == item.round else []
 
-    decision = record(session, ticket, action, labels, note)
-    late = ticket.round != item.round or current_ruling(session, item)
-    if not late:
-        current = current or CurrentDecision(item_id=item.id, user_id=ticket.user_id)
-        current.decision_id, current.skipped = decision.id, action == "skip"
-        session.add(current)
-        if action != "skip":
-            _settle_again(session, item)
-    if item.held_by == ticket.user_id:
+    if repeated := history.absorb(answer, history.sent_with(ticket) + decided):
+        if repeated.is_current:
+            return Outcome.REPEATED, _saved(repeated)
+        return Outcome.TOO_LATE if late else Outcome.UNDONE, None
+    if decided and decided[0].id != replaces:
+        return Outcome.ALREADY_DECIDED, _saved(decided[0])
+    if decided and not late:
+        history.append_undo(decided[0])
+
+    decision_id = history.append(ticket, answer)
+    if item.held_by == user_id:
         item.held_by = item.held_until = None
-    return Outcome.TOO_LATE if late else Outcome.COUNTED
+    _carry_over_draft(session, item, ticket, answer, ticked)
+    if late:
+        return Outcome.TOO_LATE, None
+    connection = session.connection()
+    if current:
+        connection.execute(_WITHDRAW, {"item": item.id, "user": user_id})
+    identity = {"item_id": item.id, "user_id": user_id, "decision_id": decision_id}
+    connection.execute(_MAKE_CURRENT, identity | {"skipped": action == "skip"})
+    if action != "skip" or decided:
+        needed = decisions_needed(session, item)
+        if item.state == "accepted":
+            item.review_probability = 1.0  # it closed while they read it; no audit drew it
+        elif item.state != "open" and not decided:
+            needed = min(needed, item.votes)  # it may have been settled when fewer were needed
+        votes = [*history.votes(besides=user_id), (action, answer.labels)]
+        settling.settle(session, item, needed, votes=votes)
+    return Outcome.COUNTED, Saved(decision_id, item.id, action, answer.labels)
 
 
-def _settle_again(session: Session, item: Item) -> None:
-    if item.state == "accepted":
-        item.review_probability = 1.0  # it closed while they read it; no audit drew it
-    needed = session.get_one(Task, item.task_id).decisions_needed
-    if item.state in ("decided", "disputed"):
-        needed = min(needed, item.votes)  # it may have been settled when fewer were needed
-    settling.settle(session, item, needed)
+def _saved(entry: AnyRow) -> Saved:
+    return Saved(entry.id, entry.item_id, entry.kind, entry.labels)
 
 
-def undo(
-    session: Session, user_id: int, decision_id: int, lease: timedelta = limits.LEASE
-) -> Decision:
-    """Withdraw one's own decision and take its item back. Returns the withdrawn decision."""
+def _carry_over_draft(
+    session: Session, item: Item, ticket: Ticket, answer: Answer, ticked: list[str]
+) -> None:
+    """A skipped item may come back, and an escalation stores no ticks for Undo to restore."""
+    note = answer.note if answer.kind == "skip" else ""
+    if answer.kind != "label" and (ticked or note) and ticket.round == item.round:
+        drafts.keep(session, item, ticket.user_id, ticked, note)
+    else:
+        drafts.discard(session, item, ticket.user_id)
+
+
+def decisions_needed(session: Session, item: Item) -> int:
+    return session.get_one(Task, item.task_id).decisions_needed
+
+
+def undo(session: Session, user_id: int, decision_id: int, lease: timedelta = limits.LEASE) -> Item:
+    """Withdraw one's own decision, which becomes a draft, and take its item back if it is free."""
+    history, entry = own_decision(session, user_id, decision_id)
+    item = history.item
+    if item.purged_at:
+        raise QueueError("That item has been purged, so your decision cannot be undone.")
+    if entry.round != item.round:
+        raise QueueError("That item has been reopened or edited, so it cannot be undone.")
+    if history.is_closed:
+        raise QueueError("That item has been ruled on or imported since, so it cannot be undone.")
+    if not entry.is_current:
+        return item  # the form was sent twice
+    session.connection().execute(_WITHDRAW, {"item": item.id, "user": user_id})
+    history.append_undo(entry)
+    restore_draft(session, item, entry)
+    if entry.kind != "skip":
+        votes = history.votes(besides=user_id)
+        settling.settle(session, item, decisions_needed(session, item), votes=votes)
+    taken = item.held_by not in (None, user_id) and item.held_until and item.held_until > now()
+    if item.state == "open" and not (taken and entry.kind == "skip"):
+        item.held_by, item.held_until = user_id, now() + lease
+    return item
+
+
+def own_decision(session: Session, user_id: int, decision_id: int) -> tuple[History, AnyRow]:
+    """Lock a decision's item, and return its history and the decision's entry in it."""
     decision = session.get(Decision, decision_id)
     if decision is None or decision.user_id != user_id:
         raise QueueError("You can undo only your own decisions.")
-    item = lock_item(session, decision.item_id)
-    current = session.get(CurrentDecision, (item.id, user_id))
-    if item.purged_at or decision.round != item.round or current_ruling(session, item):
-        raise QueueError("A lead has dealt with that item since, so it cannot be undone.")
-    if current is None or current.decision_id != decision.id:
-        return decision  # sent twice
-    taken = item.held_by not in (None, user_id) and item.held_until and item.held_until > now()
-    if decision.kind == "skip" and taken:
-        raise QueueError("Someone else has that item now.")
-    session.delete(current)
-    session.add(
-        Decision(
-            item_id=item.id, user_id=user_id, round=item.round, kind="undo", undoes=decision.id
-        )
-    )
-    if decision.kind != "skip":
-        settling.settle(session, item, session.get_one(Task, item.task_id).decisions_needed)
-    if item.state == "open":
-        item.held_by, item.held_until = user_id, now() + lease
-    return decision
+    history = History.of(session, lock_item(session, decision.item_id))
+    return history, next(entry for entry in history.entries if entry.id == decision_id)
 
 
-def record(
-    session: Session, ticket: Ticket, kind: str, labels: list[str] | None, note: str
-) -> Decision:
-    """Append to an item's history."""
-    moment = now()
-    decision = Decision(
-        item_id=ticket.item_id,
-        user_id=ticket.user_id,
-        round=ticket.round,
-        kind=kind,
-        labels=labels,
-        note=note,
-        seconds=round(max(0.0, moment.timestamp() - ticket.shown_at), 3),
-        guidelines_id=ticket.guidelines_id,
-        guess_visible=ticket.guess_visible
-        or has_seen_guess(session, ticket.item_id, ticket.user_id),
-        nonce=ticket.nonce,
-        created_at=moment,
-    )
-    session.add(decision)
-    session.flush()
-    return decision
-
-
-def already_sent(session: Session, ticket: Ticket) -> Decision | None:
-    """The decision that this very form has already made."""
-    return session.scalar(_SENT, {"nonce": ticket.nonce})
-
-
-def lock_item(session: Session, item_id: int) -> Item:
-    """The item as it is now, which nobody else can change until the transaction ends."""
-    return session.get_one(
-        Item, item_id, with_for_update={"key_share": True}, populate_existing=True
-    )
-
-
-def current_ruling(session: Session, item: Item) -> Decision | None:
-    """The lead's ruling that gave the item its verdict, if one did."""
-    if item.state != "decided":
-        return None
-    history = select(Decision).where(Decision.item_id == item.id, Decision.round == item.round)
-    rulings = [decision for decision in session.scalars(history) if decision.kind == "ruling"]
-    return max(rulings, key=lambda decision: decision.id, default=None)
-
-
-def has_seen_guess(session: Session, item_id: int, user_id: int) -> bool:
-    return session.get(SeenGuess, (item_id, user_id)) is not None
-
-
-def mark_guess_seen(session: Session, item_id: int, user_id: int) -> None:
-    """Mark this person's later decisions on the item as made with the guess in mind."""
-    lock_item(session, item_id)
-    if not has_seen_guess(session, item_id, user_id):
-        session.add(SeenGuess(item_id=item_id, user_id=user_id))
+def restore_draft(session: Session, item: Item, undone: AnyRow) -> None:
+    """Give back what an undone decision held, but for what its author has changed since."""
+    draft = drafts.find(session, item, undone.user_id)
+    task = session.get_one(Task, item.task_id)
+    labels = task.current_labels((draft and draft.labels) or undone.labels or [])
+    drafts.keep(session, item, undone.user_id, labels, (draft and draft.note) or undone.note)
 
 
 def has_decided(session: Session, item_id: int, user_id: int) -> bool:
@@ -192,6 +186,8 @@ def has_decided(session: Session, item_id: int, user_id: int) -> bool:
     return current is not None and not current.skipped
 
 
-def next_to_undo(session: Session, user_id: int) -> Decision | None:
-    """The decision that this person would undo next."""
-    return session.scalar(_LATEST, {"user": user_id})
+def next_to_undo(session: Session, user_id: int, *, before: int | None = None) -> Saved | None:
+    """This person's latest decision that counts, or the latest with an id below `before`."""
+    latest = _LATEST if before is None else _LATEST.where(Decision.id < before)
+    decision = session.scalar(latest, {"user": user_id})
+    return _saved(decision) if decision else None

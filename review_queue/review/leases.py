@@ -3,17 +3,21 @@
 The statements that run for every item are built once, since building takes longer than running.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Executable,
+    Select,
     bindparam,
     delete,
     exists,
     func,
+    literal_column,
     or_,
     select,
     update,
@@ -21,13 +25,17 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.columns import Id, now
-from review_queue.db.models import IS_OPEN, CurrentDecision, Item
+from review_queue.db.columns import AnyRow, Id, now
+from review_queue.db.models import IS_OPEN, BarredUser, CurrentDecision, Draft, Item, Task
 
 COUNT_UP_TO = 1_000
 """The review page stops counting here, so that it costs the same in a queue of any size."""
 
 _USER, _TASK = bindparam("user", type_=Id), bindparam("task", type_=Id)
+_SERVING_ORDER = (Item.urgency, Item.priority, Item.id)
+_IS_BARRED = exists().where(
+    BarredUser.item_id == Item.id, BarredUser.round == Item.round, BarredUser.user_id == _USER
+)
 
 
 @dataclass(frozen=True)
@@ -40,43 +48,54 @@ class Backlog:
 
 
 def claim(
-    session: Session, user_id: int, task_id: int | None = None, lease: timedelta = limits.LEASE
+    session: Session,
+    user_id: int,
+    task_id: int | None = None,
+    lease: timedelta = limits.LEASE,
+    *,
+    holding_locks: bool = False,
 ) -> Item | None:
-    """Lease the item that this person already holds, or else the most doubtful free one."""
+    """Lease the item that this person already holds, or else the first free one.
+
+    A transaction that is already `holding_locks` waits for no row, since that could deadlock.
+    """
     moment = now()
     values = {"user": user_id, "task": task_id, "now": moment, "until": moment + lease}
-    for statement in _claims(in_task=task_id is not None):
-        if item := session.scalar(statement, values):
-            return item
-    return None
+    return session.scalar(_claim(in_task=task_id is not None, waits=not holding_locks), values)
 
 
 @cache
-def _claims(*, in_task: bool) -> list[Executable]:
-    """The statements that lease this person's own item, and the first free one.
+def _claim(*, in_task: bool, waits: bool) -> Executable:
+    """One person holds an item at a time, however many decisions it needs.
 
-    One person holds an item at a time, however many decisions it needs. The lease is in the
-    item's own row, so one statement can both test and take it.
+    The lease is in the item's own row, so one statement can both test and take it.
     """
     mine = select(Item.id).where(Item.held_by == _USER).order_by(Item.held_until.desc())
     free = (
         select(Item.id)
         .where(IS_OPEN, or_(Item.held_until.is_(None), Item.held_until < bindparam("now")))
-        .where(~_has_acted())
-        .order_by(Item.priority, Item.id)
+        .where(~_has_acted(), ~_IS_BARRED)
+        .order_by(*_SERVING_ORDER)
     )
     if in_task:
-        mine = mine.where(Item.task_id + 0 == _TASK)  # keeps the planner on the lease index
+        # Undo leaves a draft, so it brings back an item of any task, and the filter stays.
+        begun = exists().where(Draft.item_id == Item.id, Draft.user_id == _USER)
+        mine = mine.where((Item.task_id + 0 == _TASK) | begun)  # + 0 keeps it on the lease index
         free = free.where(Item.task_id == _TASK)
-    firsts = [x.limit(1).with_for_update(skip_locked=True, key_share=True) for x in (mine, free)]
-    return [
+    firsts = [
+        each.limit(literal_column("1"))
+        .with_for_update(skip_locked=skip, key_share=True)
+        .correlate(None)
+        .scalar_subquery()
+        for each, skip in ((mine, not waits), (free, True))
+    ]
+    return (
         update(Item)
-        .where(Item.id == first.correlate(None).scalar_subquery())
+        .where(Item.id == func.coalesce(*firsts))
         .values(held_by=_USER, held_until=bindparam("until"))
         .returning(Item)
         .execution_options(synchronize_session=False, populate_existing=True, dml_strategy="orm")
-        for first in firsts
-    ]
+    )
 
 
 def release(session: Session, user_id: int) -> None:
@@ -101,23 +120,36 @@ def count_open(session: Session, task_id: int | None) -> int:
     return session.scalar(_count_all(in_task=task_id is not None), {"task": task_id})
 
 
+def tasks_and_open(session: Session, task_id: int | None) -> tuple[Sequence[AnyRow], int]:
+    """Every task's `id` and `name`, and what `count_open` gives, from one statement."""
+    statement = _tasks_and_open(in_task=task_id is not None)
+    tasks = session.connection().execute(statement, {"task": task_id}).all()
+    return tasks, tasks[0].open if tasks else 0
+
+
+@cache
+def _tasks_and_open(*, in_task: bool) -> Executable:
+    count = _count(in_task=in_task).scalar_subquery()
+    return select(Task.id, Task.name, count.label("open")).order_by(Task.name)
+
+
 def backlog(session: Session, user_id: int, task_id: int | None) -> Backlog:
     def count(condition: ColumnElement[bool]) -> int:
         statement = _count(condition, in_task=task_id is not None)
         return session.scalar(statement, {"user": user_id, "task": task_id})
 
     return Backlog(
-        held=count(~_has_acted()),
+        held=count(~_has_acted() & ~_IS_BARRED),
         skipped=count(_has_acted(CurrentDecision.skipped.is_(True))),
-        for_others=count(_has_acted(CurrentDecision.skipped.is_(False))),
+        for_others=count(_has_acted(CurrentDecision.skipped.is_(False)) | _IS_BARRED),
     )
 
 
-def _count(*conditions: ColumnElement[bool], in_task: bool) -> Executable:
+def _count(*conditions: ColumnElement[bool], in_task: bool) -> Select[Any]:
     items = select(Item.id).where(IS_OPEN, *conditions)
     if in_task:
         items = items.where(Item.task_id == _TASK)
-    some = items.order_by(Item.priority, Item.id).limit(COUNT_UP_TO).subquery()
+    some = items.order_by(*_SERVING_ORDER).limit(literal_column(str(COUNT_UP_TO))).subquery()
     return select(func.count()).select_from(some)
 
 

@@ -1,95 +1,76 @@
-"""An item as one person is shown it, and the signed ticket that comes back in the form."""
+"""The signed record of what one person was shown, which comes back in their form."""
 
 import secrets
-from dataclasses import astuple, dataclass, fields
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
-from flask import abort, current_app, request
+from flask import current_app
 from itsdangerous import BadData, URLSafeSerializer
-from sqlalchemy.orm import Session
 
-from review_queue import limits
 from review_queue.db.columns import now
-from review_queue.db.models import Guidelines, Item, Task
-from review_queue.db.predictions import read_prediction
-from review_queue.errors import QueueError
-from review_queue.pages.context import current_user
-from review_queue.review.decisions import Ticket
-from review_queue.tasks import settings
+from review_queue.db.models import Item
+from review_queue.pages.forms import fingerprint
 
 
-@dataclass(frozen=True)
-class ShownItem:
-    item: Item
-    task: Task
-    prediction: dict[str, Any]
-    """It is empty if the item has been purged."""
-    guidelines: Guidelines | None
-    ticket: Ticket
+@dataclass(frozen=True, kw_only=True)
+class Ticket:
+    """It is signed but not secret, so it holds nothing about why the item is in the queue."""
 
-    @property
-    def takes_several(self) -> bool:
-        setting = self.task.multi_label
-        return bool(self.prediction.get("multi_label")) if setting is None else setting
-
-    @property
-    def signed(self) -> str:
-        return _serializer().dumps(astuple(self.ticket))
-
-    def chosen_labels(self) -> list[str]:
-        """The labels that the form names by position, in the prediction that it showed."""
-        offered = {str(index): label for index, label in enumerate(self.prediction["labels"])}
-        positions = set(request.form.getlist("label"))
-        if not positions or not positions <= offered.keys():
-            raise QueueError("Choose a label first.")
-        if len(positions) > 1 and not self.takes_several:
-            raise QueueError("This task takes one label for each text.")
-        return [offered[position] for position in positions]
+    item_id: int
+    user_id: int
+    run_id: int
+    round: int
+    guidelines_id: int | None
+    guess_visible: bool
+    shown_at: float
+    nonce: str
+    # A page of release 0.1 that is still open lacks the next two, and so counts as out of date.
+    labels: str = ""
+    """The fingerprint of the labels that were offered, which the form names by position."""
+    version: str = ""
+    """What `version_of` gave for the item."""
 
 
-def show(session: Session, item: Item, *, with_guess: bool = False) -> ShownItem:
-    task = session.get_one(Task, item.task_id)
-    guidelines = settings.guidelines(session, task.id)
-    ticket = Ticket(
+_NAMES = [field.name for field in fields(Ticket)]
+
+
+def issue(
+    item: Item,
+    user_id: int,
+    labels: Sequence[str],
+    *,
+    guidelines_id: int | None = None,
+    guess_visible: bool = False,
+) -> Ticket:
+    return Ticket(
         item_id=item.id,
-        user_id=current_user().id,
+        user_id=user_id,
         run_id=item.run_id,
         round=item.round,
-        guidelines_id=guidelines.id if guidelines else None,
-        guess_visible=with_guess or task.show_guess,
+        guidelines_id=guidelines_id,
+        guess_visible=guess_visible,
         shown_at=now().timestamp(),
         nonce=secrets.token_urlsafe(12),
+        labels=fingerprint(labels),
+        version=version_of(item),
     )
-    return ShownItem(item, task, read_prediction(session, item.id, item.run_id), guidelines, ticket)
 
 
-def from_form(session: Session) -> ShownItem:
-    """What the sender of this form was shown."""
+def version_of(item: Item) -> str:
+    """It changes whenever the item's state, verdict or votes do."""
+    return fingerprint([item.round, item.state, item.final, item.votes, item.changed_at])
+
+
+def sign(ticket: Ticket) -> str:
+    return _serializer().dumps([getattr(ticket, name) for name in _NAMES])
+
+
+def read(signed: str) -> Ticket | None:
+    """The ticket, unless this queue did not sign it."""
     try:
-        values = _serializer().loads(request.form.get("ticket", ""))
+        return Ticket(**dict(zip(_NAMES, _serializer().loads(signed), strict=False)))
     except BadData:
-        abort(400, "This form was not made by this queue. Open the item again.")
-    ticket = Ticket(**dict(zip((field.name for field in fields(Ticket)), values, strict=True)))
-    if ticket.user_id != current_user().id:
-        abort(403, "That item was shown to someone else, so only they can decide it.")
-    # A restored backup may lack what was shown.
-    item = session.get(Item, ticket.item_id) or abort(404)
-    return ShownItem(
-        item,
-        session.get_one(Task, item.task_id),
-        read_prediction(session, item.id, ticket.run_id),
-        session.get(Guidelines, ticket.guidelines_id) if ticket.guidelines_id else None,
-        ticket,
-    )
-
-
-def note() -> str:
-    text = request.form.get("note", "").replace("\r\n", "\n").strip()
-    if len(text) > limits.NOTE_CHARACTERS:
-        raise QueueError(
-            f"The note has {len(text):,} characters, and the limit is {limits.NOTE_CHARACTERS:,}."
-        )
-    return text
+        return None
 
 
 def _serializer() -> URLSafeSerializer:

@@ -1,15 +1,19 @@
 """The moderator's pages."""
 
-from typing import cast, get_args
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, cast, get_args
 
-from flask import Blueprint, abort, flash, render_template, request
+from flask import Blueprint, abort, flash, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from review_queue.db.models import Action, Decision, Item, Task
+from review_queue.db.columns import now
+from review_queue.db.models import Action, Item
 from review_queue.errors import QueueError
+from review_queue.pages import forms, unsent
 from review_queue.pages.context import (
-    chosen_task,
     current_user,
     database,
     get_or_404,
@@ -18,15 +22,28 @@ from review_queue.pages.context import (
     see_other,
 )
 from review_queue.pages.roles import allow
-from review_queue.review import decisions, leases, tickets
-from review_queue.review.decisions import Outcome
+from review_queue.review import (
+    adjudication,
+    decisions,
+    drafts,
+    history,
+    leases,
+    showing,
+    submissions,
+    tickets,
+)
+from review_queue.review.decisions import Outcome, Saved
+from review_queue.review.submissions import Submission
 from review_queue.tasks import settings
 
 pages = Blueprint("review", __name__)
 
 _NOTICES = {
-    Outcome.TOO_LATE: "A lead dealt with that item meanwhile. Your decision is in its history.",
-    Outcome.PURGED: "That item was purged meanwhile, so it needs no decision.",
+    Outcome.TOO_LATE: "Item {} was settled, reopened or edited while you read it. "
+    "Your decision is in its history, and does not count.",
+    Outcome.UNDONE: "That decision on item {} was saved earlier and then withdrawn, "
+    "so it does not count.",
+    Outcome.PURGED: "Item {} was purged meanwhile, so it needs no decision.",
 }
 
 
@@ -39,65 +56,106 @@ def home() -> ResponseReturnValue:
 @pages.get("/review")
 @allow("moderator")
 def next_item() -> ResponseReturnValue:
+    user_id, task_id = current_user().id, int_parameter("task")
     with database().write(durable=False) as session:  # a lost lease only frees its item
-        task = chosen_task(session)
         if "switch" in request.args:
-            leases.release(session, current_user().id)
-            return see_other("review.next_item", task=int_parameter("task"))
-        item = leases.claim(session, current_user().id, int_parameter("task"), lease())
-        shown = tickets.show(session, item) if item else None
-        if shown and shown.ticket.guess_visible:
-            decisions.mark_guess_seen(session, shown.item.id, current_user().id)
-    with database().read() as session:
-        if shown is None:
-            backlog = leases.backlog(session, current_user().id, int_parameter("task"))
-            return render_template("empty.html", backlog=backlog, **_page_context(session, task))
-        note = _undone_note(session, shown.item)
-        return render_template(
-            "review.html", shown=shown, note=note, **_page_context(session, task)
-        )
+            leases.release(session, user_id)
+            return see_other("review.next_item", task=task_id)
+        page = _desk(session, leases.claim(session, user_id, task_id, lease()))
+    return _render(page)
 
 
 @pages.post("/review")
 @allow("moderator")
 def decide() -> ResponseReturnValue:
+    """A form gets a redirect. The page's script prefers the next page, in the same transaction."""
     action = request.form.get("action", "label")
     if action not in get_args(Action):
         abort(400, "The action must be label, skip or escalate.")
+    task_id, page = int_parameter("task"), None
     with database().write() as session:
-        shown, task = tickets.from_form(session), chosen_task(session)
+        sent = submissions.receive(session)
         try:
-            labels = shown.chosen_labels() if action == "label" and shown.prediction else None
-            note = tickets.note()
+            outcome, saved = _record(session, sent, cast(Action, action))
         except QueueError as error:
-            if not shown.prediction:
-                raise
-            context = _page_context(session, task) | {"shown": shown, "problem": error.message}
-            return render_template("review.html", **context), 400
-        outcome = decisions.decide(session, shown.ticket, cast(Action, action), labels, note)
-    if outcome is Outcome.ALREADY_DECIDED:
-        abort(409, "You have already decided that item, and that stands. To change it, undo it.")
+            sent.keep_as_draft(session)
+            return _render(_desk(session, sent.item), problem=error.message), 400
+        if outcome is Outcome.ALREADY_DECIDED and saved:
+            raise _second_thoughts(saved)
+        if request.headers.get("Prefer") == "return=representation":
+            item = leases.claim(session, sent.ticket.user_id, task_id, lease(), holding_locks=True)
+            page = _desk(session, item, last=saved)
+            if sent.item.state == "disputed" and current_user().role == "lead":
+                g.disputed = adjudication.count_disputed(session)
     if outcome in _NOTICES:
-        flash(_NOTICES[outcome])
-    return see_other("review.next_item", task=int_parameter("task"))
+        flash(_NOTICES[outcome].format(sent.item.key))
+    if page is None:
+        return see_other("review.next_item", task=task_id)
+    return _render(page), {"Content-Location": url_for("review.next_item", task=task_id)}
+
+
+def _record(session: Session, sent: Submission, action: Action) -> tuple[Outcome, Saved | None]:
+    if sent.item.purged_at:
+        return Outcome.PURGED, None
+    ticked = sent.chosen_labels() if action == "label" else sent.ticked
+    replaces = int_parameter("confirmed")
+    return decisions.decide(
+        session, sent.item, sent.ticket, action, ticked, sent.note(), replaces=replaces
+    )
+
+
+def _second_thoughts(saved: Saved) -> forms.Question:
+    first = ", ".join(f"“{label}”" for label in saved.labels or ()) or "to escalate it"
+    return forms.Question(
+        about=str(saved.id),
+        title="You have already decided this item",
+        consequences=[
+            f"Your first decision, {first}, was saved and stands. This one is not saved."
+        ],
+        yes="Replace it with this one",
+        no="Keep the first",
+        back=url_for("review.next_item", task=int_parameter("task")),
+    )
+
+
+@pages.post("/review/draft")
+@allow("moderator")
+def keep_draft() -> ResponseReturnValue:
+    """The script sends a draft with its time. Without it, a draft comes on the way elsewhere."""
+    with database().write(durable=False) as session:
+        sent = submissions.receive(session)
+        edited_at = now()
+        if milliseconds := int_parameter("edited"):
+            edited_at = datetime.fromtimestamp(min(milliseconds / 1000, edited_at.timestamp()), UTC)
+        drafts.keep_if_newest(session, sent.item, sent.ticket, sent.ticked, sent.typed, edited_at)
+    if item_id := int_parameter("why"):
+        return see_other("review.why", item_id=item_id, task=int_parameter("task"))
+    return "", 204
 
 
 @pages.post("/review/undo")
 @allow("moderator")
 def undo() -> ResponseReturnValue:
-    task_id = int_parameter("task")
+    user_id, decision_id = current_user().id, int_parameter("decision") or 0
+    submissions.keep_open_draft(database())
     with database().write() as session:
         try:
-            undone = decisions.undo(
-                session, current_user().id, int_parameter("decision") or 0, lease()
-            )
+            item = decisions.undo(session, user_id, decision_id, lease())
         except QueueError as error:
-            flash(error.message)
-            return see_other("review.next_item", task=task_id)
-        item = session.get_one(Item, undone.item_id)
-    if item.state != "open":
-        flash("Your decision is withdrawn. That item needs no other from you.")
-    return see_other("review.next_item", task=task_id and item.task_id, undone=undone.id)
+            notice = error.message
+        else:
+            notice = _withdrawn(item)
+    if notice:
+        flash(notice)
+    # Whatever came of it, the next Undo goes further back.
+    return see_other("review.next_item", task=int_parameter("task"), before=decision_id)
+
+
+def _withdrawn(item: Item) -> str:
+    if item.held_by == current_user().id:
+        return ""
+    outlook = "Someone else has it now" if item.state == "open" else "It needs no other from you"
+    return f"Your decision on item {item.key} is withdrawn. {outlook}."
 
 
 @pages.post("/review/skipped")
@@ -111,32 +169,45 @@ def show_skipped() -> ResponseReturnValue:
 @pages.get("/review/<id:item_id>/why")
 @allow("moderator")
 def why(item_id: int) -> ResponseReturnValue:
+    user = current_user()
     with database().write() as session:
-        item = get_or_404(session, Item, item_id)
-        if current_user().role != "lead" and not decisions.has_decided(
-            session, item.id, current_user().id
-        ):
+        item = history.lock_item(session, get_or_404(session, Item, item_id).id)
+        if user.role != "lead" and not decisions.has_decided(session, item.id, user.id):
             abort(403, "The model's guess stays hidden until you have decided the item.")
-        decisions.mark_guess_seen(session, item.id, current_user().id)
-        shown = tickets.show(session, item)
+        history.mark_guess_seen(session, item, user.id)
+        shown = showing.show(session, item, user.id)
     return render_template("why.html", shown=shown, task_id=int_parameter("task"))
 
 
-def _page_context(session: Session, task: Task | None) -> dict[str, object]:
-    """What the review page shows around the item."""
-    task_id = task.id if task else None
-    return {
-        "task_id": task_id,
-        "tasks": settings.all_tasks(session),
-        "waiting": leases.count_open(session, task_id),
-        "last": decisions.next_to_undo(session, current_user().id),
-    }
+@pages.app_template_global()
+def submission_in(form: unsent.Form) -> Submission | None:
+    """What a form that is not saved yet is about, if the database can say and this user may see."""
+    ticket = tickets.read(form.get("ticket"))
+    if ticket and g.get("user") and ticket.user_id == current_user().id:
+        with suppress(SQLAlchemyError), database().read() as session:
+            item = session.get_one(Item, ticket.item_id)
+            return submissions.read(session, item, ticket, form.getlist("label"))
+    return None
 
 
-def _undone_note(session: Session, item: Item) -> str:
-    undone = session.get(Decision, key) if (key := int_parameter("undone")) else None
-    return (
-        undone.note
-        if undone and (undone.item_id, undone.user_id) == (item.id, current_user().id)
-        else ""
-    )
+def _desk(session: Session, item: Item | None, *, last: Saved | None = None) -> dict[str, Any]:
+    """All that the review page shows, for an item that is locked."""
+    user_id, task_id = current_user().id, int_parameter("task")
+    shown = showing.show(session, item, user_id) if item else None
+    if shown and shown.ticket.guess_visible:
+        history.mark_guess_seen(session, shown.item, user_id)
+    tasks, waiting = leases.tasks_and_open(session, task_id)
+    if task_id is not None and all(task.id != task_id for task in tasks):
+        abort(404)
+    last = last or decisions.next_to_undo(session, user_id, before=int_parameter("before"))
+    return {"shown": shown, "task_id": task_id, "tasks": tasks, "waiting": waiting, "last": last}
+
+
+def _render(page: dict[str, Any], problem: str | None = None) -> str:
+    if page["shown"]:
+        return render_template("review.html", problem=problem, **page)
+    with database().read() as session:
+        backlog = leases.backlog(session, current_user().id, page["task_id"])
+        stuck = backlog.for_others and current_user().role == "lead"
+        warnings = settings.shortages(session) if stuck else []
+    return render_template("empty.html", backlog=backlog, warnings=warnings, **page)

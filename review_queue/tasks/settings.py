@@ -1,19 +1,26 @@
 """A task's settings and guidelines."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.engine import Lock, lock
-from review_queue.db.models import IS_OPEN, Guidelines, Item, Task
+from review_queue.db.engine import Database
+from review_queue.db.models import IS_OPEN, Guidelines, Item, ItemText, Task, User
+from review_queue.db.predictions import read_prediction
 from review_queue.errors import QueueError, quoted
 from review_queue.verdicts import settling
+from review_queue.wording import counted
 
 LABEL_MODES: dict[str, bool | None] = {"auto": None, "one": False, "several": True}
 """Users' words for `Task.multi_label`."""
 
+_SETTLED_AT_ONCE = 100
+"""So few are settled in one transaction that no decision waits noticeably for it."""
+_ITEMS_FOR_COLUMNS = 200
+"""The names of a task's fields are gathered from this many items."""
 _EVERY = select(Task).order_by(Task.name)
 _VERSIONS = (
     select(Guidelines)
@@ -66,7 +73,7 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
             f"The guidelines have {len(text):,} characters, "
             f"and the limit is {limits.GUIDELINES_CHARACTERS:,}."
         )
-    lock(session, Lock.BULK)
+    session.execute(select(Task.id).where(Task.id == task.id).with_for_update(key_share=True))
     current = guidelines(session, task.id)
     if text == (current.text if current else ""):
         return False
@@ -75,14 +82,89 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
     return True
 
 
-def set_decisions_needed(session: Session, task: Task, needed: int) -> None:
-    """Change the number, and settle the open items that now have enough. Verdicts stay."""
+def shown_columns(task: Task, prediction: dict[str, Any]) -> list[str]:
+    """The fields that moderators see: those that a lead chose, or else those that a line names."""
+    names = prediction.get("show_columns") if task.show_columns is None else task.show_columns
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
+    """The names of the fields that the task's latest items have, and of those that are shown."""
+    of_task = select(Item).where(Item.task_id + 0 == task.id, Item.purged_at.is_(None))
+    latest = session.scalars(of_task.order_by(Item.id.desc()).limit(_ITEMS_FOR_COLUMNS)).all()
+    line = read_prediction(session, latest[0].id, latest[0].run_id) if latest else {}
+    fields = select(ItemText.fields).where(ItemText.item_id.in_([item.id for item in latest]))
+    names = [name for each in session.scalars(fields) for name in each or ()]
+    shown = shown_columns(task, line)
+    return list(dict.fromkeys(shown + names)), shown
+
+
+def lock_task(session: Session, task_id: int) -> Task | None:
+    """The task as it is now, which nobody else can change until the transaction ends."""
+    return session.get(Task, task_id, with_for_update={"key_share": True}, populate_existing=True)
+
+
+def set_decisions_needed(task: Task, needed: int) -> None:
+    """Verdicts stay. After the commit, call `settle_ready` for the items that now have enough."""
     if not 1 <= needed <= limits.DECISIONS:
         raise QueueError(f"The number of decisions must be from 1 to {limits.DECISIONS}.")
-    lock(session, Lock.BULK)
-    lowered = needed < task.decisions_needed
     task.decisions_needed = needed
-    if lowered:
-        ready = select(Item.id).where(Item.task_id == task.id, IS_OPEN, Item.votes >= needed)
-        for item_id in session.scalars(ready.with_for_update(key_share=True)).all():
-            settling.settle(session, session.get_one(Item, item_id), needed)
+
+
+def lowering_warning(session: Session, task: Task, needed: int) -> str | None:
+    """What asking for only `needed` decisions would settle at once, if anything."""
+    if not 1 <= needed < task.decisions_needed:
+        return None
+    ballots = session.scalars(select(Item.ballots).where(*_ready(task.id, needed))).all()
+    if not ballots:
+        return None
+    differing = sum(1 for each in ballots if each and each[0] != each[-1])
+    return (
+        f"Going from {task.decisions_needed} decisions to {needed} settles "
+        f"{counted(len(ballots), 'open item')} at once, with the decisions given so far: "
+        f"{len(ballots) - differing:,} will be final, and {differing:,} will go to a lead."
+    )
+
+
+def settle_ready(database: Database, task_id: int) -> int:
+    """Settle the open items that have all the decisions that the task asks for, and count them."""
+    with database.read() as session:
+        needed = session.get_one(Task, task_id).decisions_needed
+        ready = session.scalars(select(Item.id).where(*_ready(task_id, needed))).all()
+    settled = 0
+    for start in range(0, len(ready), _SETTLED_AT_ONCE):
+        batch = select(Item).where(Item.id.in_(ready[start : start + _SETTLED_AT_ONCE]))
+        with database.write() as session:
+            needed = session.get_one(Task, task_id).decisions_needed
+            locked = session.scalars(batch.order_by(Item.id).with_for_update(key_share=True))
+            for item in locked.all():
+                if item.state == "open" and item.votes >= needed:
+                    settling.settle(session, item, needed)
+                    settled += 1
+    return settled
+
+
+def _ready(task_id: int, needed: int) -> tuple[ColumnElement[bool], ...]:
+    return Item.task_id == task_id, IS_OPEN, Item.votes >= needed
+
+
+def count_people(session: Session) -> int:
+    """How many people can log in, and so can give an item a decision."""
+    active = select(func.count()).where(~User.disabled, User.password_hash.is_not(None))
+    return session.scalar(active) or 0
+
+
+def shortage(task: Task, people: int) -> str | None:
+    """A warning if the task asks for more decisions than `people` can give."""
+    if task.decisions_needed <= max(people, 1):
+        return None
+    return (
+        f"“{task.name}” needs {task.decisions_needed} decisions for each item, and only "
+        f"{people} {'person' if people == 1 else 'people'} can log in. Its items stay open until "
+        "you add people, ask for fewer decisions, or rule on them."
+    )
+
+
+def shortages(session: Session) -> list[str]:
+    people = count_people(session)
+    return list(filter(None, (shortage(task, people) for task in all_tasks(session))))

@@ -1,17 +1,32 @@
 """The lead's pages for a task's settings and guidelines."""
 
+from typing import Any
+
 from flask import Blueprint, abort, flash, render_template, request
 from flask.typing import ResponseReturnValue
 from sqlalchemy.orm import Session
 
-from review_queue.db.engine import Lock, lock
 from review_queue.db.models import Task
 from review_queue.errors import Busy, QueueError
+from review_queue.pages import forms, typesetting
 from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
 from review_queue.pages.roles import allow
 from review_queue.tasks import settings
+from review_queue.wording import counted
 
 pages = Blueprint("tasks", __name__)
+
+Values = dict[str, Any]
+"""A task's settings, by the names of the form's fields."""
+
+_WORDS = {
+    "guidelines": "the guidelines",
+    "decisions": "the number of decisions",
+    "labels": "the labels for each text",
+    "show_guess": "whether the guess is shown",
+    "show_columns": "the fields that moderators see",
+    "require_guarantee": "whether a guarantee is required",
+}
 
 
 @pages.get("/tasks")
@@ -21,48 +36,111 @@ def index() -> ResponseReturnValue:
         rows = [
             (task, settings.guidelines(session, task.id)) for task in settings.all_tasks(session)
         ]
-        return render_template("tasks.html", rows=rows)
+        return render_template("tasks.html", rows=rows, warnings=settings.shortages(session))
 
 
 @pages.get("/tasks/<id:task_id>")
 @allow("lead")
-def edit(task_id: int, problem: str | None = None) -> ResponseReturnValue:
+def edit(task_id: int, edits: Values | None = None, **notices: object) -> str:
+    """The form is always made from the settings in force, with a sender's `edits` on top."""
     with database().read() as session:
         task = get_or_404(session, Task, task_id)
-        versions = settings.versions(session, task.id)
-        page = render_template("task.html", task=task, versions=versions, problem=problem)
-    return page, 400 if problem else 200
+        columns, shown = settings.columns(session, task)
+        stored = _stored(session, task, shown)
+        values = stored | (edits or {})
+        return render_template(
+            "task.html",
+            task=task,
+            values=values,
+            version=forms.version(stored),
+            columns=dict.fromkeys([*map(typesetting.as_edited, columns), *values["show_columns"]]),
+            versions=settings.versions(session, task.id),
+            shortage=settings.shortage(task, settings.count_people(session)),
+            **notices,
+        )
 
 
 @pages.post("/tasks/<id:task_id>")
 @allow("lead")
 def save(task_id: int) -> ResponseReturnValue:
-    mode = request.form.get("labels", "auto")
-    if mode not in settings.LABEL_MODES:
-        abort(400, "“labels” must be auto, one or several.")
+    sent = _sent()
+    edits = {name: sent[name] for name in forms.changed(sent)}
+    with database().read() as session:  # these may read many items, so they hold up no writer
+        task = get_or_404(session, Task, task_id)
+        _, shown = settings.columns(session, task)
+        warning = settings.lowering_warning(session, task, sent["decisions"])
     try:
         with database().write() as session:
-            lock(session, Lock.BULK)
-            task = get_or_404(session, Task, task_id)
-            _save_guidelines(session, task)
-            task.show_guess = "show_guess" in request.form
-            task.multi_label = settings.LABEL_MODES[mode]
-            settings.set_decisions_needed(session, task, int_parameter("decisions") or 0)
+            task = settings.lock_task(session, task_id) or abort(404)
+            stored = _stored(session, task, shown)
+            news = {name: value for name, value in edits.items() if value != stored[name]}
+            by_others = [name for name in forms.changed(stored) if stored[name] != sent[name]]
+            stale = bool(news and by_others)
+            unwarned = warning and request.form.get("confirmed") != str(sent["decisions"])
+            if not stale and not unwarned:
+                _apply(session, task, news)
     except Busy:
         raise
     except QueueError as error:
-        return edit(task_id, error.message)
-    flash("Saved.")
+        return edit(task_id, edits, problem=error.message), 400
+    if stale:
+        return edit(task_id, edits, problem=_refusal(by_others, edits)), 409
+    if news and unwarned:
+        return edit(task_id, edits, lowering=warning), 409
+    settled = settings.settle_ready(database(), task_id) if "decisions" in edits else 0
+    done = "Saved." if edits else "You changed nothing. These are the settings in force."
+    flash(f"{done} That settled {counted(settled, 'item')}." if settled else done)
     return see_other("tasks.edit", task_id=task_id)
 
 
-def _save_guidelines(session: Session, task: Task) -> None:
-    current = settings.guidelines(session, task.id)
-    added = settings.set_guidelines(
-        session, task, request.form.get("guidelines", ""), author=current_user().name
+def _stored(session: Session, task: Task, shown: list[str]) -> Values:
+    guidelines = settings.guidelines(session, task.id)
+    modes = {value: word for word, value in settings.LABEL_MODES.items()}
+    shown = shown if task.show_columns is None else task.show_columns
+    return {
+        "guidelines": typesetting.as_edited(guidelines.text if guidelines else ""),
+        "decisions": task.decisions_needed,
+        "labels": modes[task.multi_label],
+        "show_guess": task.show_guess,
+        "show_columns": list(map(typesetting.as_edited, shown)),
+        "require_guarantee": task.require_guarantee,
+    }
+
+
+def _sent() -> Values:
+    form = request.form
+    if form.get("labels", "auto") not in settings.LABEL_MODES:
+        abort(400, "“labels” must be auto, one or several.")
+    columns = [*form.getlist("show_columns"), *filter(None, [form.get("column", "").strip()])]
+    return {
+        "guidelines": typesetting.as_edited(form.get("guidelines", "")).strip(),
+        "decisions": int_parameter("decisions") or 0,
+        "labels": form.get("labels", "auto"),
+        "show_guess": "show_guess" in form,
+        "show_columns": list(dict.fromkeys(map(typesetting.as_edited, columns))),
+        "require_guarantee": "require_guarantee" in form,
+    }
+
+
+def _apply(session: Session, task: Task, news: Values) -> None:
+    for name, value in news.items():
+        if name == "guidelines":
+            settings.set_guidelines(session, task, value, author=current_user().name)
+        elif name == "decisions":
+            settings.set_decisions_needed(task, value)
+        elif name == "labels":
+            task.multi_label = settings.LABEL_MODES[value]
+        else:
+            setattr(task, name, value)
+
+
+def _refusal(by_others: list[str], edits: Values) -> str:
+    what = " and ".join(_WORDS[name] for name in by_others)
+    clashes = " and ".join(_WORDS[name] for name in by_others if name in edits)
+    outlook = (
+        f"Saving again replaces theirs with yours for {clashes}." if clashes else "Save again."
     )
-    if added and current and current.version != int_parameter("version"):
-        raise QueueError(
-            f"The guidelines were changed while you edited them; see version {current.version} "
-            "below. Save again to replace it with yours."
-        )
+    return (
+        f"Nothing was saved, because someone changed {what} while you edited. "
+        f"The form now has your changes on top of theirs. {outlook}"
+    )

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import ColumnElement, insert, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.bulk import BATCH_ROWS
 from review_queue.db.columns import stamp
 from review_queue.db.engine import Lock, lock
 from review_queue.db.models import Item, Task, Verdict
+
+_APPEND = insert(Verdict)
 
 
 def publish_by_id(session: Session, item_ids: Sequence[int]) -> None:
@@ -24,7 +26,7 @@ def publish(session: Session, items: Sequence[Item]) -> None:
     # Without the lock a later id could commit first, and a reader's cursor would pass the earlier.
     lock(session, Lock.VERDICTS)
     session.connection().execute(
-        insert(Verdict),
+        _APPEND,
         [
             {"item_id": x.id, "state": x.state, "labels": x.final, "decided_by": x.decided_by}
             for x in items
@@ -34,11 +36,20 @@ def publish(session: Session, items: Sequence[Item]) -> None:
 
 def since(session: Session, cursor: int, limit: int) -> list[dict[str, Any]]:
     """The feed's entries after `cursor`, oldest first."""
+    return _entries(session, Verdict.id > cursor, limit)
+
+
+def at(session: Session, cursors: Sequence[int]) -> list[dict[str, Any]]:
+    """The entries that have these cursors, oldest first."""
+    return _entries(session, Verdict.id.in_(cursors), len(cursors))
+
+
+def _entries(session: Session, wanted: ColumnElement[bool], limit: int) -> list[dict[str, Any]]:
     rows = session.execute(
         select(Verdict, Item.key, Task.name)
         .join(Item, Item.id == Verdict.item_id)
         .join(Task, Task.id == Item.task_id)
-        .where(Verdict.id > cursor)
+        .where(wanted)
         .order_by(Verdict.id)
         .limit(limit)
     )

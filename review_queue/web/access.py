@@ -7,7 +7,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 from wtforms import ValidationError
 
-from review_queue.accounts import users
+from review_queue.accounts import api_tokens, users
 from review_queue.pages import unsent
 from review_queue.pages.context import database
 from review_queue.pages.roles import Rule
@@ -45,6 +45,8 @@ def guard() -> ResponseReturnValue | None:
             validate_csrf(request.form.get("csrf_token"))
         except ValidationError:
             if form := unsent.in_request():
+                if g.user is None:
+                    return unsent.ask_to_log_in(form)
                 return unsent.offer(form, "This page was opened before your latest login."), 400
             abort(400, "This form has expired. Go back, reload the page and try again.")
     return None
@@ -63,10 +65,10 @@ def _require_token() -> None:
     sent = request.authorization
     if sent and sent.type == "bearer" and sent.token:
         with database().read() as reading:
-            user = users.token_owner(reading, "api", sent.token)
-        if user and user.role == "lead":
+            g.token = api_tokens.with_secret(reading, sent.token)
+        if g.token and not g.token.revoked_at:
             return
     raise Unauthorized(
-        "Send a token from `secondlook user token` as: Authorization: Bearer TOKEN.",
+        "Send a token from `secondlook token add` as: Authorization: Bearer TOKEN.",
         www_authenticate=WWWAuthenticate("bearer"),
     )

@@ -24,6 +24,7 @@ from review_queue.db.columns import stamp
 from review_queue.db.engine import Database
 from review_queue.folders import folder
 from review_queue.items import views as item_views
+from review_queue.pages import typesetting
 from review_queue.pages.context import LARGEST_ID
 from review_queue.review import leases
 from review_queue.review import views as review_views
@@ -92,6 +93,8 @@ def _add_headers(response: Response) -> Response:
     response.headers.update(_HEADERS)
     if request.endpoint != "static":
         response.headers["Cache-Control"] = "no-store"
+    elif "v" not in request.args:  # a script that another imports has no version in its address
+        response.headers["Cache-Control"] = "no-cache"
     return response
 
 
@@ -107,6 +110,9 @@ def _set_up_templates(app: Flask, static: Path) -> None:
         age=wording.age,
         stamp=stamp,
         capped=_capped,
+        direction=typesetting.direction,
+        typeset=typesetting.typeset,
+        editable=typesetting.editable,
     )
     jinja.globals.update(
         csrf_token=generate_csrf,

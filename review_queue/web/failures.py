@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from review_queue import limits
 from review_queue.errors import Busy, QueueError
-from review_queue.pages import unsent
+from review_queue.pages import forms, unsent
 
 _log = logging.getLogger(__name__)
 
@@ -18,6 +18,7 @@ def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(QueueError, lambda error: _answer(400, error.message))
     app.register_error_handler(Busy, lambda error: _unavailable(error.message))
+    app.register_error_handler(forms.Question, _ask)
     for failure in (OperationalError, InterfaceError, TimeoutError):
         app.register_error_handler(failure, _database_failed)
 
@@ -33,6 +34,12 @@ def _refused(error: HTTPException) -> Response:
         if name in ("Allow", "WWW-Authenticate"):
             response.headers[name] = value
     return response
+
+
+def _ask(question: forms.Question) -> Response:
+    """The status tells a script that nothing has been done yet."""
+    page = render_template("question.html", question=question, unsent=unsent.whole_request())
+    return make_response(page, 409)
 
 
 def _database_failed(error: Exception) -> Response:

@@ -1,21 +1,21 @@
 """A queue to test on, with short ways to do what people do."""
 
 import json
-import secrets
+from dataclasses import replace
 from functools import cache
 
 from click.testing import CliRunner
 from sqlalchemy import func, select
 from werkzeug.security import generate_password_hash
 
-from review_queue.accounts import users
+from review_queue.accounts import api_tokens, users
 from review_queue.commands import COMMANDS
 from review_queue.dashboard import figures
-from review_queue.db.columns import now
 from review_queue.db.models import Item
 from review_queue.exports import records
 from review_queue.intake.storing import store
-from review_queue.review import adjudication, decisions, leases
+from review_queue.review import adjudication, decisions, leases, tickets
+from review_queue.review.history import lock_item
 from review_queue.tasks import settings
 from review_queue.verdicts import feed
 
@@ -65,13 +65,17 @@ class Queue:
             return (found or users.add(session, name, role, cheap_hash())).id
 
     def token(self, name="lena"):
+        """A new API token, made by this lead."""
         self.user(name, "lead")
         with self.database.write() as session:
-            return users.issue_token(session, "api", users.named(session, name))
+            maker = users.named(session, name)
+            return api_tokens.add(session, api_tokens.name_after(session, maker), maker=maker)
 
     def need(self, decisions, task="tone"):
         with self.database.write() as session:
-            settings.set_decisions_needed(session, settings.task_named(session, task), decisions)
+            found = settings.task_named(session, task)
+            settings.set_decisions_needed(found, decisions)
+        settings.settle_ready(self.database, found.id)
 
     def all(self, statement):
         with self.database.read() as session:
@@ -91,21 +95,13 @@ class Queue:
             return item and item.key
 
     def ticket(self, name, key, role="moderator", seconds=0):
-        item = self.item(key)
-        return decisions.Ticket(
-            item_id=item.id,
-            user_id=self.user(name, role),
-            run_id=item.run_id,
-            round=item.round,
-            guidelines_id=None,
-            guess_visible=False,
-            shown_at=now().timestamp() - seconds,
-            nonce=secrets.token_hex(),
-        )
+        ticket = tickets.issue(self.item(key), self.user(name, role), [])
+        return replace(ticket, shown_at=ticket.shown_at - seconds)
 
     def send(self, ticket, *labels, action="label", note=""):
         with self.database.write() as session:
-            return decisions.decide(session, ticket, action, list(labels), note)
+            item = lock_item(session, ticket.item_id)
+            return decisions.decide(session, item, ticket, action, list(labels), note)[0]
 
     def decide(self, name, key, *labels, seconds=0, **options):
         return self.send(self.ticket(name, key, seconds=seconds), *labels, **options)
@@ -118,12 +114,13 @@ class Queue:
     def rule(self, key, *labels, note=""):
         ticket = self.ticket("lena", key, "lead")
         with self.database.write() as session:
-            adjudication.rule(session, ticket, list(labels), note)
+            item = lock_item(session, ticket.item_id)
+            adjudication.rule(session, item, ticket, list(labels), note)
 
     def reopen(self, key):
         ticket = self.ticket("lena", key, "lead")
         with self.database.write() as session:
-            adjudication.reopen(session, ticket)
+            adjudication.reopen(session, lock_item(session, ticket.item_id), ticket)
 
     def feed(self):
         with self.database.read() as session:

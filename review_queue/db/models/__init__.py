@@ -1,10 +1,17 @@
 """The tables. A change to one needs a migration, and a test compares the two."""
 # ruff: noqa: F401
 
-from review_queue.db.models.account_tables import ROLES, LoginAttempt, Secret, Token, User
+from review_queue.db.models.account_tables import ROLES, ApiToken, LoginAttempt, Secret, Token, User
 from review_queue.db.models.base import Base
 from review_queue.db.models.calibrators import Learning, StoredCalibrator
-from review_queue.db.models.decision_tables import Action, CurrentDecision, Decision, SeenGuess
+from review_queue.db.models.decision_tables import (
+    Action,
+    BarredUser,
+    CurrentDecision,
+    Decision,
+    Draft,
+    SeenGuess,
+)
 from review_queue.db.models.feed_tables import Verdict
 from review_queue.db.models.item_tables import (
     DECIDED_BY,

@@ -42,15 +42,31 @@ class User(Base):
 
 
 class Token(Base):
-    """A login, an API token or a one-time link. Only its digest is stored."""
+    """A login or a one-time link. Only its digest is stored."""
 
     __tablename__ = "tokens"
+    # The kind "api" is from release 0.1, whose API tokens have moved to their own table.
     __table_args__ = (one_of("kind", "login", "api", "invitation", "setup"),)
 
     digest: Mapped[bytes] = mapped_column(primary_key=True)
     kind: Mapped[str]
     user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     expires_at: Mapped[datetime | None]
+
+
+class ApiToken(Base):
+    """A platform's key to the JSON API. Only its digest is stored."""
+
+    __tablename__ = "api_tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    digest: Mapped[bytes] = mapped_column(unique=True)
+    made_by: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    """The lead who has seen it. The token works whatever becomes of their account."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked_at: Mapped[datetime | None]
+    """The row stays, so that sending the form that made it again cannot bring it back."""
 
 
 class LoginAttempt(Base):

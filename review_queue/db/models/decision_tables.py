@@ -60,3 +60,27 @@ class SeenGuess(Base):
 
     item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+
+
+class Draft(Base):
+    """The labels that a person has ticked and the note that they have typed, but not saved."""
+
+    __tablename__ = "drafts"
+
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True, index=True)
+    round: Mapped[int]
+    """A draft is shown only in its own round, since a later one may have another text."""
+    labels: Mapped[list[str]]
+    note: Mapped[str]
+    edited_at: Mapped[datetime]
+
+
+class BarredUser(Base):
+    """This person is not given this item in this round, such as an appeal of their decision."""
+
+    __tablename__ = "barred_users"
+
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), primary_key=True)
+    round: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)

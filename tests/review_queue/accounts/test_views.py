@@ -29,7 +29,8 @@ def test_the_first_lead_comes_from_a_link_that_works_once(site):
 
 
 def test_an_invitation_sets_a_password_once(site):
-    page = site.lead().send("/users", name="Noor", role="moderator").text
+    lena = site.lead()
+    page = lena.get(lena.send("/users", name="Noor", role="moderator").location).text
     link = re.search(r"http://localhost(/invitation/[\w-]+)", page)[1]
     noor = site.nobody()
     assert noor.log_in("noor", "").status_code == 401

@@ -9,7 +9,7 @@ def walk(queue, **wanted):
     while True:
         with queue.database.read() as session:
             page = browsing.page(session, browsing.Filter(**wanted), before)
-            keys += [row.Item.key for row in page.rows]
+            keys += [row.item.key for row in page.rows]
         if (before := page.before) is None:
             return keys
 

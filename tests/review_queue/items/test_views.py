@@ -20,6 +20,7 @@ def test_adjudication_shows_every_decision_and_goes_from_one_to_the_next(site):
     assert site.queue.item("c1").verdict == ["insult"]
     assert site.queue.all(select(Decision.guess_visible).where(Decision.note == "Agreed")) == [True]
 
+    page = lena.post("/items/reopen", data=hidden_fields(page)).text
     page = lena.post("/items/reopen", data=hidden_fields(page), follow_redirects=True).text
     assert "Nothing needs a ruling" in page
     assert site.queue.item("c2").state == "open"
@@ -41,6 +42,6 @@ def test_the_list_keeps_its_filter_from_page_to_page(site):
     lena = site.lead()
     first = lena.get("/items", query_string={"q": "cat &", "state": "open"}).text
     second = lena.get(re.search(r'rel="next" href="([^"]*)', first)[1].replace("&amp;", "&")).text
-    assert re.findall(r"&amp; (\d+)<", first + second) == [str(n) for n in range(119, 0, -2)]
+    assert re.findall(r"&amp;</mark> (\d+)<", first + second) == [str(n) for n in range(119, 0, -2)]
     lena.send("/settings", hide_text="on")
     assert "cat &amp;" not in lena.get("/items").text

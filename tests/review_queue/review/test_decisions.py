@@ -8,9 +8,10 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DBAPIError
 
 from review_queue import QueueError
-from review_queue.db.models import Decision, Item
+from review_queue.db.models import CurrentDecision, Decision, Item
 from review_queue.review import adjudication, decisions
 from review_queue.review.decisions import Outcome
+from review_queue.review.history import lock_item
 from review_queue.verdicts import settling
 from tests.review_queue.support import accepted, line
 
@@ -58,7 +59,7 @@ def test_postgresql_skips_a_locked_item_instead_of_waiting(postgresql_queue):
     queue = postgresql_queue
     queue.add(line("a"), line("b"))
     with queue.database.write() as session:
-        decisions.lock_item(session, queue.item("a").id)
+        lock_item(session, queue.item("a").id)
         assert queue.claim("mia") == "b"
 
 
@@ -100,8 +101,8 @@ def test_undoing_a_skip_does_not_take_the_item_from_someone_else(queue):
     queue.add(line("a"))
     queue.decide("mia", "a", action="skip")
     assert queue.claim("omar") == "a"
-    with pytest.raises(QueueError, match="Someone else"):
-        queue.undo("mia")
+    assert queue.undo("mia").held_by == queue.user("omar")
+    assert queue.count(CurrentDecision) == 0
 
 
 def test_one_form_sent_many_times_at_once_is_one_decision(queue):
@@ -150,7 +151,7 @@ def test_the_slower_of_two_leads_is_told(queue):
     stale = queue.ticket("leo", "a", "lead")
     queue.rule("a", "spam")
     with pytest.raises(QueueError, match="since you opened"), queue.database.write() as session:
-        adjudication.rule(session, stale, ["calm"])
+        adjudication.rule(session, lock_item(session, stale.item_id), stale, ["calm"])
 
 
 def test_undo_goes_back_step_by_step_and_returns_the_item(queue):
@@ -224,7 +225,7 @@ def test_a_later_verdict_cannot_commit_ahead_of_an_earlier_one(postgresql_queue)
     queue.add(line("a"), line("b"))
     with ThreadPoolExecutor(1) as pool:
         with queue.database.write() as session:
-            settling.move(session, decisions.lock_item(session, 1), "decided", ["rude"])
+            settling.move(session, lock_item(session, 1), "decided", ["rude"])
             second = pool.submit(queue.decide, "mia", "b", "spam")
             with pytest.raises(TimeoutError):
                 second.result(timeout=0.3)

@@ -45,7 +45,9 @@ def test_the_page_is_the_same_whatever_the_guess_the_gold_or_the_audit(tmp_path)
             site = Site(Queue(database))
             site.queue.add(prediction)
             page = site.moderator().get("/review").text
-        pages.append(re.sub(r'(csrf_token|ticket)" value="[^"]*', "", page))
+        pages.append(
+            re.sub(r'(csrf_token" value|ticket" value|data-account|data-shown)="[^"]*', "", page)
+        )
     assert pages[0] == pages[1]
 
 

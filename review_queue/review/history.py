@@ -1,0 +1,141 @@
+"""An item's decisions, read once under its lock, and how to add to them.
+
+The statements that run for every item are built once, since building takes longer than running.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Boolean, bindparam, exists, insert, select, update
+from sqlalchemy.orm import Session
+
+from review_queue.db.columns import AnyRow, Id, now
+from review_queue.db.models import CurrentDecision, Decision, Item, SeenGuess
+from review_queue.review.tickets import Ticket
+from review_queue.verdicts.settling import Vote
+
+_ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
+_LOCKED_ITEM = (
+    select(Item)
+    .where(Item.id == _ITEM)
+    .with_for_update(key_share=True)
+    .execution_options(populate_existing=True)
+)
+_IS_CURRENT = exists().where(
+    CurrentDecision.item_id == _ITEM, CurrentDecision.decision_id == Decision.id
+)
+_ENTRIES = (
+    select(*Decision.__table__.columns, _IS_CURRENT.label("is_current"))
+    .where(Decision.item_id == _ITEM)
+    .order_by(Decision.id)
+)
+_HAS_SEEN_GUESS = exists().where(SeenGuess.item_id == _ITEM, SeenGuess.user_id == _USER)
+_APPEND = (
+    insert(Decision)
+    .values(
+        item_id=_ITEM,
+        user_id=_USER,
+        guess_visible=bindparam("shown", type_=Boolean) | _HAS_SEEN_GUESS,
+    )
+    .returning(Decision.id)
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a person sends about an item."""
+
+    kind: str
+    labels: list[str] | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class History:
+    session: Session
+    item: Item
+    entries: list[AnyRow]
+    """Oldest first. Each has a decision's columns, and `is_current`."""
+
+    @classmethod
+    def of(cls, session: Session, item: Item) -> "History":
+        entries = session.connection().execute(_ENTRIES, {"item": item.id})
+        return cls(session, item, list(entries))
+
+    def current(self, user_id: int) -> AnyRow | None:
+        """This person's label, skip or escalation that counts now."""
+        return next((x for x in self.entries if x.is_current and x.user_id == user_id), None)
+
+    def votes(self, *, besides: int | None = None) -> list[Vote]:
+        """The current decisions, without those of the user `besides`."""
+        return [(x.kind, x.labels) for x in self.entries if x.is_current and x.user_id != besides]
+
+    @property
+    def rulings(self) -> list[AnyRow]:
+        """The rulings of this round that have not been undone. The last gives the verdict."""
+        undone = {entry.undoes for entry in self.entries}
+        return [
+            entry
+            for entry in self.entries
+            if entry.kind == "ruling" and entry.round == self.item.round and entry.id not in undone
+        ]
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a ruling or an import has given the verdict, which no vote can then change."""
+        return bool(self.rulings or self.item.verdict_origin)
+
+    def sent_with(self, ticket: Ticket) -> list[AnyRow]:
+        """The decisions that this very form has already made."""
+        return [x for x in self.entries if (x.nonce or "").split(".")[0] == ticket.nonce]
+
+    def absorb(self, answer: Answer, earlier: list[AnyRow]) -> AnyRow | None:
+        """The one of `earlier` that `answer` repeats, if any.
+
+        A note may be typed while its decision is being saved. So a repeat whose note goes on from
+        the stored one completes it, and one whose note stops short has merely come late.
+        """
+        for entry in reversed(earlier):
+            if (entry.kind, entry.labels) != (answer.kind, answer.labels):
+                continue
+            if entry.note.startswith(answer.note):
+                return entry
+            if answer.note.startswith(entry.note):
+                completed = update(Decision).where(Decision.id == entry.id).values(note=answer.note)
+                self.session.connection().execute(completed)
+                return entry
+        return None
+
+    def append(self, ticket: Ticket, answer: Answer) -> int:
+        """Store a decision, and return its id."""
+        moment, made = now(), len(self.sent_with(ticket))
+        values = {
+            "item": ticket.item_id,
+            "user": ticket.user_id,
+            "round": ticket.round,
+            "kind": answer.kind,
+            "labels": answer.labels,
+            "note": answer.note,
+            "seconds": round(max(0.0, moment.timestamp() - ticket.shown_at), 3),
+            "guidelines_id": ticket.guidelines_id,
+            "shown": ticket.guess_visible,
+            "nonce": f"{ticket.nonce}.{made}" if made else ticket.nonce,
+            "created_at": moment,
+        }
+        return self.session.connection().execute(_APPEND, values).scalar_one()
+
+    def append_undo(self, entry: AnyRow) -> None:
+        values = {"item_id": entry.item_id, "user_id": entry.user_id, "round": entry.round}
+        self.session.connection().execute(
+            insert(Decision), values | {"kind": "undo", "undoes": entry.id}
+        )
+
+
+def lock_item(session: Session, item_id: int) -> Item:
+    """The item as it is now, which nobody else can change until the transaction ends."""
+    return session.scalars(_LOCKED_ITEM, {"item": item_id}).one()
+
+
+def mark_guess_seen(session: Session, item: Item, user_id: int) -> None:
+    """Mark this person's later decisions on a locked item as made with the guess in mind."""
+    if session.get(SeenGuess, (item.id, user_id)) is None:
+        session.add(SeenGuess(item_id=item.id, user_id=user_id))

@@ -1,0 +1,100 @@
+"""What a person has sent from a page on which they decide, read against what it showed them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from flask import abort, request
+from sqlalchemy import bindparam, select
+from sqlalchemy.exc import NoResultFound
+from sqlalchemy.orm import Session
+
+from review_queue import limits
+from review_queue.db.engine import Database
+from review_queue.db.models import Item, Prediction, Task
+from review_queue.db.predictions import decode_line
+from review_queue.errors import QueueError
+from review_queue.pages.context import current_user
+from review_queue.pages.forms import fingerprint
+from review_queue.review import drafts, history, showing, tickets
+from review_queue.review.tickets import Ticket
+
+_LINE = select(Prediction.line).where(
+    Prediction.item_id == bindparam("item"), Prediction.run_id == bindparam("run")
+)
+_TASK_AND_LINE = select(Task, _LINE.scalar_subquery()).where(Task.id == bindparam("task"))
+
+
+@dataclass(frozen=True)
+class Submission:
+    item: Item
+    task: Task
+    ticket: Ticket
+    prediction: dict[str, Any]
+    positions: list[str]
+    """The form names labels by their places in the list that it showed."""
+    typed: str
+
+    @property
+    def _offered(self) -> dict[str, str]:
+        """It is empty if the places have changed their meaning, as they do when labels merge."""
+        labels = self.prediction.get("labels", [])
+        if fingerprint(labels) != self.ticket.labels:
+            return {}
+        return {str(place): label for place, label in enumerate(labels)}
+
+    @property
+    def ticked(self) -> list[str]:
+        return [label for place, label in self._offered.items() if place in self.positions]
+
+    def chosen_labels(self) -> list[str]:
+        """The ticked labels, if they make a decision."""
+        if not self._offered:
+            raise QueueError("The text or its labels changed while you read it. Choose again.")
+        ticked = self.ticked
+        if not ticked or len(ticked) < len(set(self.positions)):
+            raise QueueError("Choose a label first.")
+        if len(ticked) > 1 and not showing.takes_several(self.task, self.prediction):
+            raise QueueError("This task takes one label for each text.")
+        return ticked
+
+    def note(self) -> str:
+        text = self.typed.strip()
+        if len(text) > limits.NOTE_CHARACTERS:
+            raise QueueError(
+                f"The note has {len(text):,} characters, "
+                f"and the limit is {limits.NOTE_CHARACTERS:,}."
+            )
+        return text
+
+    def keep_as_draft(self, session: Session) -> None:
+        drafts.keep(session, self.item, self.ticket.user_id, self.ticked, self.typed)
+
+
+def receive(session: Session) -> Submission:
+    """Read this request's form, and lock its item."""
+    ticket = tickets.read(request.form.get("ticket", ""))
+    if ticket is None:
+        abort(400, "This form was not made by this queue. Open the item again.")
+    if ticket.user_id != current_user().id:
+        abort(403, "That item was shown to someone else, so only they can decide it.")
+    try:
+        item = history.lock_item(session, ticket.item_id)
+    except NoResultFound:
+        abort(404, "That item is not in this queue, which may have been restored from a backup.")
+    return read(session, item, ticket, request.form.getlist("label"), request.form.get("note", ""))
+
+
+def read(
+    session: Session, item: Item, ticket: Ticket, positions: list[str], note: str = ""
+) -> Submission:
+    keys = {"item": item.id, "run": ticket.run_id, "task": item.task_id}
+    task, line = session.execute(_TASK_AND_LINE, keys).one()
+    prediction = decode_line(line, task) if line else {}
+    return Submission(item, task, ticket, prediction, positions, note.replace("\r\n", "\n"))
+
+
+def keep_open_draft(database: Database) -> None:
+    """Undo sends the form of the item on the screen along, so that its ticks and note stay."""
+    if request.form.get("note") or "label" in request.form:
+        with database.write(durable=False) as session:
+            receive(session).keep_as_draft(session)

@@ -1,0 +1,24 @@
+// What the other scripts share: finding things in the page, and saying something on it.
+
+export const one = (selector, within = document) => within.querySelector(selector);
+export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// The focus goes where keys do most: to the field that finds labels, or else to the text.
+export function focusWork() {
+  const find = matchMedia("(hover: none)").matches ? null : one("[data-find]");
+  const target = find ?? one(".text");
+  if (!target) return;
+  target.dataset.quiet = "";
+  target.addEventListener("blur", () => delete target.dataset.quiet, { once: true });
+  target.focus({ preventScroll: true });
+}
+
+function say(place, message) {
+  place.textContent = message;
+  place.hidden = !message;
+  if (message) place.scrollIntoView({ block: "nearest" });
+}
+
+// An empty message takes the earlier one away.
+export const complain = (message) => say(one("#problem"), message);
+export const inform = (message) => say(one("#progress"), message);
