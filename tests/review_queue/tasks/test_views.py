@@ -59,9 +59,9 @@ def test_a_stale_form_is_refused_and_comes_back_on_top_of_the_others_changes(sit
     assert guidelines(site.queue) == ["First", "Mine"]
     assert site.queue.all(select(Task.decisions_needed)) == [3]
 
-    clash = save(ben, old, guidelines="His", decisions=3)
+    clash = save(ada, old, guidelines="His", decisions=3)
     assert "replaces theirs with yours for the guidelines" in clash.text
-    assert save(ben, old).status_code == 303  # nothing edited, so nothing is set back
+    assert save(ada, old).status_code == 303  # nothing edited, so nothing is set back
     assert (site.queue.all(select(Task.decisions_needed)), len(guidelines(site.queue))) == ([3], 2)
 
 
