@@ -66,7 +66,7 @@ def figures(
             key = f"{metric},{method}"
             result.add(key, _value(statistic, weight))
             if standard_errors and key in result.values and not isinstance(statistic, str):
-                result.add(f"{metric}_stderr,{method}", _standard_error(statistic, weight))
+                result.add(f"{metric}_stderr,{method}", standard_error(statistic, weight))
 
     lists = LabelLists()
     for prediction in listed:
@@ -80,7 +80,7 @@ def figures(
             result.left_out[f"acc,{method}"] = "there are no gold labels"
         else:
             answers = [answers_of(p).get(method) for p in listed if p.gold]
-            add(method, _against_gold(gold, answers, extra=extra), weight[labelled])
+            add(method, against_gold(gold, answers, extra=extra), weight[labelled])
         add(method, _without_gold(listed, method, partly=bool(lacking)), weight)
     add("calidist", _flip_rate(listed), weight)
     return result
@@ -100,7 +100,7 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
     return {prediction.method or OWN_ANSWER: own}
 
 
-def _against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> Entries:
+def against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
     chosen = (
@@ -196,7 +196,7 @@ def _value(statistic: Statistic | str, weights: Floats) -> float | str:
     return "the gold labels do not vary" if np.isnan(value) else value
 
 
-def _standard_error(statistic: Statistic, weights: Floats) -> float | str:
+def standard_error(statistic: Statistic, weights: Floats) -> float | str:
     """By the bootstrap. A resample multiplies each weight by how often its document is drawn."""
     random, size, values = np.random.default_rng(0), len(weights), []
     for _ in range(RESAMPLES // _AT_ONCE):
