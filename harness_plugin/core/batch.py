@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Evidence, ScoredDocument, Stated
@@ -106,8 +105,7 @@ class Batch:
     @property
     @by_document
     def gold(self) -> Bools:
-        rows = ([label in (p.gold or ()) for label in p.labels] for p in self.documents)
-        return self.spread(rows) > 0
+        return self.spread([x in (p.gold or ()) for x in p.labels] for p in self.documents) > 0
 
     def right(self, choice: Ints) -> Bools:
         return self.gold[np.arange(len(self)), choice]
@@ -117,7 +115,9 @@ class Batch:
     def log_probs(self) -> Floats:
         """The restricted softmax's logarithm; −inf where a label is not offered."""
         rows = (0 if x.loglikelihoods is None else x.loglikelihoods for x in self.evidence)
-        return log_softmax(self.spread(rows, fill=-np.inf), axis=1)
+        scores = self.spread(rows, fill=-np.inf)
+        scores -= scores.max(axis=1, keepdims=True)  # scipy's log_softmax is slow on a few rows.
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
 def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:

@@ -25,7 +25,8 @@ def in_parallel(work: Callable[[T], R], jobs: Iterable[T], *, documents: int) ->
     with one_blas_thread():
         if documents < _MIN_DOCUMENTS or cores() == 1:
             return list(map(work, jobs))
-        with ThreadPoolExecutor(cores()) as threads:
+        # One thread more, so that no core idles while the last of a few jobs runs.
+        with ThreadPoolExecutor(cores() + 1) as threads:
             return list(threads.map(work, jobs))
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.batch import Batch, first_answer
 from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.parallel import in_parallel
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.metrics import formulas
@@ -42,6 +43,25 @@ class Figures:
             self.values[key] = figure
 
 
+@dataclass(frozen=True)
+class _Measure:
+    metric: str
+    method: str
+    statistic: Statistic | str
+    weights: Floats
+
+    def figures(self, *, with_error: bool) -> dict[str, float | str]:
+        key = f"{self.metric},{self.method}"
+        if isinstance(self.statistic, str):
+            return {key: self.statistic}
+        if np.isnan(value := float(self.statistic(self.weights / self.weights.mean()))):
+            return {key: "the gold labels do not vary"}
+        if not with_error:
+            return {key: value}
+        error = standard_error(self.statistic, self.weights)
+        return {key: value, f"{self.metric}_stderr,{self.method}": error}
+
+
 def figures(
     predictions: Iterable[Prediction],
     *,
@@ -60,13 +80,10 @@ def figures(
     weight = np.ones(len(listed)) if weights is None else np.array(weights, float)[order]
     labelled = np.array([bool(p.gold) for p in listed], dtype=bool)
     result = Figures()
+    measures: list[_Measure] = []
 
     def add(method: str, entries: Entries, weight: Floats) -> None:
-        for metric, statistic in entries:
-            key = f"{metric},{method}"
-            result.add(key, _value(statistic, weight))
-            if standard_errors and key in result.values and not isinstance(statistic, str):
-                result.add(f"{metric}_stderr,{method}", standard_error(statistic, weight))
+        measures.extend(_Measure(metric, method, x, weight) for metric, x in entries)
 
     lists = LabelLists()
     for prediction in listed:
@@ -83,6 +100,11 @@ def figures(
             add(method, against_gold(gold, answers, extra=extra), weight[labelled])
         add(method, _without_gold(listed, method, partly=bool(lacking)), weight)
     add("calidist", _flip_rate(listed), weight)
+
+    work = partial(_Measure.figures, with_error=standard_errors)
+    for found in in_parallel(work, measures, documents=len(listed)):
+        for key, figure in found.items():
+            result.add(key, figure)
     return result
 
 
@@ -103,18 +125,13 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
 def against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> Entries:
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
-    chosen = (
-        batch.spread(
-            [answer is not None and label == answer.label for label in p.labels]
-            for p, answer in zip(batch.documents, answers, strict=True)
-        )
-        > 0
-    )
+    answered = np.array([answer is not None for answer in answers])
+    named = zip(batch.documents, (answer and answer.label for answer in answers), strict=True)
+    chosen = batch.spread([label == name for label in p.labels] for p, name in named) > 0
     right = (chosen & batch.gold).sum(axis=1) > 0
     yield "acc", partial(formulas.mean, right)
     yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER
 
-    answered = np.array([answer is not None for answer in answers])
     if not answered.any():
         yield "ece", "no labelled document has an answer"
         return
@@ -189,22 +206,20 @@ def _over(rows: Bools, statistic: Statistic | str) -> Statistic | str:
     return lambda weights: statistic(weights[..., rows])
 
 
-def _value(statistic: Statistic | str, weights: Floats) -> float | str:
-    if isinstance(statistic, str):
-        return statistic
-    value = float(statistic(weights / weights.mean()))
-    return "the gold labels do not vary" if np.isnan(value) else value
+@lru_cache(maxsize=2)
+def _resamples(size: int) -> Ints:
+    """(batches, resamples, documents): how often each document is drawn."""
+    random = np.random.default_rng(0)
+    counts = np.empty((RESAMPLES // _AT_ONCE, _AT_ONCE, size), np.uint8)
+    for batch in counts:
+        batch[:] = [np.bincount(x, minlength=size) for x in random.integers(size, size=batch.shape)]
+    return counts
 
 
 def standard_error(statistic: Statistic, weights: Floats) -> float | str:
     """By the bootstrap. A resample multiplies each weight by how often its document is drawn."""
-    random, size, values = np.random.default_rng(0), len(weights), []
-    for _ in range(RESAMPLES // _AT_ONCE):
-        counts = [
-            np.bincount(x, minlength=size) for x in random.integers(size, size=(_AT_ONCE, size))
-        ]
-        values.append(statistic(weights / weights.mean() * np.array(counts)))
-    resampled = np.concatenate(values)
+    weights = weights / weights.mean()
+    resampled = np.concatenate([statistic(weights * counts) for counts in _resamples(len(weights))])
     resampled = resampled[np.isfinite(resampled)]
     if len(resampled) < RESAMPLES / 2 or np.ptp(resampled) < 1e-12:
         return "the documents are too few or too alike to estimate it"
