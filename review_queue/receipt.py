@@ -22,6 +22,10 @@ class Enqueued:
     """Lines left out because their item was purged."""
     waiting: int = 0
     """Open items in the whole queue afterwards."""
+    imported: int = 0
+    """Those of `known` that are new, and took their verdict from labels imported earlier."""
+    not_imported: int = 0
+    """New items whose imported labels go on waiting, as the prediction does not offer them."""
     serve: str = "secondlook serve"
     """The command that opens this queue."""
 
@@ -34,7 +38,8 @@ class Enqueued:
         others = {
             "accepted": self.accepted - self.closed,
             "closed as no longer needing a person": self.closed,
-            "already stored": self.known,
+            "decided by imported labels": self.imported,
+            "already stored": self.known - self.imported,
             "left out as purged": self.purged,
         }
         rest = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
@@ -43,4 +48,9 @@ class Enqueued:
             sentence += f" ({rest})"
         if self.waiting:
             sentence += f"; run `{self.serve}` to review the {self.waiting:,} now waiting"
+        if self.not_imported:
+            sentence += (
+                f". The labels imported for {counted(self.not_imported, 'text')} are not among "
+                "the task's labels, so correct them and import them again"
+            )
         return f"{sentence}."

@@ -21,13 +21,22 @@ ITEMS_AT_ONCE = 200  # few, since one line may be megabytes long
 def upgrade() -> None:
     _add_columns()
     _create_tables()
-    op.drop_index("items_next_ix", "items")
-    op.drop_index("items_next_in_task_ix", "items")
+    for name in ("items_next_ix", "items_next_in_task_ix", "items_figures_ix"):
+        op.drop_index(name, "items")
     _read_stored_lines()
+    _create_indexes()
+    _count_open_items()
+
+
+def _create_indexes() -> None:
     order = ["urgency", "priority", "id"]
     _partial_index("items_next_ix", "items", order, "state = 'open'")
     _partial_index("items_next_in_task_ix", "items", ["task_id", *order], "state = 'open'")
-    _count_open_items()
+    _partial_index("items_sample_ix", "items", ["task_id", "changed_at"], "audit")
+    figures = ["task_id", "state", "spot_check", "needs_person", "overruled", "changed_at"]
+    op.create_index("items_figures_ix", "items", figures)
+    routing = ["task_id", "calibrator", "would_accept", "promised", "routed_label"]
+    op.create_index("items_routing_ix", "items", routing)
 
 
 def _add_columns() -> None:
@@ -54,6 +63,7 @@ def _add_columns() -> None:
             sa.Column("calibrator", sa.Text()),
             required("held_out", sa.Boolean(), sa.true()),
             sa.Column("sample_rate", sa.Double()),
+            required("sampled_late", sa.Boolean(), sa.false()),
             required("rerouted", sa.Boolean(), sa.false()),
             required("asked", sa.Boolean(), sa.false()),
             required("revision", WHOLE, "0"),
@@ -136,6 +146,7 @@ def _create_tables() -> None:
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("uniform", sa.Boolean(), nullable=False),
         sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("used_at", MOMENT),
     )
     for name, columns, where in (
         ("key", ["task_id", "key"], "item_id IS NULL"),
@@ -167,7 +178,7 @@ def _read_stored_lines() -> None:
     )
     audit_rates = {row[0]: row[1] for row in rates}
     stored = sa.text(
-        "SELECT item_id, predictions.run_id, line, items.run_id AS chosen_in, audit, "
+        "SELECT item_id, predictions.run_id, line, items.run_id AS chosen_in, state, audit, "
         "review_probability FROM predictions JOIN items ON items.id = item_id "
         "WHERE item_id > :low AND item_id <= :high AND items.id > :low AND items.id <= :high "
         "ORDER BY item_id, predictions.run_id"
@@ -188,26 +199,32 @@ def _read_stored_lines() -> None:
 
 
 def _routing(lines: list[tuple[Any, dict[str, Any]]], rates: dict[int, float]) -> dict[str, Any]:
+    """An item's new columns, from its rows and lines in the order of their runs."""
     row, newest = lines[-1]
-    since_chosen = [line for each, line in lines if each.run_id >= row.chosen_in]
-    own_rates = [line.get("review_probability") for _, line in lines]
-    run_rates = [rates.get(each.run_id) for each, _ in lines]
-    sample_rates = [rate for rate in own_rates + run_rates if rate is not None and rate < 1]
-    probabilities = [row.review_probability, *(x.get("review_probability") for x in since_chosen)]
-    priority = newest.get("priority")
-    is_number = type(priority) in (int, float) and abs(priority) <= 1e300  # type: ignore[arg-type]
+    since_chosen = [(each, line) for each, line in lines if each.run_id >= row.chosen_in] or lines
+    chosen = since_chosen[0][1]
+    # A line that came after the verdict may have been fitted to it, and would flatter the audit.
+    routed = chosen if row.state == "decided" else newest
+    audit = bool(row.audit) or any(line.get("audit") for _, line in since_chosen)
+    own = [line.get("review_probability") for _, line in since_chosen]
+    of_runs = [rates.get(each.run_id) for each, _ in since_chosen]
+    probabilities = [x for x in (row.review_probability, *own) if x is not None]
+    priority: Any = newest.get("priority")
     return {
         "id": row.item_id,
-        "reason": since_chosen[0].get("reason") if since_chosen else None,
-        "audit": bool(row.audit) or any(line.get("audit") for line in since_chosen),
-        "review_probability": max((x for x in probabilities if x is not None), default=None),
+        "reason": chosen.get("reason"),
+        "audit": audit,
+        "review_probability": max(probabilities, default=None),
         "newest_run_id": row.run_id,
-        "urgency": 0.0 - priority if is_number else 0.0,  # type: ignore[operator]
-        "routed_label": newest["label"],
-        "routed_confidence": float(newest["confidence"]),
-        "method": newest.get("method"),
-        "would_accept": _would_accept(newest),
-        "sample_rate": max(sample_rates, default=None),
+        "urgency": 0.0 - priority
+        if type(priority) in (int, float) and abs(priority) <= 1e300
+        else 0.0,
+        "routed_label": routed["label"],
+        "routed_confidence": float(routed["confidence"]),
+        "method": routed.get("method"),
+        "would_accept": _would_accept(routed),
+        "sample_rate": max((x for x in own + of_runs if x is not None and x < 1), default=None),
+        "sampled_late": audit and not row.audit and row.state == "decided",
     }
 
 

@@ -5,6 +5,7 @@ import click
 from review_queue.commands.database import database
 from review_queue.commands.enqueue import enqueue
 from review_queue.commands.export import export
+from review_queue.commands.labels import labels
 from review_queue.commands.purge import purge
 from review_queue.commands.serve import serve
 from review_queue.commands.stats import stats
@@ -12,4 +13,15 @@ from review_queue.commands.task import task
 from review_queue.commands.token import token
 from review_queue.commands.user import user
 
-COMMANDS: list[click.Command] = [enqueue, serve, stats, export, purge, user, token, task, database]
+COMMANDS: list[click.Command] = [
+    enqueue,
+    serve,
+    stats,
+    export,
+    purge,
+    labels,
+    user,
+    token,
+    task,
+    database,
+]

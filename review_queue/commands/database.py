@@ -1,4 +1,4 @@
-"""`secondlook db`: upgrade, backup and copy."""
+"""`secondlook db`: upgrade, backup, copy and compact."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from review_queue.wording import counted
 
 @click.group("db")
 def database() -> None:
-    """Upgrade, back up or move the queue's database."""
+    """Upgrade, back up, move or compact the queue's database."""
 
 
 @database.command()
@@ -56,3 +56,23 @@ def copy(target: str, db: str | None) -> None:
         counts = transfer.copy(source, new)
         copied = [counted(counts[f"{noun}s"], noun) for noun in ("item", "decision", "user")]
         click.echo(f"Copied {', '.join(copied)} to {new}. Set SECONDLOOK_DB to use it.")
+
+
+@database.command()
+@db_option
+def compact(db: str | None) -> None:
+    """Rewrite a SQLite queue's file, which frees room and removes all traces of purged texts.
+
+    Decisions wait until it ends, so choose a quiet time.
+    """
+    from review_queue.db import jobs
+    from review_queue.db.engine import open_database
+    from review_queue.retention import scrubbing
+
+    with open_database(db, must_exist=True) as queue:
+        if queue.file is None:
+            raise QueueError("This command is for SQLite. On PostgreSQL, run VACUUM FULL.")
+        jobs.finish(queue)
+        if problem := scrubbing.scrub(queue, rewrite_in_use=True):
+            raise QueueError(f"{problem} Try again once that has changed.")
+        click.echo(f"Rewrote the queue at {queue}.")

@@ -1,11 +1,7 @@
 """`secondlook export`."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TextIO
 
 import click
 
@@ -32,7 +28,7 @@ def _parse_date(
     "--out",
     required=True,
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="The file to write: .jsonl or .csv; - is JSON Lines on standard output.",
+    help="The file to write: .jsonl, .csv or .xlsx; - is JSON Lines on standard output.",
 )
 @click.option(
     "--all",
@@ -58,42 +54,28 @@ def export(
     until: datetime | None,
     db: str | None,
 ) -> None:
-    """Write people's verdicts, in the form that `fit` and `report` read."""
+    """Write people's verdicts, in the form that `fit` and `report` read, or as your own table."""
+    from review_queue.db import jobs
     from review_queue.db.engine import open_database
-    from review_queue.exports import formats, records
+    from review_queue.exports import output, records
     from review_queue.tasks import settings
 
-    suffix = out.suffix.lower()
-    if suffix not in ("", ".jsonl", ".ndjson", ".json", ".csv"):
-        raise click.BadParameter("the name must end in .jsonl or .csv.", param_hint="--out")
-    write = formats.write_csv if suffix == ".csv" else formats.write_jsonl
-    with open_database(db, must_exist=True) as database, database.read() as session:
-        wanted = records.Selection(
-            everything=everything,
-            task_id=settings.task_named(session, task).id if task is not None else None,
-            model=records.known_model(session, model) if model is not None else None,
-            since=since,
-            before=until,
-        )
-        with _output(out) as file:
-            count = write(records.read(session, wanted), file)
+    if out.suffix.lower() not in (*output.JSON_LINES, *output.TABLES):
+        raise click.BadParameter("the name must end in .jsonl, .csv or .xlsx.", param_hint="--out")
+    with open_database(db, must_exist=True) as database:
+        with jobs.read_between(database) as session:
+            wanted = records.Selection(
+                everything=everything,
+                task_id=settings.task_named(session, task).id if task is not None else None,
+                model=records.known_model(session, model) if model is not None else None,
+                since=since,
+                before=until,
+            )
+        written = output.export(database, wanted, out)
     piped = str(out) == "-"
-    message = f"Exported {counted(count, 'item')}" + ("." if piped else f" to {out}.")
-    if not count and not everything:
+    message = f"Exported {counted(written.count, 'item')}" + ("." if piped else f" to {out}.")
+    if not written.count and not everything:
         message += " No verdict matches; --all includes accepted and waiting items."
     click.echo(message, err=piped)
-
-
-@contextmanager
-def _output(out: Path) -> Iterator[TextIO]:
-    from review_queue.files import replacing
-
-    if str(out) == "-":
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-        yield sys.stdout
-        return
-    with (
-        replacing(out) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        yield file
+    for note in written.notes:
+        click.echo(note, err=True)

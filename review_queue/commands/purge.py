@@ -35,20 +35,30 @@ def _parse_age(
 def purge(
     keys: tuple[str, ...], older_than: datetime | None, task: str | None, yes: bool, db: str | None
 ) -> None:
-    """Erase items' text, evidence and notes for good. Ids, labels and figures stay."""
+    """Erase items' text, fields, evidence and notes for good. Ids, labels and figures stay."""
+    from review_queue.db import jobs
     from review_queue.db.engine import open_database
-    from review_queue.items import purging
+    from review_queue.retention import purging, scrubbing
     from review_queue.tasks import settings
 
     if not keys and older_than is None:
         raise click.UsageError("Say what to purge, with --id or --older-than.")
     with open_database(db, must_exist=True) as database:
-        with database.read() as session:
-            within = settings.task_named(session, task) if task is not None else None
-            chosen = purging.choose(session, keys=keys, before=older_than, task=within)
-            total, waiting = purging.count(session, chosen)
-        if total and not yes:
-            unfinished = f", {waiting:,} of them still waiting for a person" if waiting else ""
-            click.confirm(f"Erase {counted(total, 'item')}{unfinished}?", abort=True)
-        purged = purging.purge(database, chosen) if total else 0
-    click.echo(f"Purged {counted(purged, 'item')}.")
+        with jobs.read_between(database) as session:
+            task_id = settings.task_named(session, task).id if task is not None else None
+            scope = purging.Scope(keys=keys, before=older_than, task_id=task_id)
+            purging.check_ids(session, scope)
+            extent = purging.measure(session, scope)
+        waiting = {"unscored text": extent.unscored, "waiting imported label": extent.imported}
+        others = "".join(f" and {counted(n, noun)}" for noun, n in waiting.items() if n)
+        if not (extent.items or others):
+            click.echo("Purged 0 items.")
+            return
+        if not yes:
+            count = extent.unfinished
+            unfinished = f", {count:,} of them still waiting for a person" if count else ""
+            question = f"Erase {counted(extent.items, 'item')}{unfinished}{others}?"
+            click.confirm(question, abort=True)
+        click.echo(f"Purged {counted(purging.purge(database, scope), 'item')}{others}.")
+        if problem := scrubbing.scrub(database):
+            click.echo(f"{problem} To remove them, run `secondlook db compact` later.", err=True)

@@ -20,9 +20,10 @@ db_option = click.option(
 
 @contextmanager
 def reading(db: str | None) -> Iterator["Session"]:
+    from review_queue.db import jobs
     from review_queue.db.engine import open_database
 
-    with open_database(db) as database, database.read() as session:
+    with open_database(db) as database, jobs.read_between(database) as session:
         yield session
 
 

@@ -1,16 +1,17 @@
-"""Writing many rows, for an enqueue or a copy."""
+"""Writing many rows, for a long job or a copy."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator, bindparam, text, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import UtcTime
 from review_queue.db.engine import Lock, is_postgresql, lock
-from review_queue.db.models import Base
+from review_queue.db.models import Base, Item
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 4_000_000
@@ -55,6 +56,15 @@ def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
     else:
         marks = ", ".join("?" * len(columns))
         connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", values)
+
+
+def update_items(session: Session, rows: Iterable[dict[str, Any]]) -> None:
+    """Set the columns that each row names, on the item whose id it gives as `item`."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[tuple(row)].append(row)
+    for group in alike.values():
+        session.connection().execute(update(Item).where(Item.id == bindparam("item")), group)
 
 
 def _for_driver(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:

@@ -1,5 +1,6 @@
 """Column types that behave alike on SQLite and PostgreSQL."""
 
+import hashlib
 import json
 import re
 from datetime import UTC, datetime
@@ -26,6 +27,12 @@ def stamp(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def digest(value: str | bytes) -> bytes:
+    """How the tables recognise a text or a line that they have seen before."""
+    data = value.encode("utf-8", "surrogatepass") if isinstance(value, str) else value
+    return hashlib.blake2b(data, digest_size=16).digest()
+
+
 def storable(text: str) -> str:
     """Escape NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot hold."""
     return _UNSTORABLE.sub(lambda match: f"{_MARK}{ord(match[0]):04x}", text)
@@ -44,6 +51,10 @@ class AnyText(TypeDecorator[str]):
         return None if value is None else _MARKED.sub(lambda match: chr(int(match[1], 16)), value)
 
 
+class JsonText(str):
+    """A value for a `Json` column that is JSON already."""
+
+
 class Json(TypeDecorator[Any]):
     """JSON kept as text, since PostgreSQL's own JSON operators refuse NUL."""
 
@@ -51,6 +62,8 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        if isinstance(value, JsonText):
+            return str(value)
         return None if value is None else json.dumps(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:

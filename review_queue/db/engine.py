@@ -1,24 +1,24 @@
-"""Connections and transactions, with the differences between the two databases kept here."""
+"""Connections and transactions, which behave alike on both databases."""
 
 import os
+import secrets
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import IntEnum
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select, text
+from sqlalchemy import URL, func, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from review_queue.db import schema, urls
-from review_queue.errors import Busy, QueueError
+from review_queue.db import postgresql, schema, sqlite, urls
+from review_queue.errors import Busy, DiskFull, QueueError
 
 COMMAND_WAIT_SECONDS = 600.0
-"""Seconds that a command waits for another writer: longer than a very large enqueue takes."""
+"""Seconds that a command waits for another writer: longer than `db compact` takes."""
+_TRIAL_BYTES = 256 * 1024  # more than a decision writes
 
 
 class Lock(IntEnum):
@@ -32,6 +32,11 @@ class Lock(IntEnum):
 
 def is_postgresql(session: Session) -> bool:
     return session.get_bind().dialect.name == "postgresql"
+
+
+def is_full(error: DBAPIError) -> bool:
+    """Whether a statement failed for want of room."""
+    return sqlite.is_full(error.orig) or postgresql.is_full(error.orig)
 
 
 def lock(session: Session, which: Lock) -> None:
@@ -51,11 +56,12 @@ class Database:
         self._wait_seconds = wait_seconds
         # SQLite's own waiting polls, and so starves some writers; threads queue here instead.
         self._writer = threading.Lock()
+        self._was_full = False
         if self.file:
-            self.engine = _sqlite(url, self.file, wait_seconds, connections)
+            self.engine = sqlite.engine(url, self.file, wait_seconds, connections)
             self._reading = self.engine
         else:
-            self.engine = _postgresql(url, connections)
+            self.engine = postgresql.engine(url, connections)
             self._reading = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writing = self.engine.execution_options(writes=True)
         self._not_durable = self._writing.execution_options(durable=False)
@@ -85,12 +91,26 @@ class Database:
                     session.connection().exec_driver_sql("SET LOCAL synchronous_commit = off")
                 yield session
         except DBAPIError as error:
-            if _is_busy(error.orig):
+            if sqlite.is_busy(error.orig):
                 raise Busy from None
+            if is_full(error):
+                self._was_full = True
+                raise DiskFull from None
             raise
         finally:
             if self.file:
                 self._writer.release()
+
+    def check_room(self) -> None:
+        """Raise `DiskFull` if a write has found no room, and a trial write still finds none."""
+        if not self._was_full and not (self.file and sqlite.disk_is_full(self.file)):
+            return
+        trial = {"name": f"trial {secrets.token_hex()}", "value": secrets.token_hex(_TRIAL_BYTES)}
+        with self.write() as session:
+            session.execute(text("INSERT INTO secrets VALUES (:name, :value)"), trial)
+        with self.write() as session:
+            session.execute(text("DELETE FROM secrets WHERE name LIKE 'trial %'"))
+        self._was_full = False
 
     def run_outside_transaction(self, statement: str, *parameters: str) -> None:
         """Run one of SQLite's maintenance statements, which refuse to run in a transaction."""
@@ -109,13 +129,13 @@ class Database:
         else:
             schema.require_current(found, str(self))
 
-    def upgrade(self) -> None:
-        """Bring the schema to this release's, in one transaction."""
+    def upgrade(self, *, to: str = "head") -> None:
+        """Bring the schema to this release's, or `to` an earlier revision, in one transaction."""
         with self._writing.execution_options(migrates=True).connect() as connection:
             try:
                 with connection.begin():
                     lock(Session(connection), Lock.SCHEMA)
-                    schema.upgrade(connection, str(self))
+                    schema.upgrade(connection, str(self), to)
             finally:
                 connection.invalidate()  # its foreign keys are off, so it must not be reused
 
@@ -155,6 +175,8 @@ def open_database(
             database.prepare()
         yield database
     except DBAPIError as error:
+        if is_full(error):
+            raise DiskFull from None
         cause = " ".join(str(error.orig).strip().splitlines()[:1]).rstrip(".")
         check = "the path, its permissions and the free space" if database.file else "the server"
         raise QueueError(
@@ -162,85 +184,3 @@ def open_database(
         ) from None
     finally:
         database.close()
-
-
-def _postgresql(url: URL, connections: int) -> Engine:
-    try:
-        engine = create_engine(
-            url,
-            pool_size=connections,
-            pool_pre_ping=True,
-            hide_parameters=True,
-            connect_args={
-                "connect_timeout": url.query.get("connect_timeout", 10),
-                "client_encoding": "utf8",
-            },
-        )
-    except ImportError:
-        raise QueueError(
-            "PostgreSQL needs its driver: pip install 'lm-eval-secondlook[postgres]'."
-        ) from None
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("SET jit = off")  # compiling takes longer than any of our queries
-        connection.commit()
-
-    return engine
-
-
-def _sqlite(url: URL, file: Path, wait_seconds: float, connections: int) -> Engine:
-    try:
-        if not file.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.touch(mode=0o600)  # it will hold users' texts and password hashes
-    except (OSError, ValueError) as error:
-        raise QueueError(
-            f"Cannot create the queue at {file}: {error}. Name another path."
-        ) from None
-    engine = create_engine(
-        url,
-        pool_size=connections,
-        hide_parameters=True,
-        connect_args={"timeout": wait_seconds, "isolation_level": None},
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        _use_write_ahead_log(connection, wait_seconds)
-        connection.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-            "PRAGMA cache_size = -64000; PRAGMA journal_size_limit = 67108864"
-        )
-        connection.create_function("casefold", 1, str.casefold, deterministic=True)
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        options = connection.get_execution_options()
-        if options.get("migrates"):
-            # SQLite alters a table by dropping and rebuilding it; the keys are checked afterwards.
-            connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
-        if options.get("writes"):
-            wait = "FULL" if options.get("durable", True) else "NORMAL"
-            connection.exec_driver_sql(f"PRAGMA synchronous = {wait}")
-        # A reader that turns into a writer fails at once, whatever the timeout.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
-
-    return engine
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection, wait_seconds: float) -> None:
-    # This one statement ignores the busy timeout when two processes create the file together.
-    deadline = time.monotonic() + wait_seconds
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if not _is_busy(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-
-
-def _is_busy(error: BaseException | None) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")

@@ -40,7 +40,7 @@ def configuration(connection: Connection) -> "Config":
     return config
 
 
-def upgrade(connection: Connection, where: str) -> None:
+def upgrade(connection: Connection, where: str, to: str) -> None:
     """Run the missing migrations in the caller's transaction."""
     found = revision(connection)
     if found and found >= REVISION:
@@ -54,7 +54,7 @@ def upgrade(connection: Connection, where: str) -> None:
 
     from alembic import command
 
-    command.upgrade(configuration(connection), "head")
+    command.upgrade(configuration(connection), to)
     if connection.dialect.name == "sqlite" and (
         broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first()
     ):

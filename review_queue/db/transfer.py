@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from sqlalchemy import Table, func, select, text
+from sqlalchemy import Table, func, inspect, select, text
 from sqlalchemy.orm import Session
 
-from review_queue.db import bulk, urls
+from review_queue.db import bulk, schema, urls
 from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database, is_postgresql, open_database
 from review_queue.db.models import Base
@@ -14,21 +14,22 @@ from review_queue.errors import QueueError
 from review_queue.files import replacing
 
 _FETCH = 20
-# A web server that has started on an empty database has put only these in it.
-_NOT_CONTENT = ("secrets", "tokens", "login_attempts")
+# A site or a worker that has started on an empty database has put only these in it.
+_NOT_CONTENT = ("secrets", "tokens", "login_attempts", "workers", "duties")
 # The target's own triggers fill this table as the items arrive.
 _DERIVED = "open_counts"
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
     """Copy one snapshot of `source` into the empty `target`. Returns each table's rows."""
-    tables = [table for table in Base.metadata.sorted_tables if table.name != _DERIVED]
     with source.read() as old, target.write() as new:
+        present = set(inspect(old.connection()).get_table_names()) - {_DERIVED}
+        tables = [table for table in Base.metadata.sorted_tables if table.name in present]
         bulk.begin(new)
         content = [table for table in tables if table.name not in _NOT_CONTENT]
         if any(new.scalar(select(func.count()).select_from(table)) for table in content):
             raise QueueError(f"The queue at {target} is not empty. Name a new database.")
-        for name in _NOT_CONTENT:
+        for name in present.intersection(_NOT_CONTENT):
             new.execute(Base.metadata.tables[name].delete())
         counts = {table.name: _copy_table(old, new, table) for table in tables}
         if is_postgresql(new):
@@ -37,22 +38,27 @@ def copy(source: Database, target: Database) -> dict[str, int]:
 
 
 def backup(source: Database, path: Path) -> None:
-    """Write one snapshot as a SQLite file, while the queue stays in use."""
+    """Write one snapshot as a SQLite file, while the queue stays in use or before its upgrade."""
     if path.exists():
         raise QueueError(f"{path} exists, and a backup never overwrites. Name a new file.")
     with replacing(path) as partial:
         partial.touch(mode=0o600)
         if source.file:
-            # Page by page, so it also works on a queue that has yet to be upgraded.
             source.run_outside_transaction("VACUUM INTO ?", os.fspath(partial))
         else:
-            source.prepare()
-            with open_database(urls.file_url(partial)) as target:
+            with source.read() as session:
+                found = schema.revision(session.connection())
+            if found is None or found > schema.REVISION:
+                source.prepare()  # creates the tables, or says that they are from a newer release
+            with open_database(urls.file_url(partial), prepare=False) as target:
+                target.upgrade(to=found or schema.REVISION)
                 copy(source, target)
 
 
 def _copy_table(old: Session, new: Session, table: Table) -> int:
-    rows = select(table).order_by(*table.primary_key).execution_options(yield_per=_FETCH)
+    # A queue that has yet to be upgraded lacks the newer columns.
+    columns = [table.c[each["name"]] for each in inspect(old.connection()).get_columns(table.name)]
+    rows = select(*columns).order_by(*table.primary_key).execution_options(yield_per=_FETCH)
     count = 0
     for batch in bulk.batches(old.connection().execute(rows), _size):
         bulk.add(new, table.name, [row._asdict() for row in batch])

@@ -2,20 +2,28 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, null, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, stamp
-from review_queue.db.models import DECIDED_BY, Decision, Evidence, Item, Prediction, Run, User
+from review_queue.db.models import DECIDED_BY, Decision, Evidence, Item, Prediction, Run, Task, User
+from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError, quoted
+from review_queue.exports.routing import ROUTING_COLUMNS, show_routing
+from review_queue.exports.stored_items import ITS_EVIDENCE, LINES_AT_ONCE
 
 _BATCH = 500
+_DOCUMENT = ("fields", "table")
+_EXPORTED = (
+    *(Item.id, Item.task_id, Item.state, Item.verdict, Item.verdict_origin, Item.label, Item.round),
+    *(Item.changed_at, Item.newest_run_id, *ROUTING_COLUMNS),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +34,7 @@ class Selection:
     model: str | None = None
     since: datetime | None = None
     before: datetime | None = None
+    evidence: bool = True
 
 
 def known_model(session: Session, name: str) -> str:
@@ -38,10 +47,7 @@ def known_model(session: Session, name: str) -> str:
 
 def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
     """One line of a predictions file for each item, in the order in which they arrived."""
-    query = select(
-        *(Item.id, Item.state, Item.verdict, Item.label, Item.round, Item.changed_at),
-        *(Item.audit, Item.review_probability),
-    ).where(Item.purged_at.is_(None))
+    query = select(*_EXPORTED).where(Item.purged_at.is_(None))
     if not wanted.everything:
         query = query.where(Item.state == "decided")
     if wanted.task_id is not None:
@@ -50,6 +56,7 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
         query = query.where(Item.changed_at >= wanted.since)
     if wanted.before:
         query = query.where(Item.changed_at < wanted.before)
+    tasks = {task.id: task for task in session.scalars(select(Task))}
     connection = session.connection()
     last = 0
     while batch := connection.execute(
@@ -57,55 +64,61 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
     ).all():
         items = {item.id: item for item in batch}
         last = batch[-1].id
-        votes = _votes(session, items)
-        lines = (
-            select(Prediction.item_id, Prediction.line, Evidence.data)
-            .outerjoin(
-                Evidence,
-                (Evidence.item_id == Prediction.item_id)
-                & (Evidence.digest == Prediction.evidence_digest),
-            )
-            .where(Prediction.item_id.in_(items))
-        )
-        if wanted.model is not None:
-            lines = lines.join(Run, Run.id == Prediction.run_id).where(Run.model == wanted.model)
-        # A few at a time, since one line may be megabytes long.
-        lines = lines.order_by(Prediction.item_id, Prediction.run_id).execution_options(yield_per=8)
-        for item_id, rows in groupby(connection.execute(lines), key=lambda row: row.item_id):
-            if fields := _newest_fitting(rows, items[item_id].verdict):
-                yield _record(fields, items[item_id], votes[item_id])
+        votes = _votes(session, items, tasks)
+        lines = connection.execute(_lines(wanted).where(Prediction.item_id.in_(items)))
+        for item_id, rows in groupby(lines, key=lambda row: row.item_id):
+            item = items[item_id]
+            if record := _newest_fitting(list(rows), item, tasks[item.task_id]):
+                yield record | _outcome(item) | {"votes": votes[item_id]}
 
 
-def _newest_fitting(rows: Iterable[AnyRow], verdict: list[str] | None) -> dict[str, Any] | None:
+def _lines(wanted: Selection) -> Select[Any]:
+    data = Evidence.data if wanted.evidence else null().label("data")
+    lines = select(Prediction.item_id, Prediction.run_id, Prediction.line, data)
+    if wanted.evidence:
+        lines = lines.outerjoin(Evidence, ITS_EVIDENCE)
+    if wanted.model is not None:
+        lines = lines.join(Run, Run.id == Prediction.run_id).where(Run.model == wanted.model)
+    in_order = lines.order_by(Prediction.item_id, Prediction.run_id)
+    return in_order.execution_options(yield_per=LINES_AT_ONCE)
+
+
+def _newest_fitting(rows: list[AnyRow], item: AnyRow, task: Task) -> dict[str, Any] | None:
     """The last prediction that offers the verdict's labels; a later label set may not."""
-    newest = None
-    for row in rows:
-        fields = json.loads(row.line) | ({"evidence": json.loads(row.data)} if row.data else {})
-        if all(label in fields["labels"] for label in verdict or ()):
-            newest = fields
-    return newest
+    for row in reversed(rows):
+        record = decode_line(row.line, task, row.data)
+        if all(label in record["labels"] for label in item.verdict or ()):
+            if len(rows) > 1 and record.keys().isdisjoint(_DOCUMENT):
+                record |= _document_of(rows)
+            show_routing(record, item, is_newest=row.run_id == item.newest_run_id)
+            return record
+    return None
 
 
-def _record(fields: dict[str, Any], item: AnyRow, votes: list[dict[str, Any]]) -> dict[str, Any]:
-    record = {k: v for k, v in fields.items() if k not in ("gold", "gold_share")}
+def _document_of(rows: list[AnyRow]) -> dict[str, Any]:
+    """The document's other columns, which a run that was not given them does not take away."""
+    for row in reversed(rows):
+        line = json.loads(row.line)
+        if document := {name: line[name] for name in _DOCUMENT if name in line}:
+            return document
+    return {}
+
+
+def _outcome(item: AnyRow) -> dict[str, Any]:
     final = [item.label] if item.state == "accepted" else item.verdict
-    if item.verdict:
-        record["gold"] = item.verdict
-    if item.state != "accepted":
-        # Fitting weights a label by its chance of review in the run that chose it.
-        record["route"] = "review"
-        record["audit"] = item.audit or bool(fields.get("audit"))
-        record["review_probability"] = item.review_probability
-    return record | {
+    return {
+        **({"gold": item.verdict} if item.verdict else {}),
         "state": item.state,
         "final": final,
         "decided_by": DECIDED_BY.get(item.state),
         "decided_at": stamp(item.changed_at) if final else None,
-        "votes": votes,
+        **({"verdict_origin": item.verdict_origin} if item.verdict_origin else {}),
     }
 
 
-def _votes(session: Session, items: dict[int, AnyRow]) -> dict[int, list[dict[str, Any]]]:
+def _votes(
+    session: Session, items: dict[int, AnyRow], tasks: dict[int, Task]
+) -> dict[int, list[dict[str, Any]]]:
     """The decisions of each item's current round, less skips and what was undone."""
     rows = session.execute(
         select(*Decision.__table__.columns, User.name)
@@ -116,13 +129,14 @@ def _votes(session: Session, items: dict[int, AnyRow]) -> dict[int, list[dict[st
     undone = {row.undoes for row in rows}
     votes = defaultdict(list)
     for row in rows:
-        stands = row.round == items[row.item_id].round and row.id not in undone
+        item = items[row.item_id]
+        stands = row.round == item.round and row.id not in undone
         if stands and row.kind in ("label", "escalate", "ruling"):
             votes[row.item_id].append(
                 {
                     "user": row.name,
                     "kind": row.kind,
-                    "labels": row.labels,
+                    "labels": row.labels and tasks[item.task_id].current_labels(row.labels),
                     "note": row.note,
                     "at": stamp(row.created_at),
                     "seconds": row.seconds,

@@ -18,8 +18,9 @@ def _must_be(wanted: str) -> GetPydanticSchema:
 
 
 Share = Annotated[float, Field(ge=0, le=1), _must_be("a number from 0 to 1")]
-# The bounds refuse NaN and infinity, and leave room for a page to add and subtract.
-Number = Annotated[float, Field(ge=-1e300, le=1e300), _must_be("a number")]
+LARGEST_NUMBER = 1e300
+"""This refuses NaN and infinity, and leaves room for a page to add and subtract."""
+Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), _must_be("a number")]
 Route = Annotated[Literal["accept", "review"], _must_be('"accept" or "review"')]
 
 # These stop at the first bad entry, so that a million are refused as quickly as one.

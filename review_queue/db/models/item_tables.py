@@ -44,7 +44,8 @@ class Item(Base):
     The fields from `run_id` to `review_probability` follow the newest routing until a person acts
     on the item. Then they stay, as the record of why it was chosen and what was overruled; only
     `audit` and `review_probability` may still rise. The fields from `newest_run_id` to `asked`
-    always follow the newest routing. Every label here has today's name.
+    go on following the newest routing, unless that may have been fitted to the item's verdict and
+    does not say so. Every label here has today's name.
     """
 
     __tablename__ = "items"
@@ -57,7 +58,14 @@ class Item(Base):
         partial_index("items_held_ix", "held_by", where="held_by IS NOT NULL"),
         partial_index("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
         partial_index("items_disputed_ix", "id", where="state = 'disputed'"),
-        Index("items_figures_ix", "task_id", "state", "spot_check", "overruled", "changed_at"),
+        partial_index("items_sample_ix", "task_id", "changed_at", where="audit"),
+        Index(
+            "items_figures_ix",
+            *("task_id", "state", "spot_check", "needs_person", "overruled", "changed_at"),
+        ),
+        Index(
+            "items_routing_ix", "task_id", "calibrator", "would_accept", "promised", "routed_label"
+        ),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
@@ -97,6 +105,8 @@ class Item(Base):
     """Whether its verdict could not have taught that calibrator."""
     sample_rate: Mapped[float | None]
     """Its probability, over all rounds, of being in the audit sample."""
+    sampled_late: Mapped[bool] = mapped_column(server_default=false())
+    """Whether it had its verdict already when the audit sample drew it."""
     rerouted: Mapped[bool] = mapped_column(server_default=false())
     """Whether the routing is newer than the newest line, because `learn` has replaced it."""
     asked: Mapped[bool] = mapped_column(server_default=false())

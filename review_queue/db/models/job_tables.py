@@ -35,4 +35,4 @@ class JobStep(Base):
     names: Mapped[bytes]
     """Digests of the tasks and ids for which it will store a line."""
     work: Mapped[bytes]
-    """JSON, which may end in blanks that hold room in the file for what the step will write."""
+    """Marshalled lists, then padding that holds room in the file for what the step will write."""

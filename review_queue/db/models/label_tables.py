@@ -38,6 +38,8 @@ class ImportedLabel(Base):
     uniform: Mapped[bool]
     """Whether the user said that they are a uniform sample of the task's texts."""
     created_at: Mapped[datetime] = mapped_column(default=now)
+    used_at: Mapped[datetime | None]
+    """The enqueue in which waiting labels met their text. They then wait only for their id."""
 
 
 class LabelChange(Base):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from review_queue.exports import formats, records
+from review_queue.exports import output, records
 from tests.review_queue.support import accepted, audited, command, line
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "'=already", "'plain", 'a,"b"\r\nc']
@@ -101,7 +101,7 @@ def test_a_failed_export_leaves_the_earlier_file(sqlite_queue, monkeypatch):
         file.write("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(formats, "write_jsonl", full_disk)
+    monkeypatch.setattr(output, "write_jsonl", full_disk)
     Path("out.jsonl").write_text("earlier")
     result = sqlite_queue.run("export", "--out", "out.jsonl")
     assert (result.exit_code, "No space left" in result.output) == (1, True)
@@ -111,7 +111,7 @@ def test_a_failed_export_leaves_the_earlier_file(sqlite_queue, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--out", "labels.xlsx"], ".jsonl or .csv"),
+        (["--out", "labels.pdf"], ".jsonl, .csv or .xlsx"),
         (["--out", "x.csv", "--task", "Tone"], "The tasks are: 'tone'"),
         (["--out", "x.csv", "--model", "big"], "No prediction is from"),
         (["--out", "x.csv", "--since", "01/02/2026"], "2026-01-31"),

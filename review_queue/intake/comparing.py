@@ -1,0 +1,104 @@
+"""Comparing an enqueue's lines with what the queue holds, before anything is written."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from review_queue.db.columns import AnyRow
+from review_queue.db.models import Evidence, Item, Revision, Task
+from review_queue.errors import Conflict, quoted
+from review_queue.intake.entries import Entry
+from review_queue.intake.spool import Spool
+
+_COMPARED = (Item.text_digest, Item.line_digest, Item.purged_at, Item.revision)
+
+
+def stored_items(
+    session: Session, batch: list[Entry], *columns: AnyRow, lock: bool = False
+) -> dict[tuple[str, str], AnyRow]:
+    """The items that these entries name, by task and id."""
+    tasks = select(Task.id, Task.name).where(Task.name.in_({entry.task for entry in batch}))
+    names = {row.id: row.name for row in session.execute(tasks)}
+    query = (
+        select(Item.id, Item.task_id, Item.key, *_COMPARED, *columns)
+        .where(Item.key.in_([entry.key for entry in batch]))
+        # "+ 0" hides this from the planner, which would walk the whole task for each batch.
+        .where((Item.task_id + 0).in_(names))
+    )
+    if lock:
+        query = query.order_by(Item.id + 0).with_for_update(key_share=True)
+    return {(names[row.task_id], row.key): row for row in session.connection().execute(query)}
+
+
+def stored_evidence(session: Session, item_ids: Iterable[int]) -> set[tuple[int, bytes]]:
+    if not (ids := list(item_ids)):
+        return set()
+    query = select(Evidence.item_id, Evidence.digest).where(Evidence.item_id.in_(ids))
+    return {(row.item_id, row.digest) for row in session.execute(query)}
+
+
+class Comparison:
+    """Picks out the entries that bring something new, and totals each task's and model's run."""
+
+    def __init__(self, session: Session, *, edits: bool = False) -> None:
+        """With `edits`, other text under a known id is a revision, and no conflict."""
+        self.purged = 0
+        self.runs: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
+        self._edits = edits
+        self._last_id = session.scalar(select(func.max(Item.id))) or 0
+
+    def news(self, session: Session, batch: list[Entry]) -> list[Entry]:
+        stored = stored_items(session, batch)
+        has_evidence = any(entry.evidence for entry in batch)
+        evidence = stored_evidence(session, (x.id for x in stored.values() if has_evidence))
+        news = []
+        for entry in batch:
+            totals = self.runs[entry.task, entry.model]
+            totals["total"] += 1
+            totals["accepted"] += not entry.route.needs_person
+            totals["audited"] += entry.route.audit
+            if item := stored.get((entry.task, entry.key)):
+                totals["known"] += 1
+                if not self._is_news(session, entry, item):
+                    continue
+                same_text = item.text_digest == entry.text_digest
+                if same_text and (item.id, entry.evidence_digest) in evidence:
+                    entry = entry._replace(evidence=None)
+            totals["news"] += 1
+            news.append(entry)
+        return news
+
+    def check_latest_items(self, session: Session, spool: Spool) -> None:
+        """Look for conflicts with the items that others have stored since the comparison began."""
+        latest = (
+            select(Item.id, Item.key, Item.text_digest, Task.name)
+            .join(Task, Task.id == Item.task_id)
+            .where(Item.id > self._last_id)
+            .order_by(Item.id)
+        )
+        for item in session.execute(latest.execution_options(yield_per=1_000)):
+            entry = spool.find(item.name, item.key)
+            if entry and item.text_digest not in (None, entry.text_digest):
+                raise _conflict(entry)
+            self._last_id = item.id
+
+    def _is_news(self, session: Session, entry: Entry, item: AnyRow) -> bool:
+        if item.purged_at:
+            self.purged += 1
+            return False
+        if item.text_digest == entry.text_digest or self._edits:
+            return bool(item.line_digest != entry.line_digest)
+        earlier = select(Revision.text_digest).where(Revision.item_id == item.id)
+        if item.revision and entry.text_digest in session.scalars(earlier).all():
+            return False  # the file is from before an edit
+        raise _conflict(entry)
+
+
+def _conflict(entry: Entry) -> Conflict:
+    return Conflict(
+        entry.number,
+        f"id {quoted(entry.key)} of task {quoted(entry.task)} is already stored with "
+        "other text. Give the new text a new id, or use another task name or database.",
+    )

@@ -1,0 +1,1 @@
+"""A task's labels: importing those given elsewhere, and renaming, merging and adding."""

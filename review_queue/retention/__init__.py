@@ -1,0 +1,1 @@
+"""Erasing users' texts, from the tables and from the file."""

@@ -1,0 +1,185 @@
+"""Erasing items' texts and evidence, while their verdicts and the figures stay."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy.orm import Session
+
+from review_queue.db import bulk, jobs
+from review_queue.db.columns import now
+from review_queue.db.engine import Database
+from review_queue.db.models import (
+    Appeal,
+    Arrival,
+    Decision,
+    Draft,
+    Evidence,
+    ImportedLabel,
+    Item,
+    ItemText,
+    Prediction,
+    Revision,
+    Task,
+)
+from review_queue.db.pacing import Pace
+from review_queue.errors import Busy, QueueError, quoted
+from review_queue.labels.waiting import WAITS
+from review_queue.verdicts import feed
+
+_UNFINISHED = Item.state.in_(("open", "disputed"))
+_HAS_ID = (Item, Arrival, ImportedLabel)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """What to purge. All that is given must hold."""
+
+    keys: Sequence[str] = ()
+    before: datetime | None = None
+    task_id: int | None = None
+
+    def conditions(self, table: Any) -> list[ColumnElement[bool]]:
+        """The conditions on items, on texts that wait for a model, or on labels that wait."""
+        conditions = {Item: [Item.purged_at.is_(None)], ImportedLabel: [WAITS]}.get(table, [])
+        if self.task_id is not None:
+            conditions.append(table.task_id + 0 == self.task_id)  # keeps the planner on the ids
+        if self.keys:
+            conditions.append(table.key.in_(self.keys))
+        if self.before:
+            since = Arrival.received_at if table is Arrival else table.created_at
+            conditions.append(since < self.before)
+        return conditions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extent:
+    items: int
+    unfinished: int
+    """Those of the items that still wait for a person."""
+    unscored: int
+    imported: int
+    """Imported labels that wait for their text."""
+
+
+def check_ids(session: Session, scope: Scope) -> None:
+    """Each id must be known in exactly one task."""
+    for key in scope.keys:
+        owners: set[str] = set()
+        for table in _HAS_ID:
+            query = select(Task.name).join(table, table.task_id == Task.id).where(table.key == key)
+            if table is ImportedLabel:
+                query = query.where(WAITS)
+            if scope.task_id is not None:
+                query = query.where(Task.id == scope.task_id)
+            owners.update(session.scalars(query))
+        if not owners:
+            raise QueueError(f"No item has the id {quoted(key)}. Nothing was purged.")
+        if len(owners) > 1:
+            names = ", ".join(map(quoted, sorted(owners)))
+            raise QueueError(
+                f"The id {quoted(key)} is in the tasks {names}. Choose one with --task."
+            )
+
+
+def measure(session: Session, scope: Scope) -> Extent:
+    def count(table: Any) -> int:
+        return session.scalar(
+            select(func.count()).where(*scope.conditions(table)).select_from(table)
+        )
+
+    counts = select(func.count(), func.count(case((_UNFINISHED, 1))))
+    items, unfinished = session.execute(counts.where(*scope.conditions(Item))).one()
+    return Extent(
+        items=items, unfinished=unfinished, unscored=count(Arrival), imported=count(ImportedLabel)
+    )
+
+
+def purge(database: Database, scope: Scope) -> int:
+    """Erase in short transactions, each item whole. Returns how many items it erased."""
+    jobs.finish(database)
+    jobs.discard_stalled(database)
+    total = 0
+    with Pace(database) as pace:
+        try:
+            # Unscored texts go first, or a worker could turn one into an item behind our back.
+            for table in (Arrival, ImportedLabel):
+                _delete_rows(pace, table, scope)
+            for ids in _batches(database, scope):
+                with pace.write() as session:
+                    erased = _erase(session, ids)
+                total += erased
+        except Busy as error:
+            raise Busy(
+                f"{error.message} Only {total:,} of the items were purged, so run it again."
+            ) from None
+    return total
+
+
+def _delete_rows(pace: Pace, table: Any, scope: Scope) -> None:
+    some = select(table.id).where(*scope.conditions(table)).limit(bulk.BATCH_ROWS).correlate(None)
+    deleted = bulk.BATCH_ROWS
+    while deleted == bulk.BATCH_ROWS:
+        with pace.write() as session:
+            bulk.begin(session)
+            deleted = session.connection().execute(delete(table).where(table.id.in_(some))).rowcount
+
+
+def _batches(database: Database, scope: Scope) -> Iterator[list[int]]:
+    """The items' ids, found while no writer waits, in lists that hold few bytes."""
+    sizes = [
+        select(func.coalesce(func.sum(func.length(column)), 0))
+        .where(item_id == Item.id)
+        .scalar_subquery()
+        for item_id, column in (
+            (Prediction.item_id, Prediction.line),
+            (Evidence.item_id, Evidence.data),
+        )
+    ]
+    chosen = select(Item.id, sizes[0] + sizes[1]).where(*scope.conditions(Item)).order_by(Item.id)
+    last = 0
+    while True:
+        with database.read() as session:
+            rows = session.execute(chosen.where(Item.id > last).limit(bulk.BATCH_ROWS)).all()
+        if not rows:
+            return
+        for batch in bulk.batches(rows, lambda row: row[1]):
+            yield [row.id for row in batch]
+        last = rows[-1].id
+
+
+def _erase(session: Session, chosen: list[int]) -> int:
+    bulk.begin(session)
+    connection = session.connection()
+    items = connection.execute(
+        select(Item.id, Item.task_id, Item.text_digest, _UNFINISHED.label("unfinished"))
+        .where(Item.id.in_(chosen), Item.purged_at.is_(None))
+        .order_by(Item.id)
+        .with_for_update(key_share=True)
+    ).all()
+    ids = [item.id for item in items]
+    for table in (Prediction, Evidence, ItemText, Revision, Draft):
+        connection.execute(delete(table).where(table.item_id.in_(ids)))
+    # A note or a reason may quote the text, and a short text could be found from its digest.
+    noted = update(Decision).where(Decision.item_id.in_(ids), Decision.note != "")
+    connection.execute(noted.values(note=""))
+    connection.execute(update(Appeal).where(Appeal.item_id.in_(ids)).values(reason=""))
+    for task_id in {item.task_id for item in items}:
+        same_text = ImportedLabel.text_digest.in_([item.text_digest for item in items])
+        connection.execute(
+            delete(ImportedLabel).where(ImportedLabel.task_id == task_id, WAITS, same_text)
+        )
+    connection.execute(
+        update(Item)
+        .where(Item.id.in_(ids))
+        .values(
+            state=case((_UNFINISHED, "dropped"), else_=Item.state),
+            asked=False,
+            purged_at=now(),
+            **dict.fromkeys(("text_digest", "line_digest", "held_by", "held_until")),
+        )
+    )
+    feed.publish_by_id(session, [item.id for item in items if item.unfinished])
+    return len(items)
