@@ -1,0 +1,1 @@
+"""Live moderation: texts that arrive one by one, the workers that take them, and appeals."""

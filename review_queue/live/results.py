@@ -1,0 +1,103 @@
+"""What a platform is told about an item, and waiting until a model has scored it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
+
+from review_queue.db.engine import Database
+from review_queue.db.models import Arrival, Item, Task
+
+Name = tuple[str, str]
+"""A task's name and an id."""
+
+_POLL_SECONDS = 0.01
+_KEYS, _TASK = bindparam("keys", expanding=True), bindparam("task")
+_TASK_ID = select(Task.id).where(Task.name == _TASK).scalar_subquery()
+# "+ 0" hides the task from the planner, which would walk all its rows.
+_UNSCORED = select(Arrival.key).where(Arrival.key.in_(_KEYS), Arrival.task_id + 0 == _TASK_ID)
+_ITEMS = select(Item).where(Item.key.in_(_KEYS), Item.task_id + 0 == _TASK_ID)
+
+_NOTHING_YET = {
+    **dict.fromkeys(("final", "decided_by", "label", "confidence", "reason")),
+    "promised": False,
+    "purged": False,
+}
+_waiting_requests: set[object] = set()
+
+
+def results(session: Session, names: Sequence[Name]) -> dict[Name, dict[str, Any]]:
+    """The result of each of these items that the queue knows."""
+    found = {}
+    for task, keys in _by_task(names).items():
+        for item in session.scalars(_ITEMS, {"task": task, "keys": keys}):
+            found[task, item.key] = result_of(task, item)
+    # An edit that waits hides the item, whose labels are for another text.
+    for task, key in unscored(session, names):
+        found[task, key] = {"task": task, "id": key, "state": "unscored"} | _NOTHING_YET
+    return found
+
+
+def result_of(task: str, item: Item) -> dict[str, Any]:
+    return {
+        "task": task,
+        "id": item.key,
+        "state": item.state,
+        "final": item.final,
+        "decided_by": item.decided_by,
+        "label": item.label or None,
+        "confidence": item.confidence if item.label else None,
+        "reason": None if item.state == "accepted" else item.reason,
+        "promised": bool(item.promised),
+        "purged": item.purged_at is not None,
+    }
+
+
+def answers_to_post(session: Session, names: Sequence[Name]) -> list[dict[str, Any]]:
+    """One result for each posted text. Nobody has read a text whose id was purged, so it is not
+    given the labels of the text that had the id before."""
+    found = results(session, names)
+    dropped = _NOTHING_YET | {"state": "dropped", "purged": True}
+    return [
+        found[task, key]
+        if (task, key) in found and not found[task, key]["purged"]
+        else {"task": task, "id": key} | dropped
+        for task, key in names
+    ]
+
+
+def unscored(session: Session, names: Sequence[Name]) -> list[Name]:
+    return [
+        (task, key)
+        for task, keys in _by_task(names).items()
+        for key in session.connection().scalars(_UNSCORED, {"task": task, "keys": keys})
+    ]
+
+
+def wait_until_scored(database: Database, names: Sequence[Name], seconds: float) -> None:
+    """Return once none of the texts is unscored, or after `seconds`. No connection is held."""
+    deadline, request = time.monotonic() + seconds, object()
+    _waiting_requests.add(request)
+    try:
+        pending = list(names)
+        while pending and (left := deadline - time.monotonic()) > 0:
+            with database.read() as session:
+                # Texts are scored roughly in order, so it is enough to watch the last.
+                if not unscored(session, pending[-1:]):
+                    still = set(unscored(session, pending[:-1]))
+                    pending = [name for name in pending if name in still]
+            if pending:
+                # However many requests wait, together they look about 100 times a second.
+                time.sleep(min(left, _POLL_SECONDS * len(_waiting_requests)))
+    finally:
+        _waiting_requests.discard(request)
+
+
+def _by_task(names: Sequence[Name]) -> dict[str, list[str]]:
+    keys = defaultdict(list)
+    for task, key in names:
+        keys[task].append(key)
+    return keys

@@ -1,0 +1,53 @@
+"""Each task's setup: what a worker needs to score its texts. The queue keeps it unread."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from review_queue.db.models import Setup, Task
+from review_queue.tasks import settings
+
+DEFAULT_BACKLOG = 50_000
+"""Unscored texts that a task may hold. It is a few hours of a busy site, and quick to count."""
+
+
+@dataclass(frozen=True)
+class StoredSetup:
+    task_id: int
+    version: int
+    max_backlog: int
+
+
+def remember(
+    session: Session, name: str, content: dict[str, Any], *, max_backlog: int | None = None
+) -> bool:
+    """Store a task's setup, and the task if it is new. Returns whether the content changed."""
+    task = settings.register_task(session, name, None)
+    # The task's row is the lock, since a first setup has no row of its own yet.
+    session.refresh(task, with_for_update={"key_share": True})
+    setup = session.get(Setup, task.id)
+    if setup is None:
+        setup = Setup(task_id=task.id, content=None, version=0, max_backlog=DEFAULT_BACKLOG)
+    changed = setup.content != content
+    if changed:
+        setup.content, setup.version = content, setup.version + 1
+    if max_backlog is not None:
+        setup.max_backlog = max_backlog
+    session.add(setup)
+    return changed
+
+
+def every_setup(session: Session) -> dict[str, StoredSetup]:
+    """By the task's name, without the contents."""
+    rows = session.execute(
+        select(Task.name, Setup.task_id, Setup.version, Setup.max_backlog)
+        .join(Setup, Setup.task_id == Task.id)
+        .order_by(Task.name)
+    )
+    return {name: StoredSetup(*rest) for name, *rest in rows}
+
+
+def content_of(session: Session, name: str) -> dict[str, Any]:
+    return session.scalars(select(Setup.content).join(Task).where(Task.name == name)).one()

@@ -1,0 +1,1 @@
+"""Webhooks, which send each entry of the verdict feed to a platform."""
