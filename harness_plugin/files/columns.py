@@ -19,7 +19,10 @@ TEXT_NAMES = _SURE_TEXT_NAMES | LOOSE_TEXT_NAMES
 _ID_NAMES = {"id"} | {f"{noun}id" for noun in _NOUNS}
 _GOLD_NAMES = {"gold", "goldlabel", "goldlabels", "truelabel", "groundtruth"}
 _LABEL_NAMES = {"label", "labels"}
-_NUMBER_OR_DATE = re.compile(r"\W*\d[\d\WTZ]*[kKM]?")
+_NUMBER = re.compile(r"\W*\d[\d\WTZ]*[kKM]?")
+"""A count such as 1.2K, or a date in digits."""
+_ONE_WORD = re.compile(r"(\d[\d,.:]* )*[!-~]+( \d[\d,.:]*)*")
+"""A code, a link, or a date such as 1 March. Only in ASCII, since some scripts have no spaces."""
 _SENTENCE_WORDS = 3
 """Fewer words than this may be a name or a category."""
 
@@ -82,12 +85,16 @@ def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, wher
         return found[0] if found else None
 
     prose = [index for index in range(len(names)) if is_prose(sample, index)]
-    wordless = {
-        name
-        for index, name in enumerate(folded)
-        if name in LOOSE_TEXT_NAMES and _holds_no_text(sample, index, others_do=bool(prose))
-    }
-    text = pick("text", TEXT_NAMES - wordless)
+    loose = [index for index, name in enumerate(folded) if name in LOOSE_TEXT_NAMES]
+    text = pick("text", TEXT_NAMES - {folded[i] for i in loose if _mostly(_NUMBER, sample, i)})
+    if (
+        text is not None
+        and text in loose
+        and not layout.text_column
+        and prose
+        and _mostly(_ONE_WORD, sample, text)
+    ):
+        text = None  # It holds links, names or dates, and another column holds sentences.
     # Beside a comment, post_id is its parent's id, so only the text's own noun counts.
     nouns = [noun for noun in _NOUNS if text is not None and folded[text].startswith(noun)]
     own = {f"{noun}id" for noun in nouns}
@@ -103,7 +110,7 @@ def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, wher
         rest = [index for index, name in enumerate(names) if name and index not in (id_, *gold)]
         if len(rest) == 1 and (not layout.header or (named and rest[0] in prose)):
             text = rest[0]
-        elif len(prose) == 1 and folded[prose[0]].rpartition(".")[2] in TEXT_NAMES:
+        elif len(prose) == 1 and folded[prose[0]].partition(".")[2].split(".")[-1] in TEXT_NAMES:
             text = prose[0]  # such as fields.text
     if text is None and not (layout.labels_only and id_ is not None):
         hint = " If its first row is already data, add --no-header." if layout.header else ""
@@ -120,9 +127,6 @@ def is_prose(sample: Sequence[Row], column: int) -> bool:
     return bool(words) and median(words) >= _SENTENCE_WORDS
 
 
-def _holds_no_text(sample: Sequence[Row], column: int, *, others_do: bool) -> bool:
-    """Whether a column holds numbers or dates, or only codes while another holds sentences."""
+def _mostly(pattern: re.Pattern[str], sample: Sequence[Row], column: int) -> bool:
     cells = [as_text(row.cell(column)).strip() for row in sample if is_filled(row.cell(column))]
-    if 2 * sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in cells) > len(cells):
-        return True
-    return others_do and all(cell.isascii() and " " not in cell for cell in cells)
+    return 2 * sum(bool(pattern.fullmatch(cell[:2000])) for cell in cells) > len(cells)

@@ -118,7 +118,8 @@ def _uses_quotes(file: TextFile, separator: str) -> bool:
                 doubled |= '"' in cell  # only a program that quotes cells writes that as ""
                 doubtful = doubtful or (row.number if separator in cell else None)
     except _QuoteError:
-        return False
+        # Unless each line is a full row, this may as well be a quoted file that is damaged.
+        return len({len(row.cells) for row in _rows(file, separator, quoting=False)}) > 1
     if doubtful and not doubled:
         raise SecondlookError(
             f"{file.path}, line {doubtful}: a double quote opens here and closes on a later line, "

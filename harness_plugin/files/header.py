@@ -1,7 +1,7 @@
 """Which row of a sheet or a CSV file holds the column names, below any title."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import median_low
 
 from harness_plugin.core.errors import SecondlookError
@@ -81,16 +81,18 @@ def split_header(
 def _rival(head: Sequence[Row], at: int, layout: Layout) -> Row | None:
     """A later row that would be the header, if the one at `at` were a title."""
     known, below = known_names(head[at].cells, layout), head[at + 1 :]
+
+    def may_name_text(row: Row) -> bool:
+        return not layout.text_column or fold(layout.text_column) in folded_cells(row.cells)
+
     for row in below:
-        has_text = not layout.text_column or fold(layout.text_column) in folded_cells(row.cells)
-        if has_text and known_names(row.cells, layout) > max(known, 1):
+        if may_name_text(row) and known_names(row.cells, layout) > max(known, 1):
             return row
     # "Reviews, March" may begin a title if an empty row soon follows, and no review does.
     loose = [i for i, cell in enumerate(head[at].cells) if folded_cells([cell]) & LOOSE_TEXT_NAMES]
-    if known == 1 and loose and not layout.text_column:
-        for count, set_off in enumerate(_set_off(head)[at : at + _TITLE_ROWS], 1):
-            row = below[count - 1] if set_off else None
-            if row and (known_names(row.cells, layout) or not is_prose([row], loose[0])):
+    if known == 1 and loose:
+        for row in filter(may_name_text, compress(below[:_TITLE_ROWS], _set_off(head)[at:])):
+            if known_names(row.cells, layout) or not is_prose([row], loose[0]):
                 return row
     return None
 

@@ -149,7 +149,10 @@ def _choose_list(document: Any, file: TextFile, layout: Layout) -> str:
         cells = (cell for key, value in record.items() for cell in dotted(key, value))
         return bool(folded_cells([name for name, x in cells if isinstance(x, str)]) & wanted)
 
-    lists = {name: x[0] for name, x in _lists(document).items() if x and isinstance(x[0], dict)}
+    firsts = {name: values[0] for name, values in _lists(document).items() if values}
+    lists = {name: first for name, first in firsts.items() if isinstance(first, dict)}
+    if len(firsts) == 1 and folded_cells(list(firsts)) & wanted and not has_text(document):
+        return next(iter(firsts))  # such as {"comments": ["first", "second"]}
     choices = [name for name, record in lists.items() if has_text(record)]
     choices += [""] if lists and has_text(document) else []
     choices = choices or list(lists) or [""]

@@ -144,7 +144,9 @@ def _cells(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     """Each row's number, and its cells that hold something. Formats can reach much further."""
     sheet.reset_dimensions()  # some programs record a size that leaves rows out
     for number, row in enumerate(sheet.iter_rows(), 1):
-        yield number, [cell for cell in row if cell is not EMPTY_CELL and cell.value is not None]
+        written = [cell for cell in row if cell is not EMPTY_CELL]
+        # A formula's empty result has no value, but has a type other than the default.
+        yield number, [x for x in written if x.value is not None or x.data_type != "n"]
 
 
 def _shown_row(cells: list[Any]) -> list[Any]:

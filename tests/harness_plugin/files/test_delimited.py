@@ -98,12 +98,30 @@ def test_two_separators_that_fit_alike_need_a_choice(read):
     assert [document.text for document in found] == ["so, so", "well, well"]
 
 
-@pytest.mark.parametrize("cells", [("5", "1,200"), ("2026-03-01", "2026-03-02"), ("t3_a", "t3_b")])
+@pytest.mark.parametrize(
+    "cells", [("5", "1,200"), ("2026-03-01", "2026-03-02"), ("t3_a", "1 March")]
+)
 def test_a_usual_name_over_counts_or_codes_is_not_the_text(read, cells):
     rows = [["this is a comment", cell] for cell in cells]
-    assert read(saved([["body", "comments"], *rows]))[0].text == "this is a comment"
     with pytest.raises(SecondlookError, match="which column holds the text"):
         read(saved([["caption", "post"], *rows]))
+
+
+def test_a_count_is_no_rival_for_the_text_but_a_short_comment_is(read):
+    assert read("body,comments\nthis is a post,5\n")[0].text == "this is a post"
+    with pytest.raises(SecondlookError, match="'post' and 'comment' could each be"):
+        read("post,comment\nthis is a post,lol\n")
+
+
+def test_a_title_with_the_named_columns_name_needs_the_header_row(read):
+    with pytest.raises(SecondlookError, match=r"line 1 .* or on line 3 .*--header-row"):
+        read("Comments,March\n\nDate,Comments\n1 March,hello\n", text_column="comments")
+    assert read(None, header_row=3)[0].text == "hello"
+
+
+def test_a_quoted_tsv_that_was_cut_short_is_not_read_as_bare_lines(read):
+    with pytest.raises(SecondlookError, match="line 4: a cell starts with a double quote"):
+        read('id\ttext\n1\t"two\nlines"\n2\t"cut', "in.tsv")
 
 
 def test_a_header_row_that_is_not_there_is_refused(read):

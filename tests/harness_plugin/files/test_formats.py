@@ -114,6 +114,9 @@ def test_a_formulas_saved_result_is_the_text(read):
         else b"<v />"
     )
     assert read(rewritten(content, empty, b"<v>2</v>"), "in.xlsx") == [("1", "2", None)]
+    blank = rewritten(content, b'<c r="B2">', b'<c r="B2" t="str">')
+    with pytest.raises(SecondlookError, match="Skipped 1 with no text"):
+        read(blank, "in.xlsx")
 
 
 def test_two_sheets_of_texts_need_a_choice(read):
@@ -129,7 +132,7 @@ BROKEN = {
     "cut.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: not JSON"),
     "number.jsonl": ('{"text": "a"}\nnull\n', "line 2: not an object"),
     "nested.jsonl": ('{"text": {"en": "a"}}', "--text-column.*'text.en'"),
-    "list.jsonl": ('{"text": ["a"]}', "line 1: the text is a list or an object"),
+    "list.jsonl": ('{"text": ["a"]}\n{"text": "b"}', "line 1: the text is a list or an object"),
     "deep.jsonl": ('{"text": ' + "[" * 100_000, "nested too deeply"),
     "cut.json": ('[\n{"text": "a"},\n', "line 3: not JSON"),
     "cut.parquet": (FILES["in.parquet"][:-20], "not a whole Parquet file"),
@@ -159,6 +162,11 @@ def test_the_records_of_a_json_object_are_found_or_asked_for(read):
     assert read(None, "in.json", records="new") == EXPECTED[:1]
     with pytest.raises(SecondlookError, match=r"no list 'newer'.*'old', 'new'"):
         read(None, "in.json", records="newer")
+
+
+def test_an_objects_one_list_may_be_of_plain_texts(read):
+    found = read(json.dumps({"video": "v1", "comments": ["first", "second"]}), "in.json")
+    assert [document.text for document in found] == ["first", "second"]
 
 
 def test_a_post_with_its_replies_may_be_one_record_or_several(read):
