@@ -1,47 +1,133 @@
-"""The routes under /api/v1."""
+"""The routes under /api/v1. `openapi.yaml` describes them, and a test compares the two.
 
-from dataclasses import asdict
-from typing import BinaryIO, cast
+What needs pydantic or YAML is imported on first use, so that the site starts quickly.
+"""
+
+from functools import cache
+from importlib import resources
+from typing import Any, BinaryIO, cast
 
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from review_queue import limits
-from review_queue.errors import BadLine, Conflict
+from review_queue.api import parameters
+from review_queue.api.parameters import takes
+from review_queue.errors import BadLine, Conflict, QueueError
+from review_queue.live import appeals, receiving, results
+from review_queue.live.status import live_status
 from review_queue.pages.context import database, int_parameter
 from review_queue.pages.roles import allow
+from review_queue.pages.slow_lane import slow_lane
 from review_queue.review import leases
 from review_queue.verdicts import feed
 
 pages = Blueprint("api", __name__, url_prefix="/api/v1")
 
+LONGEST_WAIT_SECONDS = 55
+"""Proxies commonly give up on a request after a minute."""
 _MOST_VERDICTS = 1_000
+_SMALL_POST_BYTES = 64 * 1024
+"""A post up to this size is stored as quickly as a decision, so it may use a page's thread."""
+_RETRY_SECONDS = {429: "10", 503: "2"}
+
+
+class _TooManyAtOnce(QueueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The site is handling as many long API requests as it may. Nothing was stored. "
+            "Send the request again shortly."
+        )
+
+
+_STATUS = {
+    BadLine: 400,
+    receiving.NoSetup: 404,
+    appeals.NoSuchItem: 404,
+    Conflict: 409,
+    appeals.NoVerdict: 409,
+    receiving.BacklogFull: 429,
+    _TooManyAtOnce: 503,
+}
+
+
+def _refuse(error: QueueError) -> ResponseReturnValue:
+    status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
+    line = {"line": error.number} if isinstance(error, BadLine) else {}
+    headers = {"Retry-After": _RETRY_SECONDS[status]} if status in _RETRY_SECONDS else {}
+    return {"error": error.message, **line}, status, headers
+
+
+for _kind in _STATUS:
+    pages.register_error_handler(_kind, _refuse)
+
+
+@pages.post("/texts")
+@allow("token")
+@takes("wait")
+def texts() -> dict[str, Any]:
+    from review_queue.live.bodies import read_texts
+
+    wait = min(parameters.seconds("wait"), LONGEST_WAIT_SECONDS)
+    request.max_content_length = limits.API_REQUEST_BYTES
+    body = request.get_data()
+    with slow_lane() as admitted:
+        if not admitted and len(body) > _SMALL_POST_BYTES:
+            raise _TooManyAtOnce
+        posted = read_texts(body)
+        with database().write() as session:
+            receiving.receive(session, posted)
+        names = [(text.task, text.id) for text in posted.values()]
+        if admitted:
+            results.wait_until_scored(database(), names, wait)
+        with database().read() as session:
+            return {"items": results.answers_to_post(session, names)}
+
+
+@pages.get("/item")
+@allow("token")
+@takes("task", "id")
+def item() -> dict[str, Any]:
+    name = parameters.required("task"), parameters.required("id")
+    with database().read() as session:
+        found = results.results(session, [name])
+    if not found:
+        raise appeals.NoSuchItem(*name)
+    return found[name]
+
+
+@pages.post("/appeals")
+@allow("token")
+@takes()
+def appeal() -> dict[str, Any]:
+    from review_queue.live.bodies import read_appeal
+
+    posted = read_appeal(request.get_data())
+    with database().write() as session:
+        return appeals.appeal(session, posted.task, posted.id, posted.reason.strip())
 
 
 @pages.post("/predictions")
 @allow("token")
-def enqueue() -> ResponseReturnValue:
-    # Imported here, so that a site that is never sent predictions does not load pydantic.
+@takes(released=True)
+def enqueue() -> dict[str, Any]:
     from review_queue.intake.lines import read_lines
     from review_queue.intake.storing import store
 
     request.max_content_length = limits.API_REQUEST_BYTES
-    try:
-        result = asdict(store(database(), read_lines(cast(BinaryIO, request.stream))))
-    except BadLine as error:
-        status = 409 if isinstance(error, Conflict) else 400
-        return {"error": error.message, "line": error.number}, status
-    del result["serve"]
-    return result
+    lines = read_lines(cast(BinaryIO, request.stream))
+    with slow_lane() as admitted:
+        if not admitted and (request.content_length or 0) > _SMALL_POST_BYTES:
+            raise _TooManyAtOnce
+        return store(database(), lines).as_json()
 
 
 @pages.get("/verdicts")
 @allow("token")
-def verdicts() -> ResponseReturnValue:
-    cursor, limit = (
-        int_parameter("after") or 0,
-        min(int_parameter("limit") or _MOST_VERDICTS, _MOST_VERDICTS),
-    )
+@takes("after", "limit", released=True)
+def verdicts() -> dict[str, Any]:
+    cursor = int_parameter("after") or 0
+    limit = min(int_parameter("limit") or _MOST_VERDICTS, _MOST_VERDICTS)
     with database().read() as session:
         entries = feed.since(session, cursor, limit + 1)
     page = entries[:limit]
@@ -51,6 +137,25 @@ def verdicts() -> ResponseReturnValue:
 
 @pages.get("/health")
 @allow("token")
-def health() -> ResponseReturnValue:
+@takes(released=True)
+def health() -> dict[str, Any]:
+    """A dead worker is no failure here, or a proxy would take away a site that still works."""
+    database().check_room()
     with database().read() as session:
-        return {"status": "ok", "has_open_items": leases.count_open(session, None) > 0}
+        answer = {"status": "ok", "has_open_items": leases.count_open(session, None) > 0}
+        live = live_status(session)
+    return answer if live is None else answer | {"live": live}
+
+
+@pages.get("/openapi.json")
+@allow("token")
+@takes()
+def openapi() -> dict[str, Any]:
+    return description() | {"servers": [{"url": request.script_root or "/"}]}
+
+
+@cache
+def description() -> dict[str, Any]:
+    import yaml
+
+    return yaml.safe_load(resources.files(__package__).joinpath("openapi.yaml").read_bytes())

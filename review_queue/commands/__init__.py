@@ -12,6 +12,7 @@ from review_queue.commands.stats import stats
 from review_queue.commands.task import task
 from review_queue.commands.token import token
 from review_queue.commands.user import user
+from review_queue.commands.webhook import webhook
 
 COMMANDS: list[click.Command] = [
     enqueue,
@@ -23,5 +24,6 @@ COMMANDS: list[click.Command] = [
     user,
     token,
     task,
+    webhook,
     database,
 ]

@@ -1,6 +1,18 @@
+import json
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from jsonschema import Draft202012Validator
 
 from review_queue import limits
+from review_queue.db.models import STATES, Arrival
+from review_queue.live.bodies import PostedText
+from tests.review_queue.posting import Hand, Platform, RemotePlatform, set_up, text
+from tests.review_queue.receiver import eventually
+from tests.review_queue.serving import Server, Visitor
 from tests.review_queue.support import accepted, line
 
 
@@ -46,3 +58,118 @@ def test_failures_are_json_and_store_nothing(site, platform, monkeypatch):
 def test_a_request_may_be_larger_than_a_form(platform):
     body = line(evidence="x" * 2 * limits.FORM_BYTES)
     assert platform.post("/api/v1/predictions", data=body).json["queued"] == 1
+
+
+def test_a_released_route_names_an_unknown_parameter_and_a_new_one_refuses_it(sqlite_site):
+    platform = Platform(sqlite_site)
+    assert platform.request("GET", "health").json == {"status": "ok", "has_open_items": False}
+    answer = platform.request("GET", "verdicts?cursor=5").json
+    assert (
+        answer.pop("warning")
+        == "This route has no parameter 'cursor'. It takes 'after' and 'limit'."
+    )
+    assert answer == platform.request("GET", "verdicts").json
+    assert "'wait'" in platform.request("POST", "predictions?wait=1", data=line()).json["warning"]
+    set_up(sqlite_site.queue)
+    for query in ({"timeout": 1}, {"wait": "nan"}, {"wait": -1}, {"wait": ""}, {"wait": [1, 2]}):
+        assert platform.post(text("b"), **query).status_code == 400
+    assert "'id' is missing" in platform.request("GET", "item?task=tone").json["error"]
+    assert platform.request("GET", "item?task=tone&id=b").status_code == 404
+
+
+def test_the_openapi_document_has_every_route_and_parameter(sqlite_site):
+    document = Platform(sqlite_site).request("GET", "openapi.json").json
+    documented = {
+        (path, method.upper()): tuple(x["name"] for x in operation.get("parameters", ()))
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+    }
+    assert documented == {
+        (route.rule, method): sqlite_site.app.view_functions[route.endpoint].parameters
+        for route in sqlite_site.app.url_map.iter_rules()
+        if route.rule.startswith("/api/")
+        for method in route.methods - {"HEAD"}
+    }
+    for schema in document["components"]["schemas"].values():
+        Draft202012Validator.check_schema(schema)
+    schemas = document["components"]["schemas"]
+    assert schemas["Text"]["properties"].keys() == PostedText.model_fields.keys()
+    assert schemas["Text"]["properties"]["text"]["maxLength"] == limits.TEXT_CHARACTERS
+    assert schemas["Item"]["properties"]["state"]["enum"] == ["unscored", *sorted(STATES)]
+
+
+ODD = [
+    None,
+    True,
+    0,
+    -1,
+    2**70,
+    1e308,
+    "",
+    " ",
+    "a",
+    "tone",
+    "\0",
+    "\ud83d",
+    "x" * 400,
+    [],
+    {"": {}},
+]
+
+
+def test_odd_requests_get_a_documented_answer(site):
+    """`Platform` checks each answer against the document, which has no 500."""
+    platform, chance, seen = Platform(site), random.Random(0), set()
+    set_up(site.queue)
+    site.queue.add(accepted("a"))
+    bodies = {
+        "texts": text("b", fields={}, priority=1),
+        "appeals": {"task": "tone", "id": "a", "reason": "Why?"},
+        "predictions": json.loads(line("c", fields={}, priority=1)),
+    }
+    for path, body in list(bodies.items()) * 30:
+        changed = body | {chance.choice(list(body)): chance.choice(ODD)}
+        seen.add(platform.request("POST", path, data=json.dumps(changed)).status_code)
+    for value in map(ascii, ODD):
+        for query in (
+            f"item?task=tone&id={value}",
+            f"verdicts?after={value}",
+            "item?task=%00&id=%ff",
+        ):
+            seen.add(platform.request("GET", query).status_code)
+    seen.add(platform.request("GET", "health", headers={"Authorization": "Bearer x"}).status_code)
+    assert seen == {200, 400, 401, 404, 409}
+
+
+def test_waiting_requests_never_starve_the_pages(sqlite_queue):
+    set_up(sqlite_queue)
+    sqlite_queue.user("mia")
+    with (
+        Server(sqlite_queue.url, "--threads", "1", "--api-threads", "2") as server,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        platform = RemotePlatform(server, sqlite_queue.token())
+        waiting = [pool.submit(platform.post, text(key), wait=50) for key in "ab"]
+        eventually(lambda: sqlite_queue.count(Arrival) == 2)
+
+        assert Visitor().log_in(server.port, "mia").request(server.port, "/review")[0] == 200
+        assert platform.request("GET", "health").json["live"]["unscored"] == 2
+        assert platform.post(text("c"), wait=50).json["items"][0]["state"] == "unscored"
+        large = "x" * 70_000
+        assert platform.post(text("d", text=large)).status_code == 503
+        assert platform.request("POST", "predictions", data=line(text=large)).status_code == 503
+        assert platform.request("POST", "predictions", data=line("e")).json["queued"] == 1
+        assert not any(request.done() for request in waiting)
+
+        Hand(sqlite_queue).score()
+        assert [x.result().json["items"][0]["state"] for x in waiting] == ["accepted"] * 2
+        for path in ("texts", "predictions"):
+            refused = platform.request("POST", path, data=" " * 33 * limits.MEGABYTE)
+            assert (refused.status_code, "32 MB" in refused.json["error"]) == (413, True)
+
+
+def test_the_site_starts_without_pydantic_or_a_webhooks_libraries():
+    heavy = {"pydantic", "yaml", "urllib3", "standardwebhooks", "numpy", "harness_plugin"}
+    code = "import sys, review_queue.web.server; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not heavy.intersection(loaded)

@@ -1,0 +1,145 @@
+"""Reading and checking the bodies of requests that post texts or an appeal."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from review_queue import limits
+from review_queue.errors import BadLine, QueueError, quoted
+from review_queue.intake.line_models import Number, first_fault
+from review_queue.intake.lines import read_lines
+
+MOST_TEXTS = 10_000
+"""In one request, which is one transaction that decisions on SQLite must wait for."""
+FIELDS_BYTES = limits.MEGABYTE
+"""With the longest text and its evidence, this still fits a line of a predictions file."""
+FIELDS_DEPTH = 20
+"""Far deeper than real records are, and far less than what the JSON writers refuse."""
+
+_LENGTHS = {
+    "task": limits.NAME_CHARACTERS,
+    "id": limits.ID_CHARACTERS,
+    "text": limits.TEXT_CHARACTERS,
+    "reason": limits.NOTE_CHARACTERS,
+}
+
+
+class _Fault(Exception):
+    """What is wrong with an object, before it is known on which line that is."""
+
+
+class _AboutAnItem(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    task: str
+    id: Annotated[str, BeforeValidator(lambda key: str(key) if type(key) is int else key)]
+    """Platforms often number their comments, so a whole number stands for its digits."""
+
+
+class PostedText(_AboutAnItem):
+    text: str
+    fields: dict[str, Any] | None = None
+    priority: Number | None = None
+
+
+class PostedAppeal(_AboutAnItem):
+    reason: str
+
+
+Body = TypeVar("Body", bound=_AboutAnItem)
+
+
+def read_texts(body: bytes) -> dict[int, PostedText]:
+    """The texts of a request by their line numbers. One bad line refuses them all."""
+    texts: dict[int, PostedText] = {}
+    for number, line in _objects(body):
+        try:
+            if len(texts) == MOST_TEXTS:
+                raise _Fault(f"a request may hold {MOST_TEXTS:,} texts. Send several requests.")
+            texts[number] = _checked(PostedText, line)
+            _check_fields(texts[number].fields)
+        except _Fault as fault:
+            raise BadLine(number, str(fault)) from None
+    if not texts:
+        raise QueueError('The request is empty. Send JSON Lines of "task", "id" and "text".')
+    return texts
+
+
+def read_appeal(body: bytes) -> PostedAppeal:
+    try:
+        return _checked(PostedAppeal, body)
+    except _Fault as fault:
+        raise QueueError(f"The appeal cannot be read: {fault}") from None
+
+
+def _objects(body: bytes) -> Iterator[tuple[int, str | bytes]]:
+    """Each object with the number of its line. An object that is alone may span several lines."""
+    if body.partition(b"\n")[0].strip() == b"{":
+        yield 1, body
+        return
+    for number, line in enumerate(read_lines(io.BytesIO(body)), 1):
+        if len(line) > limits.LINE_BYTES:
+            raise BadLine(number, f"it is longer than {limits.LINE_BYTES // limits.MEGABYTE} MB.")
+        if line.strip():
+            yield number, line
+
+
+def _checked(kind: type[Body], data: str | bytes) -> Body:
+    given = _decode(data)
+    if unknown := [name for name in given if name not in kind.model_fields]:
+        known = ", ".join(f'"{name}"' for name in kind.model_fields)
+        raise _Fault(f"{quoted(unknown[0])} is not one of {known}.")
+    try:
+        body = kind.model_validate(given)
+    except ValidationError as error:
+        raise _Fault(first_fault(error)) from None
+    # Pydantic's own checks of length would refuse a text with half an emoji.
+    for name in (name for name in _LENGTHS if name in kind.model_fields):
+        value, limit = getattr(body, name), _LENGTHS[name]
+        if not value.strip():
+            raise _Fault(f'"{name}" is empty.')
+        if len(value) > limit:
+            raise _Fault(f'"{name}" has {len(value):,} characters, and the limit is {limit:,}.')
+    return body
+
+
+def _decode(data: str | bytes) -> dict[str, Any]:
+    try:
+        given = json.loads(data, parse_constant=_refuse_constant)
+    except UnicodeDecodeError:
+        raise _Fault("it is not UTF-8 text.") from None
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise _Fault(f"it is not JSON ({cause}).") from None
+    except (RecursionError, ValueError):
+        raise _Fault("it is nested too deeply, or holds a number that is too long.") from None
+    if not isinstance(given, dict):
+        raise _Fault("it is not a JSON object. Write each object on a line, and not in a list.")
+    return given
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise _Fault(f"{word} is not a JSON number. Write null.")
+
+
+def _check_fields(fields: dict[str, Any] | None) -> None:
+    level: list[Any] = [fields]
+    for _ in range(FIELDS_DEPTH):
+        level = [inner for value in level for inner in _inside(value)]
+    if any(map(_inside, level)):
+        raise _Fault(f'"fields" is nested more than {FIELDS_DEPTH} levels deep.')
+    try:
+        size = len(json.dumps(fields, allow_nan=False))
+    except ValueError:
+        raise _Fault('"fields" holds a number that is too large.') from None
+    if size > FIELDS_BYTES:
+        raise _Fault(f'"fields" is larger than {FIELDS_BYTES // limits.MEGABYTE} MB.')
+
+
+def _inside(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []

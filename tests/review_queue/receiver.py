@@ -1,0 +1,72 @@
+"""A platform's webhook receiver on loopback, which checks each signature with the library."""
+
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from standardwebhooks import Webhook, WebhookVerificationError
+
+
+def eventually(condition, seconds=20):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+class Receiver(ThreadingHTTPServer):
+    """`answer(entry)` gives the status, or the status and headers, or "hang"."""
+
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/hooks/secret-path"
+        self.secret = None
+        self.answer = lambda entry: 204
+        self.attempts, self.entries, self.forged = [], [], 0
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def keep(self, entry):
+        self.entries.append(entry)
+
+    def finals(self):
+        """What a platform believes that acts on each message as it comes."""
+        return {entry["id"]: entry["final"] for entry in list(self.entries)}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        try:
+            event = Webhook(server.secret).verify(body, dict(self.headers))
+        except WebhookVerificationError:
+            server.forged += 1
+            answer = 401
+        else:
+            server.attempts.append((self.path, self.headers["webhook-id"], event))
+            answer = server.answer(event["data"])
+        if answer == "hang":
+            server.closing.wait(60)
+            return
+        status, headers = answer if isinstance(answer, tuple) else (answer, {})
+        if status < 300:
+            server.keep(event["data"])
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": "0"}).items():
+                self.send_header(name, value)
+            self.end_headers()

@@ -1,0 +1,151 @@
+import random
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select
+
+from review_queue.db.columns import now
+from review_queue.db.models import Delivery, Webhook
+from review_queue.live.status import live_status
+from review_queue.verdicts import feed
+from review_queue.webhooks import outbox
+from review_queue.webhooks.sending import Sender
+from tests.review_queue.posting import check_schema
+from tests.review_queue.receiver import Receiver
+from tests.review_queue.support import line
+
+
+class Hook:
+    """A webhook whose sender is stepped by hand, under a clock that the test moves."""
+
+    def __init__(self, queue, receiver, monkeypatch, *options):
+        self.queue, self.receiver, self.ahead = queue, receiver, timedelta()
+        monkeypatch.setattr(outbox, "now", lambda: now() + self.ahead)
+        receiver.secret = queue.run("webhook", "add", receiver.url, *options).stdout.strip()
+
+    def send(self, after=0):
+        """As a worker would that has just started."""
+        self.ahead += timedelta(seconds=after)
+        sender = Sender(self.queue.database, self.queue.all(select(Webhook))[0])
+        while sender.step():
+            pass
+
+    def figures(self):
+        with self.queue.database.read() as session:
+            return live_status(session)["webhooks"][0]
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as listening:
+        yield listening
+
+
+@pytest.fixture
+def hook(queue, receiver, monkeypatch):
+    queue.add(*map(line, "abc"))
+    return Hook(queue, receiver, monkeypatch)
+
+
+@pytest.fixture
+def sqlite_hook(sqlite_queue, receiver, monkeypatch):
+    sqlite_queue.add(*map(line, "abc"))
+    return Hook(sqlite_queue, receiver, monkeypatch)
+
+
+def test_each_entry_of_the_feed_is_sent_signed_and_as_documented(hook, receiver):
+    hook.queue.add(line("é \ud83d"))
+    hook.queue.decide("mia", "é \ud83d", "rude")
+    hook.queue.undo("mia")
+    hook.send()
+    with hook.queue.database.read() as session:
+        assert receiver.entries == feed.since(session, 0, 10)
+    assert [entry["final"] for entry in receiver.entries] == [["rude"], None]
+    assert len({message_id for _, message_id, _ in receiver.attempts}) == 2
+    check_schema(receiver.attempts[0][2], {"$ref": "#/components/schemas/Event"})
+    assert (hook.figures()["waiting"], hook.queue.count(Delivery), receiver.forged) == (0, 0, 0)
+
+
+def test_a_refused_message_holds_up_only_its_own_item(hook, receiver):
+    receiver.answer = lambda entry: 422 if entry["id"] == "a" else 200
+    hook.queue.decide("mia", "a", "rude")
+    hook.queue.rule("a", "spam")
+    hook.send()
+    hook.send(after=5)
+    hook.queue.decide("mia", "b", "calm")
+    hook.send()
+    assert receiver.finals() == {"b": ["calm"]}
+    figures = hook.figures()
+    assert (figures["waiting"], figures["error"]) == (2, "the receiver answered 422")
+    assert "failing: the receiver answered 422" in hook.queue.run("webhook", "list").output
+
+    receiver.answer = lambda entry: 200
+    hook.send(after=5)
+    assert [x["final"] for x in receiver.entries if x["id"] == "a"] == [["rude"], ["spam"]]
+    retried = {name for _, name, event in receiver.attempts if event["data"]["final"] == ["rude"]}
+    assert (len(retried), hook.figures()["failing"]) == (1, False)
+
+
+def test_a_failing_receiver_is_asked_less_and_less_often_but_never_given_up(sqlite_hook, receiver):
+    receiver.answer = lambda entry: 503
+    sqlite_hook.queue.decide("mia", "a", "rude")
+    counts = []
+    for _ in range(6):
+        before = len(receiver.attempts)
+        for _ in range(12):
+            sqlite_hook.send(after=5)
+        counts.append(len(receiver.attempts) - before)
+    assert counts[0] >= 5 and sum(counts[2:]) <= 2
+    receiver.answer = lambda entry: 200
+    sqlite_hook.send(after=outbox.LONGEST_WAIT)
+    assert receiver.finals() == {"a": ["rude"]}
+
+
+def test_a_dead_receiver_loses_nothing(hook, receiver):
+    receiver.__exit__()
+    for key in "abc":
+        hook.queue.decide("mia", key, "rude")
+        hook.send(after=100)
+    figures = hook.figures()
+    assert (figures["waiting"], figures["failing"]) == (3, True)
+    assert figures["error"] == "the connection failed (Connection refused)"
+    with Receiver(receiver.server_port) as revived:
+        revived.secret = receiver.secret
+        hook.send(after=100)
+        assert revived.finals() == {key: ["rude"] for key in "abc"}
+
+
+def test_a_redirect_is_not_followed_and_retry_after_is_kept(sqlite_hook, receiver):
+    receiver.answer = lambda entry: (307, {"Location": "/elsewhere", "Retry-After": "120"})
+    sqlite_hook.queue.decide("mia", "a", "rude")
+    sqlite_hook.send()
+    sqlite_hook.send(after=100)
+    assert [path for path, _, _ in receiver.attempts] == ["/hooks/secret-path"]
+    assert "redirects are not followed" in sqlite_hook.figures()["error"]
+    sqlite_hook.send(after=21)
+    assert len(receiver.attempts) == 2
+
+
+def test_whatever_fails_each_items_changes_arrive_whole_and_in_order(hook, receiver, monkeypatch):
+    monkeypatch.setattr(outbox, "_AT_ONCE", 4)
+    chance = random.Random(0)
+    receiver.answer = lambda entry: chance.choice((200, 200, 500))
+    for label in ("rude", "spam", "calm") * 2:
+        for key in "abc":
+            hook.queue.rule(key, label)
+        hook.send(after=1)
+    while hook.figures()["waiting"]:
+        hook.send(after=300)
+    for key in "abc":
+        sent = [x["final"] for x in receiver.entries if x["id"] == key]
+        assert sent == [final for each, final, _ in hook.queue.feed() if each == key]
+
+
+def test_a_webhook_may_take_one_task_and_begin_in_the_past(queue, receiver, monkeypatch):
+    queue.add(line("a"), line("b", task="other"), line("c"))
+    for key in "abc":
+        queue.decide("mia", key, "rude")
+    hook = Hook(queue, receiver, monkeypatch, "--task", "tone", "--after", "1")
+    assert hook.figures()["waiting"] == 1
+    hook.send()
+    assert list(receiver.finals()) == ["c"]
