@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -106,6 +107,11 @@ def _parse(line: str) -> Prediction:
         )
     if version != FORMAT:
         raise ValueError(f'it lacks "format": {FORMAT}, so it is not a prediction.')
+    return checked_prediction(fields)
+
+
+def checked_prediction(fields: dict[str, Any]) -> Prediction:
+    """A line's fields as a prediction. A `ValueError` gives the cause as a clause."""
     try:
         prediction = Prediction.model_validate(fields)
     except ValidationError as error:
