@@ -1,73 +1,73 @@
-"""The cheap rivals of the methods, fitted on the same folds, with scikit-learn."""
+"""The cheap rivals of the methods, made with scikit-learn alone. Each learns from one batch and
+answers another."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logit
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
-from harness_plugin.calibration.cross_fitting import fold_of
-from harness_plugin.core.records import Answer, Prediction
+from harness_plugin.core.arrays import Floats
+from harness_plugin.core.batch import Batch
+from harness_plugin.methods import Answers
 
-Array = NDArray[np.float64]
-
-
-def add_rivals(predictions: Sequence[Prediction]) -> None:
-    """Add each rival's answer to `methods`. All but the first keep the softmax's label."""
-    own = [p.methods["softmax"] for p in predictions]
-    right = np.array([x.label in (p.gold or ()) for p, x in zip(predictions, own, strict=True)])
-    msp = logit(np.clip([[x.confidence] for x in own], 1e-6, 1 - 1e-6))
-    hidden = np.array([p.evidence.hidden for p in predictions if p.evidence], dtype=np.float32)
-    rivals: dict[str, tuple[Callable[[Array, Array, Array], Array], Array]] = {
-        "constant": (_constant, msp),
-        "Platt": (_platt, msp),
-        "raw probe": (_raw_probe, hidden),
-    }
-    for seen, unseen in _folds(predictions):
-        position, share = _most_frequent([predictions[i] for i in seen])
-        for p in (predictions[i] for i in unseen):
-            p.methods["most frequent"] = Answer(label=p.labels[position], confidence=share)
-        for name, (rival, inputs) in rivals.items():
-            for i, value in zip(
-                unseen, rival(inputs[seen], right[seen], inputs[unseen]), strict=True
-            ):
-                predictions[i].methods[name] = Answer(label=own[i].label, confidence=value)
+# The inverse penalty that did best on GoEmotions validation data, of 2, 4 and 10.
+NGRAM_C = 4
 
 
-def _folds(predictions: Sequence[Prediction]) -> Iterator[tuple[NDArray, NDArray]]:
-    folds = np.array([fold_of(p) for p in predictions])
-    for fold in np.unique(folds):
-        yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+def ngrams_alone(known: Batch, new: Batch) -> Answers:
+    """No language model: a logistic regression on TF-IDF of words and characters. Like `fused`,
+    it divides by the root of each label's share to choose its answer."""
+    vectorizer = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+|\S", min_df=2, sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), min_df=2, sublinear_tf=True),
+    )
+    features = vectorizer.fit_transform([p.text for p in known.documents])
+    rows, labels = np.nonzero(known.gold)
+    weights = 1 / known.gold.sum(axis=1)[rows]
+    model = LogisticRegression(C=NGRAM_C, max_iter=300).fit(features[rows], labels, weights)
+    probs = np.zeros((len(new), new.width))
+    probs[:, model.classes_] = model.predict_proba(
+        vectorizer.transform([p.text for p in new.documents])
+    )
+    choice = (probs / np.sqrt(np.bincount(labels, weights, new.width) + 1)).argmax(axis=1)
+    return Answers(choice, probs[np.arange(len(new)), choice], probs)
 
 
-def _most_frequent(predictions: Sequence[Prediction]) -> tuple[int, float]:
-    counts = Counter(p.labels.index(label) for p in predictions for label in p.gold or ())
-    position, count = counts.most_common(1)[0]
-    return position, count / len(predictions)
+def most_frequent(known: Batch, new: Batch) -> Answers:
+    shares = known.gold.mean(axis=0)
+    return Answers(np.full(len(new), shares.argmax()), np.full(len(new), shares.max()))
 
 
-def _constant(_inputs: Array, right: Array, new: Array) -> Array:
-    return np.full(len(new), right.mean())
+def platt(known: Batch, new: Batch) -> Answers:
+    def log_odds(batch: Batch) -> Floats:
+        return logit(np.exp(batch.log_probs.max(axis=1, keepdims=True)).clip(1e-6, 1 - 1e-6))
+
+    return _own_answer(LogisticRegression(C=1e4), log_odds, known, new)
 
 
-def _platt(inputs: Array, right: Array, new: Array) -> Array:
-    return LogisticRegression(C=1e4).fit(inputs, right).predict_proba(new)[:, 1]
-
-
-def _raw_probe(inputs: Array, right: Array, new: Array) -> Array:
+def raw_probe(known: Batch, new: Batch) -> Answers:
     """Ridge logistic regression on the readout's hidden state, its penalty cross-validated."""
-    scaler = StandardScaler().fit(inputs)
-    inputs, new = scaler.transform(inputs), scaler.transform(new)
+    search = GridSearchCV(
+        LogisticRegression(max_iter=300), {"C": [1e-4, 1e-3, 1e-2]}, scoring="neg_log_loss", cv=3
+    )
+    model = make_pipeline(StandardScaler(), search)
+    return _own_answer(model, lambda batch: batch.stack("hidden"), known, new)
 
-    def loss(model: LogisticRegression) -> float:
-        return log_loss(
-            right, cross_val_predict(model, inputs, right, cv=3, method="predict_proba")
-        )
 
-    best = min((LogisticRegression(C=c, max_iter=300) for c in (1e-4, 1e-3, 1e-2)), key=loss)
-    return best.fit(inputs, right).predict_proba(new)[:, 1]
+def _own_answer(model, inputs: Callable[[Batch], Floats], known: Batch, new: Batch) -> Answers:
+    """The softmax's answer, with the model's probability that it is right."""
+    model.fit(inputs(known), known.right(known.log_probs.argmax(axis=1)))
+    return Answers(new.log_probs.argmax(axis=1), model.predict_proba(inputs(new))[:, 1])
+
+
+RIVALS = {
+    "n-grams alone": ngrams_alone,
+    "most frequent": most_frequent,
+    "Platt": platt,
+    "raw probe": raw_probe,
+}

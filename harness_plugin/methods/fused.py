@@ -119,7 +119,7 @@ class Fused(Method):
             unseen.max(axis=1) > probs[rows, answers.choice], unseen.argmax(axis=1), answers.choice
         )
         is_unseen = np.isin(choice, [label.column for label in self.unseen])
-        confidence = np.where(is_unseen, unseen[rows, choice], answers.confidence * rest)
+        confidence = np.where(is_unseen, probs[rows, choice], answers.confidence * rest)
         return Answers(choice, confidence, probs)
 
 

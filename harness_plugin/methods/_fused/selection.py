@@ -25,7 +25,7 @@ _COMPONENTS = 128
 # So many documents are enough to find those components, and to cross-validate on fewer folds.
 _MANY_DOCUMENTS, _FEWER_FOLDS = 1500, 3
 # In nats of held-out loss. A freer model must gain more than chance would give it.
-_MIN_GAIN = 2
+_MIN_GAIN = 1
 # How near a solver comes to the least loss: in nats, and with heads in nats for each document.
 _TOLERANCE, _HEAD_TOLERANCE = 0.02, 3e-4
 
