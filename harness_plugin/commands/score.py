@@ -15,13 +15,19 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.argument("file", type=_PATH)
 @click.option("--labels", metavar="A,B,C", help="The labels to choose from.")
 @click.option("--label-set", type=_PATH, metavar="YAML", help="Or a label-set file.")
-@click.option("--task", metavar="NAME", help="Or a bundled task, such as goemotions.")
+@click.option(
+    "--task",
+    metavar="NAME",
+    help="Or a bundled task. Beside one of those two, the task to continue.",
+)
 @click.option("--instruction", help="The question to ask about each text.")
 @click.option("--out", type=_PATH, required=True, metavar="JSONL", help="The predictions file.")
 @table_options
 @click.option("--keep-columns", metavar="A,B", help="Keep only these other columns; '' for none.")
 @click.option("--show-columns", metavar="A,B", help="The columns that moderators see.")
 @click.option("--priority-column", metavar="NAME", help="Numbers; the highest is reviewed first.")
+@click.option("--import-gold", is_flag=True, help="Make the gold labels verdicts in the queue.")
+@click.option("--uniform", is_flag=True, help="Those labels are a uniform random sample.")
 @click.option(
     "--model",
     default="calibrated_hf",
@@ -41,17 +47,26 @@ def score(file: Path, out: Path, **options: Any) -> None:
     FILE is CSV, TSV, xlsx, JSON, Parquet or one text a line. Columns with usual names are
     found without options. After an interruption, run the same command again to go on.
     """
+    from harness_plugin import tasks
+    from harness_plugin.backends import own_labels
     from harness_plugin.backends.protocol import Task
     from harness_plugin.core.settings import Settings
     from harness_plugin.pipeline import arguments
     from harness_plugin.pipeline.batch_job import Job, score_file
 
-    label_set = arguments.choose_label_set(
-        options["labels"], options["task"], options["label_set"], options["instruction"]
-    )
     settings, rest = Settings.take(
         _with_options(arguments.model_arguments(options["model_args"]), options)
     )
+    labels = options["labels"]
+    if labels is None and options["label_set"] is None and options["task"] not in tasks.NAMES:
+        labels = own_labels(options["model"], rest)
+    label_set = arguments.choose_label_set(
+        labels, options["task"], options["label_set"], options["instruction"]
+    )
+    if options["uniform"] and not options["import_gold"]:
+        raise SecondlookError("--uniform is about imported labels. Add --import-gold.")
+    if options["import_gold"] and settings.queue == "off":
+        raise SecondlookError("--import-gold needs the queue. Leave out one or the other.")
     _check_out(out, [file, options["label_set"], settings.calibrator])
     layout = layout_from(
         options,
@@ -68,6 +83,8 @@ def score(file: Path, out: Path, **options: Any) -> None:
             settings=settings,
             model=options["model"],
             arguments=rest,
+            import_gold=options["import_gold"],
+            uniform=options["uniform"],
         )
     )
 

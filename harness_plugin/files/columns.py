@@ -68,6 +68,9 @@ def find_column(name: str, names: Sequence[str], where: str) -> int:
 def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, where: str) -> Columns:
     folded = [fold(name) for name in names]
     given = {"text": layout.text_column, "id": layout.id_column, "gold": layout.gold_column}
+    if {"task", "id", "text", "confidence"} <= {*names}:
+        # Our own export has these beside the user's columns, which may have like names.
+        given = {x: x if name is None and x in names else name for x, name in given.items()}
     taken = {fold(name) for name in given.values() if name}
 
     def pick(role: str, *usual: set[str]) -> int | None:

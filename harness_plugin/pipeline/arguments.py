@@ -65,16 +65,22 @@ def column_names(text: str | None) -> list[str] | None:
 
 
 def choose_label_set(
-    labels: str | None, task: str | None, path: Path | None, instruction: str | None
+    labels: str | Sequence[str] | None, task: str | None, path: Path | None, instruction: str | None
 ) -> LabelSet:
-    """The label set that exactly one of the first three arguments names."""
+    """The label set that exactly one of the first three arguments names. Beside one of the others,
+    a `task` that is not bundled is the name under which the queue keeps the verdicts."""
+    if task is not None and task not in tasks.NAMES and (labels is None) != (path is None):
+        if not tidy(task):
+            raise SecondlookError("--task is empty. Fill it in, or leave it out.")
+        label_set = choose_label_set(labels, None, path, instruction)
+        return label_set.model_copy(update={"name": tidy(task)})
     if sum(choice is not None for choice in (labels, task, path)) != 1:
         raise SecondlookError(
             "Name the labels in exactly one way: --labels a,b,c, --label-set FILE, or --task "
             f"with one of {', '.join(tasks.NAMES)}."
         )
     if labels is not None:
-        return from_names(labels.split(","), instruction)
+        return from_names(labels.split(",") if isinstance(labels, str) else labels, instruction)
     label_set = tasks.label_set(task or "") if path is None else read_label_set(path)
     return instructed(label_set, instruction)
 

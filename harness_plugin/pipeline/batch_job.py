@@ -5,9 +5,9 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from tqdm import tqdm
 from harness_plugin.backends import load_backend
 from harness_plugin.backends.hf import processes
 from harness_plugin.backends.hf.processes import together
-from harness_plugin.backends.protocol import Task
+from harness_plugin.backends.protocol import Backend, Task
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import predict_stream
 from harness_plugin.calibration.route_counts import left_out_lines
@@ -43,6 +43,9 @@ class Job:
     settings: Settings
     model: str
     arguments: Mapping[str, Any]
+    import_gold: bool = False
+    uniform: bool = False
+    """Whether the imported gold labels are a uniform sample."""
 
 
 def score_file(job: Job) -> None:
@@ -51,9 +54,11 @@ def score_file(job: Job) -> None:
     with ExitStack() as stack:
         with together():
             writer = _Writer(job, stack) if processes.rank() == 0 else None
-        calibrator = processes.gather(writer.calibrator if writer else None)[0]
         with together():
             backend = load_backend(job.model, job.settings, job.arguments)
+            calibrator = writer.choose_calibrator(backend) if writer else None
+        calibrator = processes.gather(calibrator)[0]
+        with together():
             pipeline = Pipeline(backend, job.settings, calibrator)
             count = writer.begin(pipeline) if writer else 0
         share = -(-processes.gather(count)[0] // processes.world_size())
@@ -75,22 +80,39 @@ class _Writer:
         self._job = job
         self._out = job.out.resolve()
         path = job.settings.calibrator
-        self.calibrator = Calibrator.load(path) if path else None
+        self._calibrator = Calibrator.load(path) if path else None
+        queueing.check_label_set(job.task.label_set, job.settings)
         documents = Documents.read(job.path, job.task.label_set, job.layout)
         self._documents = stack.enter_context(closing(documents))
         _say(f"Read {len(documents):,} texts from {job.path}.", *documents.notes)
-        advice = first_round_advice(job.settings, len(documents))
-        if advice and not any(document.gold for document in documents):
-            _say(advice)
+        if job.import_gold and not any(document.gold for document in documents):
+            raise SecondlookError(f"{job.path} has no gold labels to import. Add --gold-column.")
+        label_set = job.task.label_set.model_copy(
+            update={"show_columns": tuple(documents.show_columns)}
+        )
+        self._task, self._settings = replace(job.task, label_set=label_set), job.settings
         self._finished = False
         self._checkpoint = Checkpoint(self._out)
         stack.callback(self._close)
         queueing.check(job.settings)
+        self._queued = job.settings.queue != "off"
+        if self._queued:
+            # The database libraries take half a second to import, and a refusal should not wait.
+            from harness_plugin.pipeline.queueing.imports import new_task_warning
+
+            _say(new_task_warning(queueing.database_url(job.settings), label_set.name, documents))
+
+    def choose_calibrator(self, backend: Backend) -> Calibrator | None:
+        """The calibrator that the user named, or else the task's current one if it holds."""
+        advice = first_round_advice(self._settings, len(self._documents))
+        if advice and not self._calibrator and not any(x.gold for x in self._documents):
+            _say(advice)
+        return self._calibrator
 
     def begin(self, pipeline: Pipeline) -> int:
         """Return how many documents have no answer yet."""
         self._cache = pipeline.cache(self._checkpoint, pipeline.source(self._job.task))
-        self._done = sum(document.text in self._cache for document in self._documents)
+        self._done = sum(passage in self._cache for passage in self._passages())
         if self._done:
             _say(f"Resuming: {self._done:,} of {len(self._documents):,} are scored already.")
         elif self._checkpoint.has_answers_without(self._cache.prefix):
@@ -126,17 +148,19 @@ class _Writer:
     def _windows(self) -> Iterator[list[str]]:
         """The texts that have no answer. Windows are cut by position in the file, so that a
         resumed run forms the same batches as an unbroken one."""
-        documents = iter(self._documents)
-        while window := list(islice(documents, WINDOW * processes.world_size())):
-            texts = dict.fromkeys(document.text for document in window)
-            if open_texts := [text for text in texts if text not in self._cache]:
+        passages = self._passages()
+        while window := dict.fromkeys(islice(passages, WINDOW * processes.world_size())):
+            if open_texts := [text for text in window if text not in self._cache]:
                 yield open_texts
+
+    def _passages(self) -> Iterator[str]:
+        return (self._task.label_set.passage(x.text, x.fields) for x in self._documents)
 
     def finish(self, pipeline: Pipeline) -> None:
         job, draft, summary = self._job, self._checkpoint.draft, Summary()
         name = job.task.label_set.name
-        read = partial(pipeline.scored, self._documents, job.task, self._cache)
-        predicted = predict_stream(read, job.settings, self.calibrator)
+        read = partial(pipeline.scored, self._documents, self._task, self._cache)
+        predicted = predict_stream(read, self._settings, self._calibrator)
         count = write_predictions(draft, map(summary.note, predicted.predictions))
         try:
             if self._out.exists():
@@ -145,7 +169,8 @@ class _Writer:
         except OSError as error:
             raise SecondlookError(f"Cannot write {job.out}: {error.strerror}.") from None
         click.echo(f"Wrote {count:,} predictions for the task {name} to {job.out}.")
-        for sentence in (*summary.lines(), *left_out_lines(predicted.left_out[name])):
+        notes = (*predicted.notes.values(), *left_out_lines(predicted.left_out[name]))
+        for sentence in (*summary.lines(), *notes):
             click.echo(sentence)
         out = shlex.quote(str(job.out))
         try:
@@ -155,16 +180,27 @@ class _Writer:
             if self._documents.has_id_column:
                 advice += "\nIf ids clash because they are row numbers, add --id-column ''."
             raise SecondlookError(f"Nothing was queued. {error.message}\n{advice}") from None
+        for sentence in filter(None, chain([queued], self._after_enqueue())):
+            click.echo(sentence)
         self._finished = True
-        if queued:
-            click.echo(queued)
         click.echo(f"To look at the results: secondlook report {out} --out report.html")
+
+    def _after_enqueue(self) -> Iterator[str | None]:
+        """Import the gold labels, and record how the task's next texts are to be scored."""
+        if not self._queued:
+            return
+        from harness_plugin.pipeline.queueing.imports import import_gold
+
+        job, db = self._job, queueing.database_url(self._settings)
+        if job.import_gold:
+            name = job.task.label_set.name
+            yield import_gold(db, name, self._documents, job.path, uniform=job.uniform)
 
     def _close(self) -> None:
         if self._checkpoint.close(finished=self._finished):
             _say(f"The answers so far are in {self._checkpoint.folder}. Run this again to go on.")
 
 
-def _say(*sentences: str) -> None:
-    for sentence in sentences:
+def _say(*sentences: str | None) -> None:
+    for sentence in filter(None, sentences):
         click.echo(sentence, err=True)

@@ -13,11 +13,14 @@ class Summary:
         self._labelled: Counter[bool] = Counter()
         self._accepted: Counter[bool] = Counter()
         self._shortened = 0
+        self._unreadable: Counter[str] = Counter()
 
     def note(self, prediction: Prediction) -> Prediction:
         self._reasons[prediction.reason] += 1
         self._methods[prediction.method] += 1
         self._shortened += bool(prediction.evidence and prediction.evidence.shortened)
+        if prediction.evidence and prediction.evidence.unreadable:
+            self._unreadable[prediction.evidence.unreadable] += 1
         if prediction.gold:
             right = prediction.label in prediction.gold
             self._labelled[right] += 1
@@ -37,3 +40,5 @@ class Summary:
             yield f"{right}."
         if self._shortened:
             yield f"{self._shortened:,} did not fit the model's context, and were scored in part."
+        for why, _ in self._unreadable.most_common(1):
+            yield f"The model could not read {self._unreadable.total():,}. {why}"
