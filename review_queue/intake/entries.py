@@ -59,7 +59,7 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
     except RecursionError:
         raise BadLine(number, "it is nested too deeply.") from None
     priority = _number(line.get("priority"), -LARGEST_NUMBER, LARGEST_NUMBER)
-    route = _route(line)
+    route = route_of(line)
     return Entry(
         number=number,
         task=line["task"],
@@ -78,7 +78,7 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
     )
 
 
-def _route(line: dict[str, Any]) -> Route:
+def route_of(line: dict[str, Any]) -> Route:
     audit = bool(line.get("audit"))
     answered = line["label"] in line["labels"]
     needs_person = line.get("route") != "accept" or audit or not answered
