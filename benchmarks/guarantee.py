@@ -1,132 +1,236 @@
-"""How often `fit --max-error` breaks its promise, and how much it accepts.
+"""How often a guarantee is false, where the true risk is known, and how much it accepts.
 
-python -m benchmarks.guarantee simulate
-python -m benchmarks.guarantee splits PREDICTIONS...
+python -m benchmarks.guarantee learn     # `learn` after every 50 labels
+python -m benchmarks.guarantee watch     # how soon a shift withdraws it
+python -m benchmarks.guarantee fit       # one look at a sample
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import click
 import numpy as np
-from scipy.special import expit
 
-from harness_plugin.calibration.calibrator import Fit
-from harness_plugin.calibration.fitting import Goal, guaranteed_fit
-from harness_plugin.calibration.merging import GoldLabel
-from harness_plugin.calibration.predicting import predict
-from harness_plugin.core.arrays import Floats
-from harness_plugin.core.batch import Batch
-from harness_plugin.core.pool import survey
-from harness_plugin.core.records import Evidence, Prediction
-from harness_plugin.core.settings import Settings
-from harness_plugin.files.predictions_file import read_predictions
+from benchmarks.simulated_texts import Population, SimulatedTask
+from harness_plugin.calibration.costs import Costs
+from harness_plugin.calibration.forecast import binomial_evidence
+from harness_plugin.calibration.guarantee import Sample, prove
+from harness_plugin.calibration.limits import Limits
+from harness_plugin.pipeline.learning.deciding import Step
 
-LABELS = ["fine", "toxic"]
-DESIGNS = ("fully labelled", "queue")
-REVIEW_RATE = 0.1
+EVERY = 50
+ERROR, MISS = Limits(max_error=0.05), Limits(max_miss={"harmful": 0.25})
+BOTH = Limits(max_error=0.02, max_miss={"harmful": 0.25})
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    limits: Limits
+    harmful: float
+    labels: int = 1200
+    teachable: bool = True
+    put_off: float = 0
+    """The share of the model's mistakes that moderators leave undecided in each round."""
+    arriving: int = 0
+    """Texts that arrive in each round, beside 4,000 at first."""
+    ordinary: int = 0
+    """Doubtful texts that moderators label in each round without being asked."""
+    haggling: bool = False
+    """Whether the lead, having seen the results, twice picks the tightest limit that may pass."""
+
+
+CASES = (
+    Case("Error at most 5%", ERROR, 0.2),
+    Case("Misses at most 25% of a 5% label", MISS, 0.05, labels=1500),
+    Case("Both: 2% and 25%", BOTH, 0.05, labels=1500),
+    Case("Moderators put off mistakes", ERROR, 0.2, put_off=0.7),
+    Case("Texts arrive, models follow", ERROR, 0.2, arriving=100, ordinary=100),
+    Case("The lead picks limits by the results", ERROR, 0.2, teachable=False, haggling=True),
+)
+
+
+@dataclass
+class Run:
+    labels: int
+    broken: bool = False
+    """Whether any guarantee that was ever in force was false."""
+    accepted: float = 0
+    strain: float = np.nan
+    """The last guarantee's true rate as a share of its limit, for the limit that is nearest."""
+    proven_at: int | None = None
+    advice: dict[int, int] = field(default_factory=dict)
+    """By the labels so far, how many more the first guarantee was said to take."""
+
+
+def run_case(case: Case, population: Population, seed: int) -> Run:
+    task, run = SimulatedTask(population, seed, teachable=case.teachable), Run(case.labels)
+    task.arrive(4000)
+    limits, router = case.limits, None
+    for labels in range(0, case.labels + 1, EVERY):
+        step = task.queue.learn(task, limits)
+        if step.router.proven and (step.router.draft.name, step.router.rule) != router:
+            router = (step.router.draft.name, step.router.rule)
+            share, rates = population.truth_about(
+                task.everywhere(router[0]), router[1], step.router.proven
+            )
+            run.strain = max(np.divide(rates, [x.share for x in step.router.proven.each()]))
+            run.broken, run.accepted = run.broken or run.strain > 1, share
+        if run.proven_at is None and step.promised:
+            run.proven_at = labels
+        if run.proven_at is None and (needed := step.labels_needed()):
+            run.advice[labels] = needed
+        if case.haggling and labels in (case.labels // 2, case.labels - EVERY):
+            limits = _tightest(task, step)
+        _moderate(task, step, case)
+        if case.arriving:
+            task.arrive(case.arriving)
+    run.accepted *= bool(step.router.proven)
+    return run
+
+
+def _moderate(task: SimulatedTask, step: Step, case: Case) -> None:
+    queue, asked = task.queue, step.asked
+    if case.put_off:
+        answers = task.scores(step.router.draft.name, asked).answer
+        asked = asked[queue.truth[asked, answers] | (task.random.random(len(asked)) > case.put_off)]
+    queue.label(asked[:EVERY])
+    if case.ordinary:
+        rows = np.flatnonzero(~queue.decided)
+        reviewed = task.scores(step.router.draft.name, rows).first_accepting([step.router.rule])
+        queue.label(task.random.permutation(rows[reviewed > 0])[: case.ordinary])
+
+
+def _tightest(task: SimulatedTask, step: Step) -> Limits:
+    """The lowest error limit at which the test labels so far would pass a rule that takes 40%."""
+    rows = np.flatnonzero(task.queue.decided)
+    scores = task.scores(step.router.draft.name, rows)
+    test = Sample(scores, task.queue.truth[rows])
+    costs = Costs(typical=scores, test=test, budget=0.004)
+    candidates = (Limits(max_error=share) for share in np.geomspace(0.03, 0.2, 16))
+    return next((x for x in candidates if costs.forecast(x).accepted([0])[0] >= 0.4), ERROR)
+
+
+def advice_is_right(runs: Sequence[Run]) -> tuple[int, float]:
+    """How often a number of labels was given, and how often it was right within a factor of two.
+    A proof is noticed only at the next run of `learn`, so that much is allowed."""
+    right = [
+        run.proven_at is not None
+        and (run.proven_at - at - EVERY) / 2 <= said <= 2 * (run.proven_at - at)
+        for run in runs
+        for at, said in run.advice.items()
+        if at + 2 * said <= run.labels  # Else the run may have ended too soon to tell.
+    ]
+    return len(right), float(np.mean(right)) if right else np.nan
+
+
+def run_watch(population: Population, seed: int, factor: float, most: int) -> tuple[float, float]:
+    """Prove a limit, then multiply each text's chance of a wrong answer by `factor`, or raise it
+    to the limit where that is 0. Returns the true error, and the audited labels until the
+    guarantee was withdrawn."""
+    task = SimulatedTask(population, seed)
+    task.arrive(4000)
+    for _ in range(6):
+        step = task.queue.learn(task, ERROR)
+        task.queue.label(step.asked)
+    if not (step := task.queue.learn(task, ERROR)).promised:
+        return np.nan, np.nan
+    scores = task.everywhere(step.router.draft.name)
+    (error,) = population.truth_about(scores, step.router.rule, ERROR)[1]
+    factor = factor or 0.05 / error
+    wrong = np.where(scores.answer == 1, 1 - population.chance, population.chance)
+    wrong = np.minimum(factor * wrong, 1)
+    chance = np.where(scores.answer == 1, 1 - wrong, wrong)
+    (error,) = Population(population.features, chance).truth_about(scores, step.router.rule, ERROR)[
+        1
+    ]
+    for audited in range(2 * EVERY, most + 1, 2 * EVERY):
+        task.arrive(2 * EVERY, audit_rate=1, chance=chance)
+        task.queue.label(np.arange(-2 * EVERY, 0))
+        if task.queue.learn(task, ERROR, ask=0).news.withdrawn:
+            return error, audited
+    return error, np.inf
+
+
+def run_fit(case: Case, population: Population, seed: int, labels: int) -> Run:
+    """What `fit` does with so many uniform labels for scores that it cannot improve."""
+    task, run = SimulatedTask(population, seed), Run(10 * labels)
+    task.arrive(10 * labels)
+    name = task.fit(np.zeros(0, np.intp))
+
+    def sample(count: int) -> Sample:
+        return Sample(task.scores(name, np.arange(count)), task.queue.truth[:count])
+
+    if found := prove(sample(labels), case.limits, ()):
+        run.accepted, rates = population.truth_about(task.everywhere(name), found.rule, case.limits)
+        run.strain = max(np.divide(rates, [x.share for x in case.limits.each()]))
+        run.broken = run.strain > 1
+    few = sample(first := labels // 8)
+    costs = Costs(typical=few.scores, test=few, budget=0.05, evidence=binomial_evidence)
+    if not prove(few, case.limits, ()) and (needed := costs.forecast(case.limits).labels_needed()):
+        run.advice[first] = needed
+        counts = range(first + EVERY, 10 * labels, EVERY)
+        run.proven_at = next((n for n in counts if prove(sample(n), case.limits, ())), None)
+    return run
 
 
 @click.group()
 def main() -> None:
-    """The guarantee, checked where the true risk is known and on real predictions."""
+    """The guarantee, checked where the true risk is known."""
 
 
 @main.command()
-@click.option("--draws", default=500, show_default=True, help="For each of the two designs.")
-@click.option("--max-error", default=0.05, show_default=True)
-def simulate(draws: int, max_error: float) -> None:
-    """Draw texts from a population in which each one's chance of being toxic is known.
-
-    The model is noisy, biased and overconfident, and is sure that 2% of the texts are fine which
-    are toxic as often as not. No doubtful label shows that; only the audit sample can.
-    """
-    random, size = np.random.default_rng(0), 20_000
-    truth = random.normal(-4, 3.2, size)
-    said = 2.5 * (truth + random.normal(0, 1, size)) + 2
-    toxic = np.where((said < -4) & (random.random(size) < 0.027), 0.5, expit(truth))
-    lines = [_text(i, score) for i, score in enumerate(said)]
-    population = Batch(lines, LABELS)
-    doubtful = np.abs(said) < np.quantile(np.abs(said), REVIEW_RATE)
-
-    def labels(design: str) -> Iterator[GoldLabel]:
-        texts, audit_rate = (4000, 0.2) if design == "queue" else (1000, 1)
-        for i in random.integers(size, size=texts):
-            audited = random.random() < audit_rate
-            if audited or doubtful[i]:
-                update = {
-                    "id": str(random.random()),
-                    "gold": [LABELS[int(random.random() < toxic[i])]],
-                }
-                weight = 1 if doubtful[i] else 1 / audit_rate
-                yield GoldLabel(lines[i].model_copy(update=update), weight, audited)
-
-    chance = np.column_stack([1 - toxic, toxic])
-    _header("True")
-    for design in DESIGNS:
-        fits = (_fit(list(labels(design)), max_error) for _ in range(draws))
-        _row(design, [_accepted(fit, population, chance) for fit in fits], max_error)
+@click.option("--runs", default=500, show_default=True)
+@click.option("--case", "numbers", multiple=True, type=int, help="Only these, from 1.")
+def learn(runs: int, numbers: tuple[int, ...]) -> None:
+    """Moderators label what `learn` asks for, and it runs again after every 50 labels."""
+    cases = [CASES[number - 1] for number in numbers] or CASES
+    _table(
+        (case, [run_case(case, population, seed) for seed in range(runs)])
+        for case in cases
+        for population in [Population.with_harmful(case.harmful)]
+    )
 
 
 @main.command()
-@click.argument("files", nargs=-1, required=True)
-@click.option("--repeats", default=100, show_default=True)
-@click.option("--max-error", default=0.05, show_default=True)
-@click.option("--size", default=2000, show_default=True, help="Texts on the side that is fitted.")
-def splits(files: Sequence[str], repeats: int, max_error: float, size: int) -> None:
-    """Fit on a random part of labelled predictions, and count errors on the rest.
-
-    The rest is a sample too, so its error rate exceeds the limit more often than the true one.
-    """
-    random = np.random.default_rng(0)
-    everything = [p for path in files for p in read_predictions(path)]
-    audit_rate = 0.4
-
-    def outcome(design: str) -> tuple[float, float]:
-        order = random.permutation(len(everything))
-        seen = [everything[i].model_copy(update={"id": str(random.random())}) for i in order[:size]]
-        rest = Batch([everything[i] for i in order[size:]], everything[0].labels)
-        labels = [GoldLabel(p, 1, True) for p in seen]
-        if design == "queue":
-            routed = predict(seen, Settings(methods=("softmax",), audit_rate=audit_rate))
-            asked = [p for p in routed.predictions if p.route == "review"]
-            labels = [GoldLabel(p, 1 / (p.review_probability or 1), bool(p.audit)) for p in asked]
-        return _accepted(_fit(labels, max_error), rest, rest.gold.astype(float))
-
-    _header("Observed")
-    for design in DESIGNS:
-        _row(design, [outcome(design) for _ in range(repeats)], max_error)
+@click.option("--runs", default=500, show_default=True)
+@click.option("--labels", default=1000, show_default=True)
+def fit(runs: int, labels: int) -> None:
+    """One look at a uniform sample. Its advice is that which an eighth of the labels get."""
+    _table(
+        (case, [run_fit(case, population, seed, labels) for seed in range(runs)])
+        for case in CASES[:3]
+        for population in [Population.with_harmful(case.harmful)]
+    )
 
 
-def _text(number: int, score: float) -> Prediction:
-    evidence = Evidence(loglikelihoods=np.array([0, score]))
-    fields = {"task": "simulated", "id": "", "labels": LABELS, "label": "", "confidence": 0}
-    return Prediction.model_validate(fields | {"text": str(number), "evidence": evidence})
+@main.command()
+@click.option("--runs", default=200, show_default=True)
+@click.option("--most", default=3000, show_default=True, help="Audited labels in each run.")
+def watch(runs: int, most: int) -> None:
+    """After a guarantee of 5%, new texts are audited, and `learn` runs after every 100."""
+    population = Population.with_harmful(0.2)
+    click.echo("| New texts | Runs | True error | Withdrawn | Median labels |\n" + "|---" * 5 + "|")
+    for name, factor in (("As before", 1), ("Just at the limit", 0), ("Twice the error", 2)):
+        found = np.array([run_watch(population, seed, factor, most) for seed in range(runs)])
+        error, labels = found[~np.isnan(found[:, 0])].T
+        median = f"{np.median(labels):,.0f}" if np.isfinite(np.median(labels)) else ""
+        cells = f"{len(error)} | {error.mean():.1%} | {np.isfinite(labels).mean():.1%} | {median}"
+        click.echo(f"| {name} | {cells} |")
 
 
-def _fit(labels: list[GoldLabel], max_error: float) -> Fit:
-    (pool,) = survey((label.prediction, label.weight) for label in labels)
-    return guaranteed_fit(pool, labels, Goal(max_error)).fit
-
-
-def _accepted(fit: Fit, texts: Batch, chance_right: Floats) -> tuple[float, float]:
-    """The share of `texts` that is accepted, and its error rate."""
-    if fit.guarantee is None or fit.route_by is None:
-        return 0, np.nan
-    answers = fit.methods[fit.route_by].answer(texts)
-    accepted = answers.confidence.round(12) >= fit.guarantee.threshold
-    return accepted.mean(), 1 - chance_right[accepted, answers.choice[accepted]].mean()
-
-
-def _header(kind: str) -> None:
-    click.echo(f"| Labels | Fits | Found | {kind} error too high | Mean error | Accepted |")
-    click.echo("|---" * 6 + "|")
-
-
-def _row(design: str, outcomes: list[tuple[float, float]], max_error: float) -> None:
-    """A fit without a threshold counts as accepting nothing."""
-    share, error = np.array(outcomes).T
-    cells = np.mean(share > 0), np.mean(error > max_error), np.nanmean(error), share.mean()
-    click.echo(f"| {design} | {len(share):,} | {' | '.join(f'{x:.1%}' for x in cells)} |")
+def _table(rows: Iterator[tuple[Case, list[Run]]]) -> None:
+    """A run without a guarantee counts as accepting nothing."""
+    click.echo("| Case | Labels | Proven | Ever false | Rate ÷ limit | Accepted | Advice right |")
+    click.echo("|---" * 7 + "|")
+    for case, runs in rows:
+        accepted, (given, right) = np.array([x.accepted for x in runs]), advice_is_right(runs)
+        click.echo(
+            f"| {case.name} | {case.labels:,} | {np.mean(accepted > 0):.1%} "
+            f"| {np.mean([x.broken for x in runs]):.1%} "
+            f"| {np.nanmean([x.strain for x in runs]):.2f} | {accepted.mean():.1%} "
+            f"| {right:.0%} of {given:,} |"
+        )
 
 
 if __name__ == "__main__":

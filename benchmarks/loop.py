@@ -1,165 +1,216 @@
-"""What moderators' labels teach, through the real queue and export, beside random labels.
+"""What `secondlook learn` makes of a number of labels, alone and beside BARGAIN.
 
-    python -m benchmarks.loop PREDICTIONS [MORE...]
+    python -m benchmarks.loop civil TEST.jsonl VALIDATION.jsonl [--queue]
+    python -m benchmarks.loop bargain TEST.jsonl --fit-on VALIDATION.jsonl
+    python -m benchmarks.loop speed GOEMOTIONS.jsonl
 
-The files are labelled predictions of one task. A hash of the id splits the first into a pool and a
-test half; any others join the pool. The pool's gold labels are hidden, and a stand-in moderator
-gives them for whichever item the queue serves next. After 250, 500 and 1,000 decisions it exports,
-fits, routes the pool again and scores the test half, which no fit ever sees.
+The files are labelled predictions of one task. `bargain` needs `pip install bargain==0.1.3`.
 """
 
-import secrets
+import resource
+import subprocess
+import sys
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import chdir
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 import click
 import numpy as np
-from click.testing import CliRunner
 
-from cli import main as secondlook
-from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import predict
-from harness_plugin.core.keyed_random import keyed_random
+from benchmarks.moderated import InDatabase, InMemory, Result, in_new_order, spend
+from harness_plugin.calibration.answering import Plan, answer
+from harness_plugin.calibration.calibrator import Fit
+from harness_plugin.calibration.fitting import fit_methods, labelled_sample
+from harness_plugin.calibration.guarantee import Sample
+from harness_plugin.calibration.limits import Limit, Limits
+from harness_plugin.calibration.rules import Rule
+from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.core.pool import survey
 from harness_plugin.core.records import Prediction
-from harness_plugin.core.settings import Settings
-from harness_plugin.files.predictions_file import read_predictions, write_predictions
-from harness_plugin.metrics import figures, formulas
-from review_queue.accounts import users
-from review_queue.db.engine import open_database
-from review_queue.review import decisions, leases
+from harness_plugin.files.predictions_file import read_predictions, to_line, write_predictions
+from review_queue.db.engine import Database, open_database
+from review_queue.intake.storing import store
+from review_queue.labels.importing import import_labels
 
-BUDGETS = (250, 500, 1000)
-DB = "sqlite:///loop.db"
-COLUMNS = ("Accuracy", "Macro-F1", "ECE", "AURC", "Accepted", "Acceptable")
+CASES = ((Limit(None, 0.05), 1000), (Limit("toxic", 0.2), 1500))
+RIVAL_CASES = (*CASES, (Limit(None, 0.02), 1000), (Limit("toxic", 0.2), 1000))
 
 
-@click.command()
+@click.group()
+def main() -> None:
+    """`learn` on real predictions."""
+
+
+@main.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("--orders", default=20, show_default=True)
+@click.option("--queue", is_flag=True, help="Go through a real queue, not the one in memory.")
+def civil(files: Sequence[str], orders: int, queue: bool) -> None:
+    """Civil Comments. Shares and rates are those of all the texts."""
+    predictions = _read(files)
+    click.echo(f"{len(predictions):,} texts.\n")
+    _header("Limit", "Labels", "Proven", "Accepted", "Rate", "Over the limit")
+    for limit, labels in CASES:
+        found = []
+        for order in range(orders):
+            texts = in_new_order(predictions, order)
+            with _queue_of(texts, real=queue) as task:
+                found.append(_measured(spend(task, Limits.just(limit), labels), texts, limit))
+        accepted, rate = np.array(found).T
+        proven = f"{(accepted > 0).sum()} of {orders}"
+        cells = f"{accepted.mean():.1%}", f"{np.nanmean(rate):.1%}", (rate > limit.share).sum()
+        _row(f"`{limit.option}`", f"{labels:,}", proven, *cells)
+
+
+@main.command()
 @click.argument("file")
-@click.argument("more", nargs=-1)
-@click.option("--max-error", default=0.05, show_default=True)
-@click.option("--repeats", default=2, show_default=True)
-def main(file: str, more: list[str], max_error: float, repeats: int) -> None:
-    """Print the mean of the repeats. "Accepted" is the share with the guarantee; "Acceptable" is
-    the largest share within --max-error, at a threshold chosen with the test labels."""
-    pool = [p for path in more for p in read_predictions(path)]
-    test: list[Prediction] = []
-    for prediction in read_predictions(file):
-        (test if keyed_random("loop", prediction.id) < 0.5 else pool).append(prediction)
-    if len(pool) < BUDGETS[-1]:
-        raise click.ClickException(f"The pool has {len(pool)} texts, and needs {BUDGETS[-1]}.")
-    click.echo(f"{len(pool):,} texts in the pool, {len(test):,} in the test half.\n")
-    results = defaultdict(list)
-    results[0, "none"].append(_score(test, None, max_error))
-    for repeat in range(repeats):
-        # Other ids give another audit sample.
-        texts = [p.model_copy(update={"id": f"{repeat}-{i}"}) for i, p in enumerate(pool)]
-        for how, rounds in (
-            ("queue", _through_the_queue(texts, max_error, random_start=False)),
-            ("queue, random start", _through_the_queue(texts, max_error, random_start=True)),
-            ("random", _at_random(texts, max_error, repeat)),
-        ):
-            with tempfile.TemporaryDirectory() as folder, chdir(folder):
-                for budget, calibrator in zip(BUDGETS, rounds, strict=True):
-                    results[budget, how].append(_score(test, calibrator, max_error))
-    click.echo(f"| Labels | From | {' | '.join(COLUMNS)} |\n" + "|---" * (len(COLUMNS) + 2) + "|")
-    for (budget, how), scores in sorted(results.items()):
-        means = np.mean(scores, axis=0)
-        cells = [f"{x:.3f}" for x in means[:4]] + [f"{x:.0%}" for x in means[4:]]
-        click.echo(f"| {budget:,} | {how} | {' | '.join(cells)} |")
+@click.option("--fit-on", required=True, help="Other texts, on which the fixed scores are fitted.")
+@click.option("--orders", default=20, show_default=True)
+@click.option("--zero-shot/--fixed", default=False, help="Which scores both start from.")
+def bargain(file: str, fit_on: str, orders: int, zero_shot: bool) -> None:
+    """The share that each accepts by its threshold, with the same texts, limit and labels."""
+    predictions, other = _read([file]), _read([fit_on])
+    (pool,) = survey((p, 1) for p in other)
+    fit, _ = fit_methods(pool, [] if zero_shot else other, np.ones(0 if zero_shot else len(other)))
+    fixed = [_bare(p) for p in _answers(predictions, fit)]
+    sample = labelled_sample(fixed, fit.model_copy(update={"route_by": None}))
+    _header("Limit", "Labels", "`learn`", "Over the limit", "BARGAIN", "Over the limit")
+    for limit, labels in RIVAL_CASES[: 2 if zero_shot else None]:
+        ours, theirs = [], []
+        for order in range(orders):
+            texts = in_new_order(predictions if zero_shot else fixed, order)
+            task = InMemory(texts, "evidence" if zero_shot else "nothing")
+            ours.append(_measured(spend(task, Limits.just(limit), labels), texts, limit))
+            theirs.append(_by_bargain(sample, limit, labels, order))
+        cells = [
+            cell
+            for accepted, rate in (np.array(found).T for found in (ours, theirs))
+            for cell in (f"{accepted.mean():.1%}", (rate > limit.share).sum())
+        ]
+        _row(f"`{limit.option}`", f"{labels:,}", *cells)
 
 
-def _through_the_queue(
-    pool: list[Prediction], max_error: float, random_start: bool
-) -> Iterator[Calibrator]:
-    """A random start queues only an audit sample until the first fit."""
+@main.command()
+@click.argument("file")
+@click.option("--items", default=100_000, show_default=True)
+@click.option("--labels", default=2000, show_default=True)
+def speed(file: str, items: int, labels: int) -> None:
+    """The time and memory of one `learn` that fits, proves and re-routes every item, and the rate
+    of `apply`. The items are the file's lines, repeated with a number added to each text."""
+    originals = _read([file])
 
-    def review_rate(budget: int) -> float:
-        """The default, unless the pool is too small to fill the budget with it."""
-        return max(Settings().review_rate, budget / len(pool))
+    def copies(count: int) -> Iterator[Prediction]:
+        for number in range(count):
+            line = originals[number % len(originals)]
+            yield line.model_copy(update={"id": str(number), "text": f"{line.text} {number}"})
 
-    first = Settings(review_rate=review_rate(BUDGETS[0]))
-    if random_start:
-        first = Settings(review_rate=0, audit_rate=1.25 * BUDGETS[0] / len(pool))
-    write_predictions("pool.jsonl", predict(_without_gold(pool), first).predictions)
-    gold, done = {p.id: p.gold or [] for p in pool}, 0
-    for budget in BUDGETS:
-        if done:
-            # Without a threshold, so that the queue never runs out before the budget does.
-            (fit,) = Calibrator.load("calibrator.json").fits
-            Calibrator(fits=[fit.model_copy(update={"guarantee": None})]).save("routing.json")
-            rate = review_rate(budget)
-            _run(f"apply routing.json pool.jsonl --out pool.jsonl --review-rate {rate}")
-        _run(f"enqueue pool.jsonl --db {DB}")
-        _moderate(budget - done, gold)
-        done = budget
-        _run(f"export --out labels.jsonl --db {DB}")
-        _run(f"fit pool.jsonl labels.jsonl --out calibrator.json --max-error {max_error}")
-        yield Calibrator.load("calibrator.json")
+    with tempfile.TemporaryDirectory() as folder, _database(folder) as database:
+        store(database, map(to_line, copies(items)))
+        verdicts = [(p.id, None, p.gold or []) for p in copies(labels)]
+        import_labels(database, None, verdicts, origin="the data set", uniform=True)
+        calibrator, lines = Path(folder, "calibrator.json"), Path(folder, "lines.jsonl")
+        seconds = _timed("learn", "--db", str(database), "--max-error", "0.4", "--out", calibrator)
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        click.echo(f"learn: {items:,} items, {labels:,} labels, {seconds:.0f} s, {peak:,.0f} MB")
+        count = write_predictions(lines, copies(items // 5))
+        seconds = _timed("apply", calibrator, lines, "--out", lines)
+        click.echo(f"apply: {count:,} lines, {count / seconds:,.0f} a second with its start")
 
 
-def _at_random(pool: list[Prediction], max_error: float, seed: int) -> Iterator[Calibrator]:
-    order = np.random.default_rng(seed).permutation(len(pool))
-    write_predictions("pool.jsonl", _without_gold(pool))
-    for budget in BUDGETS:
-        drawn = (pool[i].model_copy(update={"route": None}) for i in order[:budget])
-        write_predictions("labels.jsonl", drawn)
-        _run(f"fit pool.jsonl labels.jsonl --out calibrator.json --max-error {max_error}")
-        yield Calibrator.load("calibrator.json")
+def _timed(*arguments: str | Path) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import cli; cli.main()", *arguments], check=True)
+    return time.perf_counter() - start
 
 
-def _moderate(count: int, gold: dict[str, list[str]]) -> None:
-    with open_database(DB) as database, database.write() as session:
-        name = "stand-in"
-        user = users.find(session, name) or users.add(session, name, "moderator", "!")
-        for _ in range(count):
-            item = leases.claim(session, user.id)
-            if item is None:
-                raise click.ClickException("The queue ran out of items. Use a larger pool.")
-            ticket = decisions.Ticket(
-                item_id=item.id,
-                user_id=user.id,
-                run_id=item.run_id,
-                round=item.round,
-                guidelines_id=None,
-                guess_visible=False,
-                shown_at=time.time(),
-                nonce=secrets.token_hex(),
-            )
-            decisions.decide(session, ticket, "label", gold[item.key])
+def _by_bargain(sample: Sample, limit: Limit, labels: int, seed: int) -> tuple[float, float]:
+    """BARGAIN_P for errors, with "the answer is right" as its positive class, and BARGAIN_R for
+    misses. Both add the texts that they had labelled to what they return, so the threshold is read
+    off as the longest run of the ranking that is returned whole. This favours BARGAIN_P."""
+    import BARGAIN
+
+    scores = sample.scores
+    if limit.label is None:
+        value, positive = scores.confidence, sample.gold[range(len(sample)), scores.answer]
+    else:
+        column = scores.labels.index(limit.label)
+        value = np.where(scores.answer == column, scores.confidence, scores.chances[limit.label])
+        positive = sample.gold[:, column]
+
+    class Proxy(BARGAIN.Proxy):
+        def get_preds_and_scores(self, rows: Ints, _: object) -> tuple[Floats, Floats]:
+            return np.ones(len(rows)), value[rows]
+
+    class Oracle(BARGAIN.Oracle):
+        def get_pred(self, _: object, rows: Ints) -> Bools:
+            return positive[rows]
+
+    kind = BARGAIN.BARGAIN_P if limit.label is None else BARGAIN.BARGAIN_R
+    rival = kind(Proxy(), Oracle(), delta=0.05, target=1 - limit.share, budget=labels, seed=seed)
+    ranking = np.argsort(value)[::-1]
+    returned = np.isin(ranking, rival.process(list(range(len(sample)))))
+    whole = int(np.logical_and.accumulate(returned).sum())
+    if limit.label is None:
+        rule = Rule(threshold=value[ranking[whole - 1]]) if whole else None
+    else:
+        rule = Rule(cutoffs={limit.label: value[ranking[whole]]}) if whole < len(sample) else None
+    return _rate(sample, rule, limit)
 
 
-def _score(test: list[Prediction], calibrator: Calibrator | None, max_error: float) -> list[float]:
-    settings = Settings(methods=("fused",) if calibrator else None, audit_rate=0)
-    routed = predict(_without_gold(test), settings, calibrator).predictions
-    scored = [
-        prediction.model_copy(update={"gold": original.gold, "methods": {}, "method": None})
-        for prediction, original in zip(routed, test, strict=True)
-    ]
-    values = figures(scored, standard_errors=False).values
-    promised = calibrator is not None and calibrator.fits[0].guarantee is not None
-    coverage, risk = formulas.risk_coverage(
-        np.array([p.confidence for p in scored]),
-        np.array([p.label in (p.gold or ()) for p in scored]),
-        np.ones(len(scored)),
-    )
-    return [
-        *(values[f"{metric},given"] for metric in ("acc", "macro_f1", "ece", "aurc")),
-        float(np.mean([promised and p.route == "accept" for p in scored])),
-        coverage[risk <= max_error].max(initial=0),
-    ]
+def _measured(result: Result, texts: list[Prediction], limit: Limit) -> tuple[float, float]:
+    """A run without a guarantee counts as accepting nothing."""
+    if not result.promised:
+        return 0, np.nan
+    return _rate(labelled_sample(_answers(texts, result.fit), result.fit), result.rule, limit)
 
 
-def _without_gold(predictions: list[Prediction]) -> list[Prediction]:
-    return [p.model_copy(update={"gold": None, "gold_share": None}) for p in predictions]
+def _rate(sample: Sample, rule: Rule | None, limit: Limit) -> tuple[float, float]:
+    if rule is None:
+        return 0, np.nan
+    losses, examples = sample.outcomes(rule, limit.label)
+    return sample.accepted(rule).mean(), losses / examples
 
 
-def _run(command: str) -> None:
-    result = CliRunner().invoke(secondlook, command, catch_exceptions=False)
-    if result.exit_code:
-        raise click.ClickException(f"secondlook {command} failed: {result.output}")
+def _answers(texts: list[Prediction], fit: Fit) -> list[Prediction]:
+    plan = Plan(fit.labels, [fit.methods], fit.route_by, routing_only=True)
+    return list(answer(texts, {texts[0].task: plan}))
+
+
+def _bare(prediction: Prediction) -> Prediction:
+    """As another classifier's line, with nothing to learn from."""
+    kept = {"task", "id", "text", "labels", "label", "confidence", "gold"}
+    return Prediction.model_validate(prediction.model_dump(include=kept))
+
+
+def _read(files: Sequence[str]) -> list[Prediction]:
+    """Each text once."""
+    return list({p.text: p for path in files for p in read_predictions(path)}.values())
+
+
+@contextmanager
+def _queue_of(texts: list[Prediction], *, real: bool) -> Iterator[InDatabase | InMemory]:
+    if not real:
+        yield InMemory(texts, "evidence")
+        return
+    with tempfile.TemporaryDirectory() as folder, _database(folder) as database:
+        yield InDatabase(database, texts)
+
+
+@contextmanager
+def _database(folder: str) -> Iterator[Database]:
+    with open_database(f"sqlite:///{folder}/queue.db") as database:
+        yield database
+
+
+def _header(*names: str) -> None:
+    _row(*names)
+    click.echo("|---" * len(names) + "|")
+
+
+def _row(*cells: object) -> None:
+    click.echo(f"| {' | '.join(map(str, cells))} |")
 
 
 if __name__ == "__main__":

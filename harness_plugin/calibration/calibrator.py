@@ -81,6 +81,10 @@ class Fit(Parameters):
     def rule(self) -> Rule | None:
         return self.guarantee.rule if self.guarantee else self.unproven
 
+    def taught_digests(self) -> set[str]:
+        taught = self.taught or ""
+        return {taught[start : start + 8] for start in range(0, len(taught), 8)}
+
     def routing_by(self, rule: Guarantee | Rule | None) -> "Fit":
         """The same methods under another rule, and so with another name."""
         proven = isinstance(rule, Guarantee)

@@ -43,13 +43,15 @@ class Costs:
                 return Limit(limit.label, share), accepted
         return None
 
-    def advice(self, limits: Limits) -> list[str]:
-        """For limits that cannot be proven: a sentence for each that is to blame."""
+    def to_blame(self, limits: Limits) -> list[Limit]:
+        """Of limits that cannot be proven together, those that cost most."""
         alone = {x: self.forecast(Limits.just(x)).accepted([MORE_LABELS])[0] for x in limits.each()}
-        blamed = [x for x in alone if alone[x] < _USEFUL] or [min(alone, key=alone.__getitem__)]
+        return [x for x in alone if alone[x] < _USEFUL] or [min(alone, key=alone.__getitem__)]
+
+    def advice(self, limits: Limits) -> list[str]:
         return [
             f"{found[0].option} is within reach, and would accept about {found[1]:.0%} of texts."
-            for limit in blamed
+            for limit in self.to_blame(limits)
             if (found := self.within_reach(limit))
         ]
 

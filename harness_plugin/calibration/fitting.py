@@ -160,18 +160,22 @@ def fit_methods(
     documents: Sequence[ScoredDocument],
     weights: Floats,
     *,
-    names: Collection[str] = METHOD_CLASSES,
     calidist_scale: Literal["robust", "minmax"] = "robust",
+    hints_must_help: bool = False,
 ) -> tuple[Fit, Training | None]:
-    """Fit those of `names` that apply. The training set is None where there is too little."""
-    ready = cross_fitting.prepare(pool, names)
-    pending = [name for name in names if name not in ready.left_out]
+    """Fit the methods that apply. The training set is None where there is too little."""
+    ready = cross_fitting.prepare(pool, METHOD_CLASSES)
+    pending = [name for name in METHOD_CLASSES if name not in ready.left_out]
     usable = np.array([cross_fitting.can_teach(document) for document in documents], bool)
     documents = list(compress(documents, usable))
     training = None
     try:
         training = cross_fitting.training_set(
-            pool, documents, capped(weights[usable]), calidist_scale
+            pool,
+            documents,
+            capped(weights[usable]),
+            calidist_scale,
+            hints_must_help=hints_must_help,
         )
         learned = cross_fitting.fit_methods(training, pending)
     except LeftOut as reason:

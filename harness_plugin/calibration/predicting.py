@@ -171,7 +171,9 @@ def _calibrated(pool: Pool, fit: Fit, settings: Settings) -> Plan:
             left_out.setdefault(name, fit.left_out.get(name, "the calibrator does not have it"))
     methods = _or_own_answer(methods, pool)
     classes = fit.labels or pool.labels.classes
-    route_by = fit.route_by if rule else routing_method(methods, pool.route_by)
+    # A fit with no methods leaves another classifier its own answers, whatever else its lines have.
+    as_fitted = rule or (not fit.methods and pool.source is None)
+    route_by = fit.route_by if as_fitted else routing_method(methods, pool.route_by)
     return Plan(classes, [methods], route_by, left_out, fit, rule)
 
 

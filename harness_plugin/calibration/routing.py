@@ -10,7 +10,7 @@ import numpy as np
 
 from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.rules import Rule, chance_of
-from harness_plugin.calibration.sampling import audit_draw, text_digest
+from harness_plugin.calibration.sampling import audit_draw, side_draw, text_digest
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
@@ -100,8 +100,7 @@ class Router:
     def __init__(self, method: str | None, by: Rule | Cutoff, fit: Fit | None) -> None:
         self._method, self._fit = method, fit
         self._rule, self._cutoff = (by, None) if isinstance(by, Rule) else (Rule(), by)
-        taught = (fit and fit.taught) or ""
-        self._taught = {taught[start : start + 8] for start in range(0, len(taught), 8)}
+        self._taught = fit.taught_digests() if fit else set()
 
     def route(self, prediction: Prediction, audit_rate: float) -> dict[str, Any]:
         """The fields of a line that say where it goes, and why."""
@@ -112,7 +111,9 @@ class Router:
         guarantee = fit and fit.guarantee
         held_out = None
         if fit is None or fit.taught is not None:
-            held_out = not self._taught or text_digest(prediction.text) not in self._taught
+            held_out = (
+                not self._taught or text_digest(side_draw(prediction.text)) not in self._taught
+            )
         return {
             "route": "review" if reason or audit else "accept",
             "reason": reason or (AUDIT if audit else None),

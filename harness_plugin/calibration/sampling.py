@@ -30,13 +30,13 @@ def side_draw(text: str) -> float:
     return keyed_random("side", text)
 
 
-def text_digest(text: str) -> str:
-    """Eight hexadecimal digits: enough to tell texts apart, and too few to give one away."""
-    return f"{int(side_draw(text) * 2**32):08x}"
+def text_digest(side: float) -> str:
+    """Of a `side_draw`, eight hexadecimal digits: enough to tell texts apart, and no more."""
+    return f"{int(side * 2**32):08x}"
 
 
 def text_digests(texts: Iterable[str]) -> str:
-    return "".join(sorted({text_digest(text) for text in texts}))
+    return "".join(sorted({text_digest(side_draw(text)) for text in texts}))
 
 
 def from_queue(prediction: Prediction) -> bool:

@@ -59,10 +59,16 @@ class Tally:
         counted = np.minimum(np.maximum(self.counted, other.counted), lost)
         return Tally(self.limits, self.rules, counted, lost)
 
-    def totals(self) -> tuple[Ints, Ints]:
-        """The examples and the losses, each as (limits, rules)."""
+    def totals(self, until: Ints | None = None) -> tuple[Ints, Ints]:
+        """The examples and the losses, each as (limits, rules). `until` gives for each text the
+        first rule for which it is left out."""
+        ends = np.full(self.lost.shape[1], self.rules) if until is None else until
+
+        def count(firsts: Ints) -> Ints:
+            return np.bincount(firsts, minlength=self.rules + 1).cumsum()[:-1]
+
         examples, losses = (
-            np.array([np.bincount(row, minlength=self.rules + 1).cumsum()[:-1] for row in firsts])
+            np.array([count(np.minimum(row, ends)) for row in firsts]) - count(ends)
             for firsts in (self.counted, self.lost)
         )
         return examples, losses

@@ -5,7 +5,8 @@ import click
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
 from harness_plugin.commands.import_labels import import_labels
+from harness_plugin.commands.learn import learn
 from harness_plugin.commands.report import report
 from harness_plugin.commands.score import score
 
-COMMANDS: list[click.Command] = [score, import_labels, fit, apply, report]
+COMMANDS: list[click.Command] = [score, learn, import_labels, fit, apply, report]

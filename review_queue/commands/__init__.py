@@ -2,6 +2,7 @@
 
 import click
 
+from review_queue.commands.calibrators import calibrators
 from review_queue.commands.database import database
 from review_queue.commands.enqueue import enqueue
 from review_queue.commands.export import export
@@ -21,6 +22,7 @@ COMMANDS: list[click.Command] = [
     export,
     purge,
     labels,
+    calibrators,
     user,
     token,
     task,

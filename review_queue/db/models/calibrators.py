@@ -50,20 +50,15 @@ class Learning(Base):
     pinned: Mapped[bool] = mapped_column(server_default=false())
     """Whether a lead went back to it, so that `learn` does not replace it."""
     audit_rate: Mapped[float | None]
-    """For texts that come from now on."""
+    """Where a lead has chosen one."""
     state: Mapped[Any] = mapped_column(Json, nullable=True, deferred=True)
     """What `learn` remembers. The queue does not look into it."""
     progress: Mapped[Any] = mapped_column(Json, nullable=True)
     """For the lead's page."""
     version: Mapped[int] = mapped_column(server_default="0")
     """Grows with each change, so that no run of `learn` overwrites one that it has not seen."""
-    verdicts: Mapped[int] = mapped_column(server_default="0")
-    items: Mapped[int] = mapped_column(server_default="0")
-    """With `verdicts`, how many the task had when `learn` last read it."""
-    last_run: Mapped[int] = mapped_column(server_default="0")
-    """The newest enqueue that it then saw."""
+    seen: Mapped[Any] = mapped_column(Json, nullable=True)
+    """The task's counts when `learn` last read it, and the items that it then asked for."""
     requested_at: Mapped[datetime | None]
     """Set while the items have yet to follow a change, or a lead's request."""
     learned_at: Mapped[datetime | None]
-    running_until: Mapped[datetime | None]
-    """Until when workers leave the task to a run of `learn` that has begun."""

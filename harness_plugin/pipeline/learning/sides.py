@@ -1,0 +1,63 @@
+"""Which texts may teach, and which are kept for the test.
+
+A text's side never depends on its verdict, on its score or on how it came to be reviewed, and its
+copies share it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from harness_plugin.calibration.sampling import TEACHING_SHARE
+from harness_plugin.core.arrays import Bools, Ints
+from harness_plugin.pipeline.learning.snapshot import Snapshot
+from harness_plugin.pipeline.learning.state import Draft, State
+
+_RESERVE = 6000
+"""How many texts are kept for the test. In a larger task, all that lie beyond them teach."""
+_MEASURING_RATE = 0.02
+"""Without limits, only the test side of an audit sample of this size is kept from teaching, so
+that the dashboard has something to measure with."""
+_TYPICAL = 4000
+"""Enough texts to place a cutoff to within a hundredth of the share that it accepts."""
+
+
+@dataclass(frozen=True)
+class Sides:
+    items: Snapshot
+    current: Bools
+    """Came since the texts last changed."""
+    reserved: Bools
+    """Kept for the test. Only a text's first copy is."""
+
+    @classmethod
+    def of(cls, items: Snapshot, state: State, *, testing: bool) -> Self:
+        current = items.arrived >= state.since
+        share = 0 if items.offers == "nothing" else TEACHING_SHARE
+        eligible = current & items.is_first & (items.side >= share) & ~items.has(state.retired)
+        if testing:
+            near = items.audit | (items.draw * eligible.sum() < _RESERVE)
+            return cls(items, current, (eligible & near) | items.has(state.order))
+        return cls(items, current, eligible & (items.draw < _MEASURING_RATE) & ~items.imported)
+
+    @property
+    def may_teach(self) -> Bools:
+        return ~self.reserved[self.items.first_copy]
+
+    @property
+    def teaching(self) -> Bools:
+        """The verdicts that a fit is given."""
+        return self.may_teach & self.items.decided & (self.items.offers != "nothing")
+
+    def held_out(self, draft: Draft) -> Bools:
+        """The items whose verdicts could not have taught this model."""
+        items = self.items
+        unseen = self.reserved | (items.ids > draft.last_item) | (not len(draft.taught))
+        return unseen[items.first_copy] & ~items.has(draft.taught)
+
+    def typical(self) -> Ints:
+        """Rows whose scores stand for those of all current texts."""
+        rows = np.flatnonzero(self.current & self.items.is_first)
+        rows = rows if len(rows) else np.arange(len(self.current))
+        return np.sort(rows[np.argsort(self.items.draw[rows])[:_TYPICAL]])

@@ -1,0 +1,67 @@
+"""`secondlook calibrators`."""
+
+from typing import Any
+
+import click
+
+from review_queue.commands.shared import db_option, echo_table, reading, writing
+
+_task_option = click.option("--task", metavar="NAME", help="The task, where there are several.")
+
+
+@click.group()
+def calibrators() -> None:
+    """List the calibrators that `learn` has made, or go back to one."""
+
+
+@calibrators.command("list")
+@_task_option
+@db_option
+def list_calibrators(task: str | None, db: str | None) -> None:
+    """List a task's calibrators, newest first."""
+    from review_queue.calibrators import history
+    from review_queue.db.columns import stamp
+    from review_queue.db.models import Learning
+
+    with reading(db) as session:
+        found = history.chosen_task(session, task)
+        learning = session.get(Learning, found.id) or Learning()
+        in_force = "chosen by a lead" if learning.pinned else "yes"
+        rows = [
+            (
+                *(x.digest, stamp(x.created_at), f"{x.labels:,}", f"{x.accepted_share:.0%}"),
+                *(x.state, _limits(x.limits), in_force if x.digest == learning.calibrator else ""),
+            )
+            for x in history.calibrators_of(session, found.id)
+        ]
+    if rows:
+        echo_table(
+            ("calibrator", "made", "labels", "accepts", "state", "limits", "in force"), *rows
+        )
+    else:
+        click.echo("This task has no calibrator yet. `secondlook learn` makes one.")
+
+
+@calibrators.command()
+@click.argument("calibrator")
+@_task_option
+@db_option
+def use(calibrator: str, task: str | None, db: str | None) -> None:
+    """Go back to CALIBRATOR, and keep it. With `newest`, let `learn` choose again."""
+    from review_queue.calibrators import history
+
+    with writing(db) as session:
+        task_id = history.chosen_task(session, task).id
+        if calibrator == "newest":
+            history.follow_newest(session, task_id)
+            said = "`learn` chooses the calibrator again."
+        else:
+            proven = history.go_back(session, task_id, calibrator).state == "proven"
+            said = f"New texts go by {calibrator}, {'with its' if proven else 'with no'} guarantee."
+    click.echo(f"{said} The next `secondlook learn`, or a worker, re-routes the stored items.")
+
+
+def _limits(limits: dict[str, Any] | None) -> str:
+    shares = {f"misses of {x}": share for x, share in (limits or {}).get("max_miss", {}).items()}
+    shares = {"errors": (limits or {}).get("max_error")} | shares
+    return ", ".join(f"{name} {100 * share:g}%" for name, share in shares.items() if share)
