@@ -1,6 +1,7 @@
 """Whether the time and memory of reading a table, `import` and `export` grow faster than its rows.
 
-Run it as `python -m benchmarks.tables`. Add numbers of rows, such as `200 2000`, for other sizes.
+Run it as `python -m benchmarks.tables`. Add numbers of rows, such as `200 2000`, for other sizes,
+and `--xlsx` to read a workbook as well, which takes three minutes more.
 Each step runs on SQLite in a process of its own, and is timed from after its imports.
 """
 
@@ -35,8 +36,8 @@ STEPS = {
 }
 
 
-def prepare(folder: Path, count: int) -> None:
-    """Write a table of eight columns in three formats, and queue a prediction for each row."""
+def prepare(folder: Path, count: int, *, xlsx: bool) -> None:
+    """Write a table of eight columns in each format, and queue a prediction for each row."""
     with (EXAMPLES / "comments.csv").open(encoding="utf-8") as file:
         samples = list(csv.DictReader(file))
     draw, book = random.Random(0), openpyxl.Workbook(write_only=True)
@@ -53,7 +54,8 @@ def prepare(folder: Path, count: int) -> None:
             row = [f"{n:07}", f"user {n % 997}", parent["text"], f"{reply['text']} ({n})"]
             row += [f"https://example.org/{n}", str(n % 50), "2026-03-01", reply["label"]]
             writer.writerow(row)
-            sheet.append(row)
+            if xlsx:
+                sheet.append(row)
             print(json.dumps(dict(zip(COLUMNS, row, strict=True))), file=lines)
     book.save(folder / "in.xlsx")
     answer = {
@@ -82,12 +84,13 @@ def step(arguments: list[str]) -> None:
     print(time.perf_counter() - start, int(peak) / 1024)
 
 
-def compare(sizes: list[int]) -> None:
-    cells: dict[str, list[str]] = {name: [] for name in STEPS}
+def compare(sizes: list[int], *, xlsx: bool) -> None:
+    steps = {name: arguments for name, arguments in STEPS.items() if xlsx or "xlsx" not in name}
+    cells: dict[str, list[str]] = {name: [] for name in steps}
     for count in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            prepare(Path(folder), count)
-            for name, arguments in STEPS.items():
+            prepare(Path(folder), count, xlsx=xlsx)
+            for name, arguments in steps.items():
                 command = [sys.executable, "-m", __spec__.name, *arguments.format(folder).split()]
                 done = subprocess.run(command, capture_output=True, text=True)
                 if done.returncode:
@@ -101,7 +104,8 @@ def compare(sizes: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    if all(argument.isdecimal() for argument in sys.argv[1:]):
-        compare([int(size) for size in sys.argv[1:]] or [20_000, 200_000])
+    sizes = [argument for argument in sys.argv[1:] if argument != "--xlsx"]
+    if all(map(str.isdecimal, sizes)):
+        compare([*map(int, sizes)] or [20_000, 200_000], xlsx="--xlsx" in sys.argv)
     else:
         step(sys.argv[1:])

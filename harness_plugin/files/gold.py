@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
@@ -130,6 +131,7 @@ def _unwrapped(value: Any) -> Iterator[Any]:
         yield value
 
 
+@lru_cache(maxsize=1024)  # a column repeats a few words
 def _key(word: str) -> str:
     # A column of whole numbers with a gap in it comes out of pandas as 1.0.
     return re.sub(r"(?<=\d)\.0+$", "", fold(word))
