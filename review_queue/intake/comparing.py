@@ -10,9 +10,13 @@ from review_queue.db.columns import AnyRow
 from review_queue.db.models import Evidence, Item, Revision, Task
 from review_queue.errors import Conflict, quoted
 from review_queue.intake.entries import Entry
+from review_queue.intake.routes import is_untouched
 from review_queue.intake.spool import Spool
 
-_COMPARED = (Item.text_digest, Item.line_digest, Item.purged_at, Item.revision)
+_COMPARED = (
+    *(Item.text_digest, Item.line_digest, Item.purged_at, Item.revision, Item.first_round),
+    *(Item.state, Item.votes, Item.round, Item.asked, Item.rerouted, Item.sample_rate),
+)
 
 
 def stored_items(
@@ -89,11 +93,19 @@ class Comparison:
             self.purged += 1
             return False
         if item.text_digest == entry.text_digest or self._edits:
-            return bool(item.line_digest != entry.line_digest)
+            return item.line_digest != entry.line_digest or _has_new_rate(entry, item)
         earlier = select(Revision.text_digest).where(Revision.item_id == item.id)
         if item.revision and entry.text_digest in session.scalars(earlier).all():
             return False  # the file is from before an edit
         raise _conflict(entry)
+
+
+def _has_new_rate(entry: Entry, item: AnyRow) -> bool:
+    """A doubtful line of release 0.1 reads the same at any audit rate, but its weight differs."""
+    rate, stored = entry.route.sample_rate, item.sample_rate
+    if rate is None or stored is None or item.rerouted or item.asked:
+        return False
+    return bool(rate > stored or (rate < stored and is_untouched(item)))
 
 
 def _conflict(entry: Entry) -> Conflict:

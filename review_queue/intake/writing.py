@@ -21,9 +21,8 @@ from review_queue.labels.waiting import WaitingLabels
 from review_queue.verdicts import feed
 
 _ROUTED_BY = (
-    *(Item.state, Item.votes, Item.round, Item.first_round, Item.newest_run_id, Item.asked),
-    *(Item.label, Item.confidence, Item.priority),
-    *(Item.audit, Item.sample_rate, Item.sampled_late, Item.review_probability),
+    *(Item.newest_run_id, Item.label, Item.confidence, Item.priority),
+    *(Item.audit, Item.sampled_late, Item.review_probability),
 )
 _FIELDS = bindparam("new", type_=ItemText.fields.type)
 _SET_FIELDS = (

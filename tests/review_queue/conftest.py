@@ -1,10 +1,15 @@
 import os
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
+from datetime import timedelta
+from functools import partial
 
 import pytest
 from sqlalchemy import text
+from werkzeug.security import generate_password_hash
 
+from review_queue.accounts import users
+from review_queue.db import bulk, jobs, pacing
 from review_queue.db.engine import open_database
 from review_queue.db.models import Base
 from tests.review_queue import postgres
@@ -24,11 +29,30 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _cheap_passwords(monkeypatch):
+    """scrypt is made to be slow. Tests that run a real process still use it."""
+    cheap = partial(generate_password_hash, method="pbkdf2:sha256:1")
+    monkeypatch.setattr(users, "generate_password_hash", cheap)
+
+
 @pytest.fixture(scope="session")
 def cluster():
+    """With THROUGH_PGBOUNCER=1, every test reaches PostgreSQL through PgBouncer."""
     needs("PostgreSQL", postgres.programs())
-    with postgres.cluster() as server:
+    with postgres.cluster() as server, ExitStack() as stack:
+        if os.environ.get("THROUGH_PGBOUNCER"):
+            stack.enter_context(server.pooler())
+            server.pooled = True
         yield server
+
+
+@pytest.fixture
+def pooled_url(cluster):
+    """A database without tables, behind PgBouncer in transaction mode."""
+    needs("PgBouncer", postgres.pgbouncer())
+    with nullcontext() if cluster.pooled else cluster.pooler():
+        yield cluster.new_database(pooled=True)
 
 
 @pytest.fixture(scope="session")
@@ -65,6 +89,14 @@ def postgresql_queue(migrated_postgresql):
 def queue(request):
     """An empty queue, built by the migrations, on each database in turn."""
     return request.getfixturevalue(f"{request.param}_queue")
+
+
+@pytest.fixture
+def small_steps(monkeypatch):
+    """Make a few lines a long job of several steps, which others take over at once."""
+    monkeypatch.setattr(bulk, "BATCH_ROWS", 2)
+    monkeypatch.setattr(jobs, "STALLED_AFTER", timedelta(0))
+    monkeypatch.setattr(pacing, "_SHORT_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture

@@ -11,9 +11,11 @@ from werkzeug.security import generate_password_hash
 from review_queue.accounts import api_tokens, users
 from review_queue.commands import COMMANDS
 from review_queue.dashboard import figures
+from review_queue.db import jobs
 from review_queue.db.models import Item
 from review_queue.exports import records
-from review_queue.intake.storing import store
+from review_queue.intake.storing import store, store_lines
+from review_queue.labels.importing import import_labels
 from review_queue.review import adjudication, decisions, leases, tickets
 from review_queue.review.history import lock_item
 from review_queue.tasks import settings
@@ -54,6 +56,15 @@ class Queue:
 
     def add(self, *lines):
         return store(self.database, lines)
+
+    def add_live(self, *lines):
+        with self.database.write() as session:
+            return store_lines(session, lines)
+
+    def import_labels(self, *rows, task="tone", origin="labels.csv", **options):
+        """Each row is an id, a text and one or more labels."""
+        given = ((key, text, labels) for key, text, *labels in rows)
+        return import_labels(self.database, task, given, origin=origin, **options)
 
     def run(self, *arguments, stdin=None):
         return command(*arguments, "--db", self.url, stdin=stdin)
@@ -131,5 +142,5 @@ class Queue:
             return figures.as_json(session)
 
     def export(self, **wanted):
-        with self.database.read() as session:
+        with jobs.read_between(self.database) as session:
             return {x["id"]: x for x in records.read(session, records.Selection(**wanted))}

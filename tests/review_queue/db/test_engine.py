@@ -172,7 +172,7 @@ def test_a_database_that_cannot_be_used_is_explained(url, message, tmp_path):
 
 
 def test_check_finds_a_read_only_postgresql(cluster):
-    url = cluster.new_database()
+    url = cluster.new_database(pooled=False)  # PgBouncer takes no options
     review_queue.check(url)
     with pytest.raises(QueueError, match="read-only"):
         review_queue.check(f"{url}&options=-c default_transaction_read_only%3Don")

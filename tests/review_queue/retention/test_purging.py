@@ -3,9 +3,17 @@ from datetime import timedelta
 from sqlalchemy import select, update
 
 from review_queue.db.columns import now
-from review_queue.db.models import Base, Item
+from review_queue.db.models import Appeal, Arrival, Base, Draft, Item
 from review_queue.review.decisions import Outcome
 from tests.review_queue.support import accepted, line
+
+
+def assert_no_secret(queue):
+    with queue.database.read() as session:
+        rows = [session.execute(select(table)).all() for table in Base.metadata.sorted_tables]
+        assert "SECRET" not in repr([list(map(tuple, table)) for table in rows])
+    if file := queue.database.file:
+        assert not [x for x in file.parent.glob("queue.db*") if b"SECRET" in x.read_bytes()]
 
 
 def test_purge_erases_text_evidence_and_notes_but_not_the_verdict(queue):
@@ -16,11 +24,7 @@ def test_purge_erases_text_evidence_and_notes_but_not_the_verdict(queue):
 
     assert queue.run("purge", "--id", "a", "--id", "b", "--yes").output == "Purged 2 items.\n"
     assert queue.send(shown, "rude", note="SECRET") is Outcome.PURGED
-    with queue.database.read() as session:
-        rows = [session.execute(select(table)).all() for table in Base.metadata.sorted_tables]
-        assert "SECRET" not in repr([list(map(tuple, table)) for table in rows])
-    if file := queue.database.file:
-        assert not [x for x in file.parent.glob("queue.db*") if b"SECRET" in x.read_bytes()]
+    assert_no_secret(queue)
     assert queue.feed() == [("a", ["rude"], "person"), ("b", None, None)]
     assert [queue.stats()[name] for name in ("decided", "dropped", "open")] == [1, 1, 300]
 
@@ -55,3 +59,22 @@ def test_purge_refuses_what_is_unclear(sqlite_queue):
     assert queue.stats()["open"] == 3
     queue.run("purge", "--yes", "--id", "a", "--task", "other")
     assert queue.stats()["tasks"]["tone"]["open"] == queue.stats()["open"] == 2
+
+
+def test_purge_erases_all_else_that_holds_users_words(queue, small_steps):
+    queue.add(line("a", text="SECRET first", fields={"parent": "SECRET"}), *map(line, "bcde"))
+    queue.add_live(line("a", text="SECRET edit"))
+    queue.import_labels(("unseen", "SECRET", "rude"), ("stays", None, "rude"))
+    item, user_id = queue.item("a"), queue.user("mia")
+    about = {"item_id": item.id, "round": item.round, "labels": ["rude"]}
+    posted = {"task_id": item.task_id, "urgency": 0, "received_at": now(), "attempts": 0}
+    with queue.database.write() as session:
+        session.add(Draft(**about, user_id=user_id, note="SECRET", edited_at=now()))
+        session.add(Appeal(**about, revision=1, decided_by="model", reason="SECRET"))
+        session.add_all(Arrival(**posted, key=key, text="SECRET") for key in ("a", "unscored"))
+
+    keys = [f"--id={key}" for key in (*"abcd", "unscored", "unseen")]
+    said = queue.run("purge", "--yes", *keys).output
+    assert said == "Purged 4 items and 2 unscored texts and 1 waiting imported label.\n"
+    assert_no_secret(queue)
+    assert queue.add(line("unseen", text="Other"), line("stays")).imported == 1

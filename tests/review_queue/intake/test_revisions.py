@@ -1,0 +1,41 @@
+import pytest
+from sqlalchemy import select
+
+from review_queue import QueueError
+from review_queue.db.models import Decision, Revision, Run
+from tests.review_queue.support import accepted, line
+
+
+def test_live_texts_reach_the_feed_and_share_a_run(queue):
+    queue.add_live(accepted("a"), line("b"))
+    queue.add_live(accepted("c"))
+    assert queue.add_live(accepted("c")).known == 1
+    assert queue.feed() == [("a", ["calm"], "model"), ("c", ["calm"], "model")]
+    assert queue.all(select(Run.total)) == [3]
+
+
+def test_an_edit_starts_afresh_and_the_old_decisions_stay_with_the_old_text(queue):
+    first = line("a", fields={"n": 1}, evidence={"x": 1})
+    queue.add(first)
+    queue.decide("mia", "a", "rude")
+    late = queue.ticket("omar", "a")
+    queue.add_live(line("a", text="Edited", evidence={"x": 1}))
+    queue.send(late, "spam")
+
+    record = queue.export(everything=True)["a"]
+    assert (record["text"], record["state"], record["votes"]) == ("Edited", "open", [])
+    assert record["evidence"] == {"x": 1}
+    (old,) = queue.all(select(Revision))
+    assert (old.text, old.fields, old.verdict, old.last_round) == ("Text a", {"n": 1}, ["rude"], 0)
+    assert set(queue.all(select(Decision.round))) == {0}
+    assert queue.claim("mia") == "a"
+
+    # It is not a reopening, so routing may still close it.
+    queue.add(accepted("a", text="Edited"))
+    queue.add_live(accepted("a", text="Edited again", label="spam"))
+    assert [final for _, final, _ in queue.feed()] == [["rude"], None, ["calm"], ["spam"]]
+
+    assert queue.add(first).known == 1  # a file from before the edit is no conflict
+    with pytest.raises(QueueError, match="other text"):
+        queue.add(line("a", text="Never seen"))
+    assert queue.export(everything=True)["a"]["text"] == "Edited again"
