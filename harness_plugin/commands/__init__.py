@@ -8,5 +8,7 @@ from harness_plugin.commands.import_labels import import_labels
 from harness_plugin.commands.learn import learn
 from harness_plugin.commands.report import report
 from harness_plugin.commands.score import score
+from harness_plugin.commands.task_setup import setup
+from harness_plugin.commands.work import work
 
-COMMANDS: list[click.Command] = [score, learn, import_labels, fit, apply, report]
+COMMANDS: list[click.Command] = [score, learn, setup, work, import_labels, fit, apply, report]

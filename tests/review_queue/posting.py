@@ -44,11 +44,14 @@ class Platform:
     def __init__(self, site):
         self.queue, self._site, self._token = site.queue, site, site.queue.token()
 
-    def request(self, method, path, *, headers=(), **options):
-        headers = {"Authorization": f"Bearer {self._token}"} | dict(headers)
-        answer = self._send(method, f"/api/v1/{path}", headers, **options)
+    def request(self, method, path, **options):
+        answer = self.unchecked(method, path, **options)
         check_conformance(method, f"/api/v1/{path}".partition("?")[0], answer)
         return answer
+
+    def unchecked(self, method, path, *, headers=(), **options):
+        headers = {"Authorization": f"Bearer {self._token}"} | dict(headers)
+        return self._send(method, f"/api/v1/{path}", headers, **options)
 
     def _send(self, method, path, headers, data=None, **options):
         return self._site.nobody().open(path, method=method, headers=headers, data=data, **options)

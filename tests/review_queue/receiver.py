@@ -1,9 +1,17 @@
-"""A platform's webhook receiver on loopback, which checks each signature with the library."""
+"""A platform's webhook receiver on loopback, which checks each signature with the library.
 
+`python -m tests.review_queue.receiver PORT FILE` runs one that writes each message to the file
+before it acknowledges it. The secret is in WEBHOOK_SECRET.
+"""
+
+import json
+import os
+import sys
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -22,11 +30,11 @@ class Receiver(ThreadingHTTPServer):
 
     daemon_threads = True
     request_queue_size = 64
+    secret = None
 
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hooks/secret-path"
-        self.secret = None
         self.answer = lambda entry: 204
         self.attempts, self.entries, self.forged = [], [], 0
         self.closing = threading.Event()
@@ -70,3 +78,10 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in (headers | {"Content-Length": "0"}).items():
                 self.send_header(name, value)
             self.end_headers()
+
+
+if __name__ == "__main__":
+    with Path(sys.argv[2]).open("ab", buffering=0) as log:
+        Receiver.secret = os.environ["WEBHOOK_SECRET"]
+        Receiver.keep = lambda _, entry: log.write(f"{json.dumps(entry)}\n".encode())
+        Receiver(int(sys.argv[1])).closing.wait()

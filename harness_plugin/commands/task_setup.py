@@ -1,0 +1,99 @@
+"""`secondlook setup`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harness_plugin.core.errors import SecondlookError
+
+if TYPE_CHECKING:
+    from harness_plugin.core.label_set import LabelSet
+    from harness_plugin.pipeline.worker.setups import Setup
+
+
+@click.command(short_help="Choose the labels and the model for texts that are posted.")
+@click.option("--labels", metavar="A,B,C", help="The labels to choose from.")
+@click.option(
+    "--label-set", type=click.Path(path_type=Path), metavar="YAML", help="Or a label-set file."
+)
+@click.option("--task", metavar="NAME", help="Or a task that is set up already, or a bundled one.")
+@click.option("--instruction", help="The question to ask about each text.")
+@click.option("--model", metavar="NAME", help="As in `secondlook score`.")
+@click.option("--model-args", "--model_args", metavar="A=1,B=2", help="As in `secondlook score`.")
+@click.option(
+    "--apply-chat-template/--no-chat-template",
+    "chat",
+    default=None,
+    help="Whether to ask in the model's chat template.",
+)
+@click.option("--calibrator", metavar="FILE", help="A file from `secondlook fit`; '' for none.")
+@click.option(
+    "--max-backlog",
+    type=click.IntRange(1, 10_000_000),
+    metavar="N",
+    help="Refuse new texts while this many are unscored.  [default: 50,000]",
+)
+@click.option("--db", metavar="URL", help="The queue's database, in place of SECONDLOOK_DB.")
+def setup(db: str | None, **options: Any) -> None:
+    """Say how `secondlook work` scores a task's texts. Without options, list the setups.
+
+    What is left out stays as the task has it. No model is loaded, and no key is stored.
+    """
+    from harness_plugin.pipeline.queueing.arrivals import store_setup, stored_setups
+    from harness_plugin.pipeline.worker.setups import Setup
+
+    stored = stored_setups(db)
+    if all(value is None for value in options.values()):
+        for content, backlog in stored.values():
+            click.echo(f"{_described(Setup.read(content))} Its backlog may be {backlog:,} texts.")
+        if not stored:
+            click.echo("No task is set up. Name its labels with --labels, --label-set or --task.")
+        return
+    known = stored.get(options["task"])
+    label_set = _label_set(options, Setup.read(known[0]).label_set if known else None)
+    content = stored[label_set.name][0] if label_set.name in stored else {}
+    chosen = Setup.read(content | {"label_set": label_set} | _changes(options))
+    store_setup(db, label_set.name, chosen.content(), max_backlog=options["max_backlog"])
+    click.echo(f"{_described(chosen)} Run `secondlook work`, and post texts to /api/v1/texts.")
+
+
+def _label_set(options: dict[str, Any], known: "LabelSet | None") -> "LabelSet":
+    from harness_plugin.pipeline import arguments
+
+    labels, path, instruction = options["labels"], options["label_set"], options["instruction"]
+    if known and labels is None and path is None:
+        return arguments.instructed(known, instruction)
+    return arguments.choose_label_set(labels, options["task"], path, instruction)
+
+
+def _changes(options: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a setup that the options replace."""
+    from harness_plugin.calibration.calibrator import Calibrator
+    from harness_plugin.core.settings import Settings
+    from harness_plugin.pipeline.arguments import model_arguments
+    from harness_plugin.pipeline.worker.setups import storable_arguments
+
+    changes = {name: options[name] for name in ("model", "chat") if options[name] is not None}
+    settings, arguments = Settings.take(model_arguments(options["model_args"] or ""))
+    if settings.model_fields_set & {"queue", "predictions"}:
+        raise SecondlookError("A setup has no queue= or predictions=. Name the queue with --db.")
+    # One model's arguments are of no use to another.
+    if options["model"] is not None or options["model_args"] is not None:
+        changes["arguments"] = storable_arguments(settings, arguments)
+        for name in arguments.keys() - changes["arguments"].keys():
+            click.echo(
+                f"{name} is not stored. Give workers the key in their environment.", err=True
+            )
+    path = settings.calibrator if options["calibrator"] is None else options["calibrator"]
+    if path is not None:
+        changes["calibrator"] = Calibrator.load(path) if path else None
+    return changes
+
+
+def _described(chosen: "Setup") -> str:
+    label_set = chosen.label_set
+    return (
+        f"The task {label_set.name} has {len(label_set.labels)} labels, and is scored by "
+        f"{chosen.model_name}."
+    )

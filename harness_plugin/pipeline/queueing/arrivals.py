@@ -1,0 +1,154 @@
+"""The queue as a worker sees it: tasks' setups, and the texts that wait for a model."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.pipeline.queueing import calibrators
+from harness_plugin.pipeline.queueing.calibrators import Current
+from review_queue.db.engine import Database, open_database
+from review_queue.db.models import Learning, Task
+from review_queue.errors import Busy, QueueError
+from review_queue.live import claims, setups
+from review_queue.live.claims import Claimed
+from review_queue.live.setups import StoredSetup
+from review_queue.live.shift import Shift
+from review_queue.tasks import settings
+from review_queue.webhooks.sending import cause_of
+
+__all__ = ["Claimed", "Current", "LiveQueue", "StoredSetup"]
+
+_log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+P, T = ParamSpec("P"), TypeVar("T")
+
+
+@contextmanager
+def _opened(db: str | None) -> Iterator[Database]:
+    try:
+        with open_database(db) as database:
+            yield database
+    except QueueError as error:
+        raise SecondlookError(error.message) from None
+
+
+def store_setup(
+    db: str | None, task: str, content: dict[str, Any], *, max_backlog: int | None = None
+) -> bool:
+    """Returns whether the task's setup is another than before."""
+    with _opened(db) as database, database.write() as session:
+        return setups.remember(session, task, content, max_backlog=max_backlog)
+
+
+def stored_setups(db: str | None) -> dict[str, tuple[dict[str, Any], int]]:
+    """Each task's setup, and the backlog that it allows."""
+    with _opened(db) as database, database.read() as session:
+        return {
+            name: (setups.content_of(session, name), stored.max_backlog)
+            for name, stored in setups.every_setup(session).items()
+        }
+
+
+def _outlasting_outages(operation: Callable[P, T]) -> Callable[P, T]:
+    """Repeat the operation until the database is back, so that no scored batch is thrown away."""
+
+    @wraps(operation)
+    def persistent(*arguments: P.args, **options: P.kwargs) -> T:
+        said = None
+        while True:
+            try:
+                return operation(*arguments, **options)
+            except (OperationalError, InterfaceError, TimeoutError, Busy) as error:
+                if (cause := cause_of(error)) != said:
+                    _log.error("The worker waits for the database: %s", said := cause)
+                time.sleep(_RETRY_SECONDS)
+
+    return persistent
+
+
+class LiveQueue:
+    """One worker's connection. While it is open, the worker is alive and sends webhooks."""
+
+    def __init__(self, database: Database, shift: Shift, tasks: Sequence[str] | None) -> None:
+        self._database, self._shift, self._tasks = database, shift, tasks
+        self.report = shift.report
+        self.take_duty = _outlasting_outages(shift.take_duty)
+        self.drop_duty = _outlasting_outages(shift.drop_duty)
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, db: str | None, tasks: Sequence[str] | None, lease: timedelta
+    ) -> Iterator["LiveQueue"]:
+        """`tasks` are the names of those to work on, or None for all, also those made later."""
+        with _opened(db) as database:
+            with database.read() as session:
+                for name in tasks or ():
+                    settings.task_named(session, name)
+            with Shift(database, tasks, lease) as shift:
+                yield cls(database, shift, tasks)
+
+    def __str__(self) -> str:
+        return str(self._database)
+
+    @property
+    def secret_url(self) -> str:
+        """The database's URL with its password, for a child process's environment."""
+        return self._database.url.render_as_string(hide_password=False)
+
+    @_outlasting_outages
+    def setups(self) -> dict[str, StoredSetup]:
+        with self._database.read() as session:
+            return {x: setup for x, setup in setups.every_setup(session).items() if self._takes(x)}
+
+    @_outlasting_outages
+    def setup_content(self, task: str) -> dict[str, Any]:
+        with self._database.read() as session:
+            return setups.content_of(session, task)
+
+    @_outlasting_outages
+    def tasks_with_work(self) -> set[int]:
+        with self._database.read() as session:
+            return claims.tasks_with_work(session, self._shift.id)
+
+    @_outlasting_outages
+    def claim(self, task_id: int, limit: int) -> list[Claimed]:
+        with self._database.write(durable=False) as session:
+            return claims.claim(session, self._shift.id, task_id, limit)
+
+    @_outlasting_outages
+    def finish(self, lines: Mapping[int, str]) -> int:
+        with self._database.write() as session:
+            return claims.finish(session, self._shift.id, lines)
+
+    @_outlasting_outages
+    def hand_back(self, *, failure: str | None = None) -> None:
+        with self._database.write(durable=False) as session:
+            claims.hand_back(session, self._shift.id, failure=failure)
+
+    @_outlasting_outages
+    def current_calibrator(self, task: str, known: Current | None) -> Current | None:
+        return calibrators.current_calibrator(self._database, task, known)
+
+    @_outlasting_outages
+    def learning_tasks(self) -> list[str]:
+        """The tasks for which someone has run `learn`, asked for it or set limits."""
+        with self._database.read() as session:
+            names = session.scalars(select(Task.name).join(Learning, Learning.task_id == Task.id))
+            return list(filter(self._takes, names))
+
+    @_outlasting_outages
+    def learning_is_due(self, task: str) -> bool:
+        return calibrators.learning_is_due(self._database, task)
+
+    def _takes(self, task: str) -> bool:
+        return self._tasks is None or task in self._tasks

@@ -1,0 +1,188 @@
+"""The worker's loop: take a batch of one task's texts, score it, store it, and go on."""
+
+import gc
+import json
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+from weakref import WeakValueDictionary
+
+from harness_plugin.backends import SERVED, load_backend
+from harness_plugin.backends.protocol import Backend
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.settings import Settings
+from harness_plugin.pipeline.queueing.arrivals import LiveQueue, StoredSetup
+from harness_plugin.pipeline.worker.learner import Learner
+from harness_plugin.pipeline.worker.scoring import Scorer
+from harness_plugin.pipeline.worker.setups import Setup
+
+_log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.02
+"""Between two looks for new texts. Notifications would not pass a connection pooler."""
+_REFRESH_SECONDS = 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
+_PAUSE_FOR_OTHERS = 4
+"""A model that is down waits this many times as long as it took to fail, if others have work."""
+_TALLY_SECONDS = 60.0
+
+
+@dataclass
+class _Slot:
+    """One task in this worker. It has no scorer until its model has loaded and answered."""
+
+    name: str
+    stored: StoredSetup
+    scorer: Scorer | None = None
+    resources: ExitStack = field(default_factory=ExitStack)
+    pause: float = 0.0
+    retry_at: float = 0.0
+
+    def unload(self) -> None:
+        self.scorer = None
+        self.resources.close()
+
+
+def work(db: str | None, tasks: Sequence[str] | None, *, batch: int, lease: timedelta) -> None:
+    """Work until interrupted. What the worker then holds is handed back."""
+    with LiveQueue.open(db, tasks, lease) as queue, Worker(queue, batch=batch) as worker:
+        _log.info("Working on %s.", queue)
+        if not queue.setups():
+            _log.info("No task has a model yet. `secondlook setup` or `score` gives it one.")
+        while True:
+            if not worker.step():
+                time.sleep(_IDLE_SECONDS)
+
+
+class Worker:
+    def __init__(self, queue: LiveQueue, *, batch: int) -> None:
+        self._queue, self._batch = queue, batch
+        self._slots: dict[str, _Slot] = {}
+        self._setups: dict[str, Setup] = {}
+        self._backends: WeakValueDictionary[str, Backend] = WeakValueDictionary()
+        self._learner = Learner(queue, self._setups)
+        self._refresh_at, self._tally_at, self._tally = 0.0, 0.0, 0
+
+    def __enter__(self) -> "Worker":
+        self._learner.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._learner.__exit__()
+        for slot in self._slots.values():
+            slot.unload()
+
+    def step(self) -> bool:
+        """Score one batch of each task that has texts. Returns whether there was any."""
+        if time.monotonic() >= self._refresh_at:
+            self._refresh()
+            self._refresh_at = time.monotonic() + _REFRESH_SECONDS
+        waiting = self._queue.tasks_with_work()
+        turns = [self._score(x) for x in self._slots.values() if x.stored.task_id in waiting]
+        return any(turns)
+
+    def _refresh(self) -> None:
+        for name, stored in self._queue.setups().items():
+            slot = self._slots.get(name)
+            if slot is None or slot.stored.version != stored.version:
+                if slot:
+                    slot.unload()  # First, since two models may not fit the memory together.
+                slot = self._slots[name] = _Slot(name, stored)
+            if slot.scorer is None and time.monotonic() >= slot.retry_at:
+                self._load(slot)
+        if self._tally and time.monotonic() >= self._tally_at:
+            _log.info("Texts scored since the last note: %s.", f"{self._tally:,}")
+            self._tally, self._tally_at = 0, time.monotonic() + _TALLY_SECONDS
+
+    def _load(self, slot: _Slot) -> None:
+        started = time.monotonic()
+        try:
+            setup = self._setups[slot.name] = Setup.read(self._queue.setup_content(slot.name))
+            backend = self._backend(setup)
+            scorer = Scorer(setup, backend, partial(self._queue.current_calibrator, slot.name))
+            # Entered once, so that a served model reports its cost at the end and not each batch.
+            slot.resources.enter_context(backend.reporting(1, setup.task))
+            scorer.try_out()
+        except Exception as error:
+            self._take_down(slot, error, started)
+            return
+        slot.scorer, slot.pause = scorer, 0.0
+        self._queue.report(slot.name, "the model", None)
+        _log.info("Scoring the task %r with %s.", slot.name, setup.model_name)
+
+    def _backend(self, setup: Setup) -> Backend:
+        """Tasks with the same local model share one copy of it."""
+        settings, arguments = Settings.take(setup.arguments)
+        if setup.model == SERVED:
+            return load_backend(setup.model, settings, arguments)
+        loading = settings.model_dump(exclude={"review_rate", "audit_rate"})
+        name = json.dumps([setup.model, loading, arguments], sort_keys=True)
+        if (backend := self._backends.get(name)) is None:
+            gc.collect()  # A model that was unloaded may be held by a cycle.
+            backend = self._backends[name] = load_backend(setup.model, settings, arguments)
+        return backend
+
+    def _score(self, slot: _Slot) -> bool:
+        scorer, queue = slot.scorer, self._queue
+        if scorer is None or (not scorer.has_cutoff and self._learner.may_find_cutoff(slot.name)):
+            return False
+        if not (claimed := queue.claim(slot.stored.task_id, self._batch)):
+            return False
+        started = time.monotonic()
+        try:
+            self._tally += queue.finish(scorer.lines(claimed))
+        except Exception as error:
+            self._after_failure(slot, scorer, error, started)
+            if claimed[0].given_up:
+                # Not even the line that hands it to a person could be stored.
+                self._take_down(slot, error, started)
+            return True
+        for text in claimed:
+            if text.given_up:
+                _log.warning("The text %r goes to a person: %s.", text.id, text.given_up)
+        unfit = f"All texts of the task {slot.name!r} go to people until `learn` has fitted again."
+        queue.report(
+            slot.name, "the calibrator", scorer.objection and f"{unfit} {scorer.objection}"
+        )
+        return True
+
+    def _after_failure(self, slot: _Slot, scorer: Scorer, error: Exception, started: float) -> None:
+        """Find out whether the texts are to blame or the model, by a text that is harmless."""
+        self._queue.report(slot.name, "the model", _down(slot, error))
+        failure = f"the model failed ({_cause(error).rstrip('.')})"
+        try:
+            scorer.try_out()
+        except SecondlookError as outage:
+            self._queue.hand_back()
+            self._take_down(slot, outage, started)
+        except Exception as damage:
+            # As after a fault on a GPU, which a text can cause and only a new process mends.
+            self._queue.hand_back(failure=failure)
+            raise SecondlookError(
+                f"The model of the task {slot.name!r} has stopped working: {_cause(damage)} "
+                "Start the worker again."
+            ) from None
+        else:
+            self._queue.hand_back(failure=failure)
+            self._queue.report(slot.name, "the model", None)
+
+    def _take_down(self, slot: _Slot, error: Exception, started: float) -> None:
+        slot.unload()
+        self._queue.report(slot.name, "the model", _down(slot, error))
+        slot.pause = min(max(2 * slot.pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        lost = time.monotonic() - started if any(x.scorer for x in self._slots.values()) else 0
+        slot.retry_at = time.monotonic() + max(slot.pause, _PAUSE_FOR_OTHERS * lost)
+
+
+def _down(slot: _Slot, error: Exception) -> str:
+    return f"The task {slot.name!r} cannot be scored just now, and its texts wait. {_cause(error)}"
+
+
+def _cause(error: Exception) -> str:
+    """One line. The class's name is all that some errors have to say."""
+    said = " ".join(str(error).split())[:500]
+    return said if isinstance(error, SecondlookError) else f"{type(error).__name__}: {said}"

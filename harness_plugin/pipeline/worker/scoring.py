@@ -1,0 +1,101 @@
+"""One task's model in a worker: claimed texts in, lines of a predictions file out."""
+
+import secrets
+from collections.abc import Callable, Sequence
+
+from harness_plugin.backends.protocol import Backend
+from harness_plugin.calibration.calibrator import Calibrator
+from harness_plugin.calibration.routing import LOW_CONFIDENCE
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.settings import Settings
+from harness_plugin.files.documents import Document
+from harness_plugin.files.predictions_file import to_line
+from harness_plugin.files.spelling import tidy
+from harness_plugin.pipeline.caching import Cache
+from harness_plugin.pipeline.queueing.arrivals import Claimed, Current
+from harness_plugin.pipeline.stages import Pipeline
+from harness_plugin.pipeline.worker.setups import Setup
+
+NO_CUTOFF = "no guarantee"
+
+
+class Scorer:
+    """Routes each text by a stored cutoff, so that its route never depends on its batch.
+
+    Args:
+        in_force: gives the task's calibrator in the queue, given the one that it last gave.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        backend: Backend,
+        in_force: Callable[[Current | None], Current | None],
+    ) -> None:
+        self._setup, self._task, self._in_force = setup, setup.task, in_force
+        # A review rate is a share of a whole file. `learn` turns it into a cutoff.
+        given = {name: value for name, value in setup.arguments.items() if name != "review_rate"}
+        self._settings = Settings.take(given)[0]
+        self._pipeline = Pipeline(backend, self._settings, None)
+        self._current = in_force(None)
+        self._adopt()
+
+    def lines(self, claimed: Sequence[Claimed]) -> dict[int, str]:
+        """Each text's prediction, by its number."""
+        pipeline, task = self._pipeline, self._task
+        self._follow_queue()
+        pipeline.use(pipeline.calibrator)  # Another task may have used the same model since.
+        documents = [
+            Document(x.id, tidy(x.text), fields=x.fields or None, priority=x.priority or None)
+            for x in claimed
+        ]
+        cache: Cache[Evidence] = Cache({}, "")
+        passages = [task.label_set.passage(x.text, x.fields) for x in documents]
+        for passage, text in zip(passages, claimed, strict=True):
+            if text.given_up:
+                cache[passage] = Evidence(failure=text.given_up)
+        pipeline.answer(list(dict.fromkeys(passages)), task, cache, shared=False)
+        scored = list(pipeline.scored(documents, task, cache))
+        self._follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
+        predictions = pipeline.route(scored).predictions
+        return {x.number: self._line(x, p) for x, p in zip(claimed, predictions, strict=True)}
+
+    def try_out(self) -> None:
+        """Raise if even a harmless text cannot be scored. No cache has the answer to this one."""
+        text = f"Thank you for order {secrets.randbelow(10**9)}."
+        self.lines([Claimed(number=0, id="0", text=text, fields=None, priority=0, given_up=None)])
+
+    def _line(self, text: Claimed, prediction: Prediction) -> str:
+        update = {"text": text.text}  # The model read it tidied; the queue keeps it as it came.
+        if not self.has_cutoff and prediction.reason == LOW_CONFIDENCE:
+            update["reason"] = NO_CUTOFF
+        return to_line(prediction.model_copy(update=update))
+
+    def _follow_queue(self) -> None:
+        if (current := self._in_force(self._current)) is not self._current:
+            self._current = current
+            self._adopt()
+
+    def _adopt(self) -> None:
+        """Route by the queue's calibrator, or else the setup's. With neither, a person decides."""
+        current = self._current
+        calibrator = current.calibrator if current else self._setup.calibrator
+        self.objection: str | None = None
+        try:
+            self.has_cutoff = calibrator is not None and self._has_rule(calibrator)
+        except SecondlookError as error:
+            self.objection = error.message
+            calibrator, self.has_cutoff = None, False
+        update = {} if self.has_cutoff else {"review_rate": 1.0}
+        if current and current.audit_rate is not None:
+            update["audit_rate"] = current.audit_rate
+        self._pipeline.settings = self._settings.model_copy(update=update)
+        self._pipeline.use(calibrator)
+
+    def _has_rule(self, calibrator: Calibrator) -> bool:
+        self._pipeline.use(calibrator)  # The source may depend on what is gathered.
+        label_set, source = self._task.label_set, self._pipeline.backend.source_for(self._task)
+        carry = self._settings.carry_calidist
+        fit = calibrator.check(label_set.name, label_set.names, source, carry_calidist=carry)
+        return fit.rule is not None
