@@ -18,6 +18,8 @@ from harness_plugin.files.spelling import as_text, fold
 
 _TITLE_ROWS = 3
 """Below this many rows, an empty row no longer shows that the table starts after it."""
+_LONGEST_NAME = 40
+"""A row with a longer cell is taken for data, and not for a second candidate for the header."""
 
 
 def find_header(head: Sequence[Row], layout: Layout) -> int:
@@ -92,7 +94,8 @@ def _rival(head: Sequence[Row], at: int, layout: Layout) -> Row | None:
     loose = [i for i, cell in enumerate(head[at].cells) if folded_cells([cell]) & LOOSE_TEXT_NAMES]
     if known == 1 and loose:
         for row in filter(may_name_text, compress(below[:_TITLE_ROWS], _set_off(head)[at:])):
-            if known_names(row.cells, layout) or not is_prose([row], loose[0]):
+            brief = all(len(as_text(cell)) <= _LONGEST_NAME for cell in row.cells)
+            if brief and (known_names(row.cells, layout) or not is_prose([row], loose[0])):
                 return row
     return None
 

@@ -52,7 +52,7 @@ def read_json_lines(file: TextFile, layout: Layout) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, entry in objects():
-            cells = {}
+            cells: dict[Any, Any] = {}
             for key, value in entry.items():
                 cells.update([(key, value)] if key in whole else dotted(key, value))
             cells = {names.get(name): value for name, value in cells.items()}

@@ -60,9 +60,11 @@ class RowReader:
             text = tidy(markup.unescape_html(text))
         id_ = self._text(row, columns.id, "id", MAX_ID)
         if is_blank(text) and not (id_ and self._layout.labels_only):
-            return self.skip(row, "no text")
+            self.skip(row, "no text")
+            return None
         if self._repeats_header(row, text or id_):
-            return self.skip(row, "the column names again")
+            self.skip(row, "the column names again")
+            return None
         if self._layout.labels_only:
             return Document(id_, text, self._gold_labels(row))
         self._look_over(row, id_, text)

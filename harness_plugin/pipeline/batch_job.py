@@ -104,6 +104,8 @@ class _Writer:
 
     def choose_calibrator(self, backend: Backend) -> Calibrator | None:
         """The calibrator that the user named, or else the task's current one if it holds."""
+        if self._queued and not self._calibrator:
+            self._take_current_calibrator(backend)
         advice = first_round_advice(self._settings, len(self._documents))
         if advice and not self._calibrator and not any(x.gold for x in self._documents):
             _say(advice)
@@ -184,6 +186,27 @@ class _Writer:
             click.echo(sentence)
         self._finished = True
         click.echo(f"To look at the results: secondlook report {out} --out report.html")
+
+    def _take_current_calibrator(self, backend: Backend) -> None:
+        from harness_plugin.pipeline.queueing.calibrators import current_calibrator
+
+        settings, label_set = self._settings, self._task.label_set
+        current = current_calibrator(queueing.database_url(settings), label_set.name)
+        if current is None:
+            return
+        source, carry = backend.source_for(self._task), settings.carry_calidist
+        try:
+            current.calibrator.check(label_set.name, label_set.names, source, carry_calidist=carry)
+        except SecondlookError:
+            _say(
+                "The task's calibrator is for another model, prompt or list of labels, so it is "
+                "not used. Afterwards, `secondlook learn` fits a new one from the same verdicts."
+            )
+            return
+        _say(f"Routing with the task's current calibrator, {current.digest}.")
+        self._calibrator = current.calibrator
+        if current.audit_rate is not None and "audit_rate" not in settings.model_fields_set:
+            self._settings = settings.model_copy(update={"audit_rate": current.audit_rate})
 
     def _after_enqueue(self) -> Iterator[str | None]:
         """Import the gold labels, and record how the task's next texts are to be scored."""

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import re
 from pathlib import Path
 
@@ -117,6 +118,33 @@ def test_every_cell_comes_back_from_every_export(score, queue):
     assert [(x.id, x.text) for x in again] == [
         (x.id, x.text) for x in read_predictions("out.jsonl")
     ]
+
+
+def test_verdicts_outlive_a_renamed_label_and_a_new_prompt(score):
+    draw = random.Random(0)
+    rows = [[f"{n:04}", f"{draw.choice(['buy', 'nice'])} thing {n}"] for n in range(1000)]
+    labelled = [[*row, "spam" if "buy" in row[1] else "fine"] for row in draw.sample(rows, 500)]
+    score(save("in.csv", [["id", "text"], *rows]), *LABELS, *TOY)
+    save("labels.csv", [["id", "text", "label"], *labelled])
+    assert "500 new" in secondlook("import", "labels.csv")
+    secondlook("labels", "rename", "spam", "advert")
+    assert "500 already stored" in secondlook("import", "labels.csv")
+
+    reworded = ["in.csv", "--labels", "fine,advert", "--instruction", "Is it selling?", *TOY]
+    assert "new task" not in score(*reworded, "--task", "fine-spam")
+    learned = json.loads(secondlook("learn", "--max-error", "0.05", "--json"))
+    assert learned["labels"] == 500
+    expected = {id_: [label.replace("spam", "advert")] for id_, _, label in labelled}
+    assert verdicts() == expected
+    waiting = {id_ for id_, line in exported().items() if line["state"] == "open"}
+    assert learned["asked"] <= len(waiting) and not waiting & expected.keys()
+
+    # The next file is routed by what was learned, unless the prompt has changed again.
+    save("in.csv", [["id", "text"], ["new", "buy this too"]])
+    assert "current calibrator" in score(*reworded, "--task", "fine-spam")
+    assert next(read_predictions("out.jsonl")).calibrator
+    said = score("in.csv", "--labels", "fine,advert", *TOY, "--task", "fine-spam")
+    assert "so it is not used" in said and next(read_predictions("out.jsonl")).calibrator is None
 
 
 def test_a_new_task_for_known_texts_names_the_old_one(score):
