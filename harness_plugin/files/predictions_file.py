@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness_plugin.core.arrays import Floats
+from harness_plugin.core.changed_labels import with_current_evidence
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import FORMAT, Evidence, Prediction
 from harness_plugin.core.settings import suggest
@@ -113,7 +114,7 @@ def _parse(line: str) -> Prediction:
 def checked_prediction(fields: dict[str, Any]) -> Prediction:
     """A line's fields as a prediction. A `ValueError` gives the cause as a clause."""
     try:
-        prediction = Prediction.model_validate(fields)
+        prediction = Prediction.model_validate(with_current_evidence(fields))
     except ValidationError as error:
         raise ValueError(f"{describe(error)}.") from None
     _check_names(prediction)

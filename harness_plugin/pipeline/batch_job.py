@@ -213,11 +213,13 @@ class _Writer:
         if not self._queued:
             return
         from harness_plugin.pipeline.queueing.imports import import_gold
+        from harness_plugin.pipeline.worker.setups import remember_setup
 
         job, db = self._job, queueing.database_url(self._settings)
         if job.import_gold:
             name = job.task.label_set.name
             yield import_gold(db, name, self._documents, job.path, uniform=job.uniform)
+        yield remember_setup(self._task, job.model, job.arguments, job.settings)
 
     def _close(self) -> None:
         if self._checkpoint.close(finished=self._finished):
