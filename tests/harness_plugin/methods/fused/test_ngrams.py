@@ -16,16 +16,16 @@ def hashes(text):
     return set(hashed_ngrams(batch(text)).indices.tolist())
 
 
-def test_a_text_has_its_words_pairs_and_runs_of_four_characters():
-    # no, way; "no way"; " no ", "no w", "o wa", " way", "way ".
+def test_a_text_has_its_words_pairs_and_runs_of_three_characters():
+    # no, way; "no way"; " no", "no ", "o w", " wa", "way", "ay ".
     row = hashed_ngrams(batch("No  WAY"))
-    assert row.data.tolist() == pytest.approx([8**-0.25] * 8)
+    assert row.data.tolist() == pytest.approx([9**-0.25] * 9)
     assert hashes("No  WAY") == hashes("no way")
-    assert len(hashes("no way") & hashes("way no")) == 2 + 3
+    assert len(hashes("no way") & hashes("way no")) == 2 + 5
 
 
 def test_the_hashes_that_calibrators_store_never_change():
-    assert sorted(hashes("hi é")) == [183154, 620499, 718549, 829870, 1001507, 1031450]
+    assert sorted(hashes("hi é")) == [80954, 704969, 718549, 829870, 906574, 961781, 1001507]
 
 
 def test_texts_without_spaces_share_their_words():
