@@ -1,9 +1,10 @@
 """Runs methods on scored documents, which gives predictions that have no route yet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.cross_fitting import fold_of
 from harness_plugin.calibration.routing import routing_method
 from harness_plugin.calibration.rules import Rule
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch, rows_with
 from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.methods import Answers, Method
 
+D = TypeVar("D", bound=ScoredDocument)
+R = TypeVar("R")
+
 _DOCUMENTS_AT_ONCE = 256
 """Enough for numpy to pay off, and few enough that memory does not grow with a file."""
+_POWERS_OF_TEN = np.array([float(10**x) for x in range(23)])
 
 
 @dataclass(frozen=True)
@@ -47,22 +53,37 @@ class Plan:
 
 def answer(documents: Iterable[ScoredDocument], plans: Mapping[str, Plan]) -> Iterator[Prediction]:
     """Answer each document by its task's plan, in the order given."""
+    for document, answers in in_batches(documents, plans, _answers):
+        yield _prediction(document, answers, plans[document.task].route_by)
+
+
+def in_batches(
+    documents: Iterable[D],
+    plans: Mapping[str, Plan],
+    work: Callable[[list[D], Plan, int], Iterable[R]],
+) -> Iterator[tuple[D, R]]:
+    """Each document in order, with its result of `work` on some that share its plan and fold."""
     stream = iter(documents)
     while chunk := list(islice(stream, _DOCUMENTS_AT_ONCE)):
         alike = defaultdict(list)
         for row, document in enumerate(chunk):
             alike[document.task, plans[document.task].fold(document)].append(row)
-        found: list[dict[str, Answer]] = [{} for _ in chunk]
+        results: dict[int, R] = {}
         for (task, fold), rows in alike.items():
-            batch = Batch([chunk[row] for row in rows], plans[task].classes)
-            for name, method in plans[task].methods_for(batch, fold).items():
-                if (readable := rows_with(batch, method.reads)).any():
-                    part = batch.where(readable)
-                    records = _records(part, method.answer(part))
-                    for row, record in zip(np.compress(readable, rows), records, strict=True):
-                        found[row][name] = record
-        for document, answers in zip(chunk, found, strict=True):
-            yield _prediction(document, answers, plans[document.task].route_by)
+            results |= zip(rows, work([chunk[x] for x in rows], plans[task], fold), strict=True)
+        yield from ((document, results[row]) for row, document in enumerate(chunk))
+
+
+def _answers(documents: list[ScoredDocument], plan: Plan, fold: int) -> list[dict[str, Answer]]:
+    batch = Batch(documents, plan.classes)
+    found: list[dict[str, Answer]] = [{} for _ in documents]
+    for name, method in plan.methods_for(batch, fold).items():
+        if (readable := rows_with(batch, method.reads)).any():
+            part = batch.where(readable)
+            records = _records(part, method.answer(part))
+            for answers, record in zip(compress(found, readable), records, strict=True):
+                answers[name] = record
+    return found
 
 
 def _prediction(
@@ -77,18 +98,29 @@ def _prediction(
         "label": answers[chosen].label if chosen else "",
         "confidence": answers[chosen].confidence if chosen else 0.0,
     }
+    if isinstance(document, Prediction):
+        return document.model_copy(update=answered)
     return Prediction.model_validate(vars(document) | (document.model_extra or {}) | answered)
 
 
 def _records(batch: Batch, answers: Answers) -> Iterator[Answer]:
     # The last bits of a sum depend on which documents share a batch; rounding hides them.
-    for row, confidence in enumerate(answers.confidence.clip(0, 1).round(12).tolist()):
-        probs = None
-        if answers.probs is not None:
-            probs = [float(f"{x:.6g}") for x in answers.probs[row, batch.columns[row]].tolist()]
+    confidences = answers.confidence.clip(0, 1).round(12).tolist()
+    probs = None if answers.probs is None else _six_digits(answers.probs)
+    for row, column in enumerate(answers.choice.tolist()):
         yield Answer(
-            label=batch.label_at(row, answers.choice[row]),
-            confidence=confidence,
-            probs=probs,
+            label=batch.label_at(row, column),
+            confidence=confidences[row],
+            probs=None if probs is None else probs[row][batch.columns[row]].tolist(),
             fell_back=bool(answers.fell_back is not None and answers.fell_back[row]) or None,
         )
+
+
+def _six_digits(probs: Floats) -> Floats:
+    """Round to six significant digits, as formatting each number would, but far more quickly."""
+    # Powers of ten are exact only up to 10²², so smaller probabilities must be formatted.
+    tiny = probs < 1e-16
+    scale = _POWERS_OF_TEN[5 - np.floor(np.log10(np.where(tiny, 1, probs))).astype(int)]
+    rounded = np.rint(probs * scale) / scale
+    rounded[tiny] = [float(f"{x:.6g}") for x in probs[tiny].tolist()]
+    return rounded

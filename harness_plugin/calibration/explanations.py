@@ -1,11 +1,11 @@
 """Why a prediction is doubtful, in terms that the review page shows as they are."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from harness_plugin.core.batch import Batch, fields_of, first_answer
+from harness_plugin.core.batch import Batch, first_answer, rows_with
 from harness_plugin.core.records import Alarm, Evidence, Explanation, Flip, Prediction, Vote, Votes
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.methods import Method
@@ -19,8 +19,17 @@ _SMALLEST_SHARE = 0.01
 _SMALLEST_ALARM = 0.02
 
 
-def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanation | None:
-    """Explain from the evidence, and from those of `methods` that gave an answer."""
+def explain(
+    predictions: Sequence[Prediction], methods: Mapping[str, Method]
+) -> list[Explanation | None]:
+    """Explain each from its evidence, and from those of `methods` that gave an answer."""
+    alarms = _alarms(Batch(predictions, None), methods)
+    return [_explanation(p, methods, alarms.get(row, [])) for row, p in enumerate(predictions)]
+
+
+def _explanation(
+    prediction: Prediction, methods: Mapping[str, Method], alarms: list[Alarm]
+) -> Explanation | None:
     evidence = prediction.evidence
     if evidence is None:
         return prediction.explanation  # Another classifier's line keeps its own.
@@ -33,46 +42,52 @@ def explain(prediction: Prediction, methods: Mapping[str, Method]) -> Explanatio
     if evidence.features is not None:
         cosines = evidence.features[:, FEATURES.index("direction to final")]
         parts["trajectory"] = cosines.astype(np.float64).round(3).tolist()
-        if probe := _probe(methods, evidence):
-            parts["alarms"] = _alarms(probe, prediction)
+    parts["alarms"] = alarms
     found = {name: part for name, part in parts.items() if part}
     return Explanation(**found) if found else None
 
 
-def _probe(methods: Mapping[str, Method], evidence: Evidence) -> Trajectory | None:
+def _alarms(batch: Batch, methods: Mapping[str, Method]) -> dict[int, list[Alarm]]:
+    """By row, for the documents that the probe can read."""
     fused = methods.get("fused")
     probe = fused.probe if isinstance(fused, Fused) else methods.get("trajectory")
-    return probe if isinstance(probe, Trajectory) and probe.reads(fields_of(evidence)) else None
-
-
-def _alarms(probe: Trajectory, prediction: Prediction) -> list[Alarm]:
-    added = probe.contributions(Batch([prediction], None))[0].astype(np.float64)
-    largest = np.unravel_index(np.argsort(-added, axis=None)[:ALARMS_SHOWN], added.shape)
-    return [
-        Alarm(layer=layer + 1, feature=FEATURES[index], contribution=round(added[layer, index], 3))
-        for layer, index in zip(*largest, strict=True)
-        if added[layer, index] >= _SMALLEST_ALARM
-    ]
+    if not isinstance(probe, Trajectory) or not (rows := rows_with(batch, probe.reads)).any():
+        return {}
+    added = probe.contributions(batch.where(rows)).astype(np.float64).reshape(rows.sum(), -1)
+    largest = np.argsort(-added, axis=1)[:, :ALARMS_SHOWN]
+    sizes = np.take_along_axis(added, largest, axis=1).tolist()
+    return {
+        row: [
+            Alarm(
+                layer=place // len(FEATURES) + 1,
+                feature=FEATURES[place % len(FEATURES)],
+                contribution=round(size, 3),
+            )
+            for place, size in zip(*pair, strict=True)
+            if size >= _SMALLEST_ALARM
+        ]
+        for row, *pair in zip(np.flatnonzero(rows).tolist(), largest.tolist(), sizes, strict=True)
+    }
 
 
 def _silent_vote(semantic: Semantic, votes: Votes, labels: list[str]) -> list[Vote]:
     """The largest votes. Those of tokens other than a label itself come first: they are what
     the restricted softmax does not see."""
     ballots = semantic.ballots(votes)
-    if ballots.sum() <= 0:
+    if (total := ballots.sum()) <= 0:
         return []
-    shares = ballots / ballots.sum()
-    tokens, columns = np.nonzero(shares >= _SMALLEST_SHARE)
-    own = votes.cosines[tokens, columns] > 0.999
-    order = np.lexsort((-shares[tokens, columns], own))[:VOTES_SHOWN]
+    tokens, columns = np.nonzero(ballots >= _SMALLEST_SHARE * total)
+    shares, own = ballots[tokens, columns] / total, votes.cosines[tokens, columns] > 0.999
+    order = np.lexsort((-shares, own))[:VOTES_SHOWN]
+    shown = (x[order].tolist() for x in (tokens, columns, shares.round(3)))
     return [
-        Vote(token=votes.tokens[token], label=labels[column], share=round(shares[token, column], 3))
-        for token, column in zip(tokens[order], columns[order], strict=True)
+        Vote(token=votes.tokens[token], label=labels[column], share=share)
+        for token, column, share in zip(*shown, strict=True)
     ]
 
 
 def _hints(evidence: Evidence, labels: list[str]) -> list[Flip]:
-    first = first_answer(evidence)
+    first = first_answer(evidence) if evidence.distracted else None
     return [
         Flip(
             style=x.style,

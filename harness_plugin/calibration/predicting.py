@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from harness_plugin.calibration import cross_fitting
-from harness_plugin.calibration.answering import Plan, answer
+from harness_plugin.calibration.answering import Plan, answer, in_batches
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
 from harness_plugin.calibration.routing import Ranking, Router, routing_method
@@ -60,8 +60,8 @@ def predict(
     plans, seen = _plans(lambda: documents, settings, calibrator)
     answered = list(answer(documents, plans))
     finish = _finisher(lambda _: answered, plans, settings, lambda _: settings.audit_rate)
-    for row, prediction in enumerate(answered):
-        answered[row] = finish(prediction)  # One at a time, so that a run is never held twice.
+    for row, prediction in enumerate(finish(answered)):
+        answered[row] = prediction  # A few at a time, so that a run is never held twice.
     return Predicted(answered, _left_out(plans), _notes(plans, seen))
 
 
@@ -80,7 +80,7 @@ def predict_stream(
         return next((rate for rate in stored if rate is not None), settings.audit_rate)
 
     finish = _finisher(lambda ranked: answer(read(), ranked), plans, settings, audit_rate)
-    return Predicted(map(finish, answer(read(), plans)), _left_out(plans), _notes(plans, seen))
+    return Predicted(finish(answer(read(), plans)), _left_out(plans), _notes(plans, seen))
 
 
 def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction]:
@@ -188,7 +188,7 @@ def _finisher(
     plans: dict[str, Plan],
     settings: Settings,
     audit_rate: Callable[[Prediction], float],
-) -> Callable[[Prediction], Prediction]:
+) -> Callable[[Iterable[Prediction]], Iterator[Prediction]]:
     """Rank the answers if a task has no rule, and return the function that explains and routes."""
     ranking = Ranking(())
     if not all(plan.rule for plan in plans.values()):
@@ -198,11 +198,11 @@ def _finisher(
         for task, x in plans.items()
     }
 
-    def finish(prediction: Prediction) -> Prediction:
-        plan = plans[prediction.task]
-        explanation = explain(prediction, plan.folds[plan.fold(prediction)])
-        route = routers[prediction.task].route(prediction, audit_rate(prediction))
-        return prediction.model_copy(update=route | {"explanation": explanation})
+    def finish(predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        explained = in_batches(predictions, plans, lambda x, plan, i: explain(x, plan.folds[i]))
+        for prediction, explanation in explained:
+            route = routers[prediction.task].route(prediction, audit_rate(prediction))
+            yield prediction.model_copy(update=route | {"explanation": explanation})
 
     return finish
 
