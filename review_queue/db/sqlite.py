@@ -60,7 +60,9 @@ def engine(url: URL, file: Path, wait_seconds: float, connections: int) -> Engin
                 driver.execute("PRAGMA foreign_keys = OFF")
             if options.get("writes"):
                 wait = "FULL" if options.get("durable", True) else "NORMAL"
-                driver.execute(f"PRAGMA synchronous = {wait}")
+                if connection.info.get("synchronous") != wait:
+                    driver.execute(f"PRAGMA synchronous = {wait}")
+                    connection.info["synchronous"] = wait
                 # A reader that turns into a writer fails at once, whatever the timeout.
                 _run_when_free(driver, "BEGIN IMMEDIATE", wait_seconds)
             else:

@@ -60,7 +60,7 @@ def test_an_enqueue_killed_at_any_moment_stores_all_or_nothing(queue, monkeypatc
         with monkeypatch.context() as patch, pytest.raises(Killed):
             between_transactions(patch, die)
             queue.add(accepted("old", task=task), *(line(key, task=task) for key in "abcde"))
-        task_id = queue.item("old").task_id + last - 1
+        (task_id,) = queue.all(select(Task.id).where(Task.name == task))
         states = [x["state"] for x in queue.export(everything=True, task_id=task_id).values()]
         assert states in (["open"], ["accepted", *["open"] * 5])
         outcomes.append(len(states))
@@ -70,7 +70,7 @@ def test_an_enqueue_killed_at_any_moment_stores_all_or_nothing(queue, monkeypatc
 
     monkeypatch.setattr(jobs, "ABANDONED_AFTER", timedelta(0))
     assert queue.count(JobStep) > 0
-    queue.run("purge", "--id", "old", "--task", "task1", "--yes")
+    queue.run("purge", "--id", "old", "--task", task, "--yes")
     assert queue.count(JobStep) == 0
 
 
