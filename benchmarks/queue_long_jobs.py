@@ -110,7 +110,7 @@ def run_jobs(traffic: Traffic, url: str, folder: Path) -> dict[str, float]:
         "backup": lambda: finish(start("db", "backup", folder / "backup.db")),
     }
     seconds = {}
-    for traffic.job, job in jobs.items():  # noqa: B020
+    for traffic.job, job in jobs.items():
         began = time.perf_counter()
         job()
         seconds[traffic.job] = time.perf_counter() - began
@@ -149,10 +149,8 @@ def main(kind: str, lines: int, moderators: int) -> None:
         print(f"{job}: {duration:.0f} s")
         for request in ("decision", "post", "health"):
             if times := traffic.seconds[job, request]:
-                median = statistics.median(times)
-                print(
-                    f"  {request}: {len(times):,}, median {median:.3f} s, slowest {max(times):.2f} s"
-                )
+                spread = f"median {statistics.median(times):.3f} s, slowest {max(times):.2f} s"
+                print(f"  {request}: {len(times):,}, {spread}")
     print(f"responses by status: {dict(traffic.statuses)}")
     slowest = max(
         x for (_, what), times in traffic.seconds.items() if what == "decision" for x in times

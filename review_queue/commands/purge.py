@@ -52,6 +52,7 @@ def purge(
         waiting = {"unscored text": extent.unscored, "waiting imported label": extent.imported}
         others = "".join(f" and {counted(n, noun)}" for noun, n in waiting.items() if n)
         if not (extent.items or others):
+            jobs.discard_stalled(database)
             click.echo("Purged 0 items.")
             return
         if not yes:

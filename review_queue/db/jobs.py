@@ -42,6 +42,8 @@ STALLED_AFTER = timedelta(seconds=2)
 """A committed job that has made no step for this long is taken over. Two may safely share one."""
 ABANDONED_AFTER = timedelta(minutes=1)
 """A job that has staged nothing for this long is discarded."""
+PURGE_PATIENCE = timedelta(seconds=10)
+"""The same during a purge, which waits to be sure that no killed job keeps a copy of a text."""
 
 _RECEIPT_KEPT = timedelta(hours=1)  # for an owner that was only slow, and will want the counts
 _LOOK_SECONDS = 0.1
@@ -168,9 +170,10 @@ def read_between(database: Database) -> Iterator[Session]:
         finish(database)
 
 
-def discard_abandoned(database: Database) -> None:
+def discard_abandoned(database: Database, after: timedelta | None = None) -> None:
     """Remove what killed jobs had staged, which holds users' texts."""
-    staged = Job.committed.is_(False) & (Job.touched_at < now() - ABANDONED_AFTER)
+    silence = ABANDONED_AFTER if after is None else after
+    staged = Job.committed.is_(False) & (Job.touched_at < now() - silence)
     done = ~_HAS_STEPS & (Job.touched_at < now() - _RECEIPT_KEPT)
     with database.read() as session:
         abandoned = session.scalars(select(Job.id).where(staged | done)).all()
@@ -184,7 +187,7 @@ def discard_stalled(database: Database) -> None:
     start = now()
     silent = select(Job.id).where(Job.committed.is_(False), Job.touched_at < start).limit(1)
     while True:
-        discard_abandoned(database)
+        discard_abandoned(database, PURGE_PATIENCE)
         with database.read() as session:
             if session.scalar(silent) is None:
                 return

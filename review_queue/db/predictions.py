@@ -18,7 +18,7 @@ _LINE = (
 _KEYED_BY_LABEL: dict[str, Callable[[Any, Any], Any]] = {
     "descriptions": lambda kept, merged: kept,
     "synonyms": lambda kept, merged: list(dict.fromkeys(kept + merged)),
-    "max_miss": lambda kept, merged: kept,
+    "max_miss": lambda kept, merged: min(kept, merged) if _are_shares([kept, merged], 2) else kept,
 }
 """The fields whose keys are labels, and how the values of two merged labels become one."""
 

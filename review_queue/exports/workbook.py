@@ -9,6 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from lxml.etree import SerialisationError
+
 from review_queue.errors import QueueError, quoted
 from review_queue.exports.table import Table
 from review_queue.wording import counted
@@ -47,7 +49,7 @@ def write(table: Table, path: Path) -> list[str]:
         cell.data_type = kind
         return cell
 
-    with _temporary_files_in(path.parent):
+    with _sheet_kept_in(path.parent):
         book = Workbook(write_only=True)
         sheet = book.create_sheet("export")
         sheet.freeze_panes = "A2"
@@ -73,10 +75,12 @@ def _escaped(text: str) -> str:
 
 
 @contextmanager
-def _temporary_files_in(folder: Path) -> Iterator[None]:
+def _sheet_kept_in(folder: Path) -> Iterator[None]:
     """openpyxl keeps the sheet in a temporary file, which a kill must not leave just anywhere."""
     usual, tempfile.tempdir = tempfile.tempdir, str(folder)
     try:
         yield
+    except SerialisationError as error:  # openpyxl writes that file through lxml
+        raise OSError(0, f"the disk is full, or refuses to write ({error})") from None
     finally:
         tempfile.tempdir = usual

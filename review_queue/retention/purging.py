@@ -123,7 +123,8 @@ def _delete_rows(pace: Pace, table: Any, scope: Scope) -> None:
     deleted = bulk.BATCH_ROWS
     while deleted == bulk.BATCH_ROWS:
         with pace.write() as session:
-            bulk.begin(session)
+            if table is ImportedLabel:  # a worker locks its arrivals first, so they go without
+                bulk.begin(session)
             deleted = session.connection().execute(delete(table).where(table.id.in_(some))).rowcount
 
 

@@ -68,7 +68,7 @@ def test_an_enqueue_killed_at_any_moment_stores_all_or_nothing(queue, monkeypatc
     assert len(queue.feed()) == outcomes.count(6)
     assert count_open_items(queue.database) == queue.stats()["open"]
 
-    monkeypatch.setattr(jobs, "ABANDONED_AFTER", timedelta(0))
+    monkeypatch.setattr(jobs, "PURGE_PATIENCE", timedelta(0))
     assert queue.count(JobStep) > 0
     queue.run("purge", "--id", "old", "--task", task, "--yes")
     assert queue.count(JobStep) == 0

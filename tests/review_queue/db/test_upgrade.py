@@ -51,7 +51,7 @@ def test_a_queue_and_the_backup_made_before_its_upgrade_keep_everything(released
 
 def test_a_queue_of_several_rounds_gets_its_newest_routing(released, blank_url):
     then = released("release-0.1-rounds")
-    # The audit rate rose from 0.02 to 0.2, and the release went on weighting this item by the first.
+    # The audit rate rose from 0.02 to 0.2, and the release still weighted this item by the first.
     assert then["drawn"]["review_probability"] == 0.02
     then["drawn"]["review_probability"] = 0.2
     assert exported_as_then(blank_url, then) == then
