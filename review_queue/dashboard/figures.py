@@ -1,45 +1,28 @@
-"""The figures of the dashboard and of `secondlook stats`."""
+"""The state of the queue and the work of its people, for the dashboard and `secondlook stats`."""
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
-from review_queue.dashboard.agreement import krippendorff_alpha, wilson_interval
-from review_queue.db.columns import now, stamp
+from review_queue.dashboard.agreement import krippendorff_alpha
+from review_queue.dashboard.guarantee import guarantee_of
+from review_queue.dashboard.task_rates import TaskRates, read_rates
+from review_queue.db.columns import AnyRow, now, stamp
 from review_queue.db.models import STATES, Decision, Item, Run, Task, User
+from review_queue.live.status import live_status
+from review_queue.rates import Estimate, Tally, measure
 from review_queue.tasks import settings
 
 AGREEMENT_ITEMS = 2_000
 """Agreement is measured on a task's latest items that have two or more decisions."""
-RECENT_AUDITS = 200
 PACE_DECISIONS = 10_000
 DAYS = 14
-
-
-@dataclass
-class Share:
-    count: int = 0
-    of: int = 0
-
-    def add(self, n: int, *, hit: bool) -> None:
-        self.count += n * hit
-        self.of += n
-
-    @property
-    def rate(self) -> float | None:
-        return self.count / self.of if self.of else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return wilson_interval(self.count, self.of) if self.of else None
-
-    def as_json(self) -> dict[str, Any]:
-        return {"count": self.count, "of": self.of, "rate": self.rate, "interval": self.interval}
 
 
 @dataclass
@@ -49,10 +32,10 @@ class Figures:
     states: Counter[str] = field(default_factory=Counter)
     oldest: datetime | None = None
     """Since when the longest-waiting item has been open or disputed."""
-    overruled: Share = field(default_factory=Share)
-    """How often the verdict on a doubtful prediction lacks the model's label."""
-    audit_error: Share = field(default_factory=Share)
-    """The same for predictions that only the audit sample brought to a person."""
+    flagged: Counter[bool] = field(default_factory=Counter)
+    """The verdicts on texts that routing sent to review, by whether they lack the model's label."""
+    audit_error: Estimate = field(default_factory=Estimate)
+    """The error among accepted texts."""
     alpha: float | None = None
     alpha_items: int = 0
 
@@ -72,6 +55,10 @@ class Figures:
     def accepted_share(self) -> float | None:
         return self.states["accepted"] / self.scored if self.scored else None
 
+    @property
+    def overruled(self) -> Estimate:
+        return Estimate.unweighted(self.flagged[True], self.flagged.total())
+
     def as_json(self) -> dict[str, Any]:
         return {
             "items": self.items,
@@ -79,8 +66,8 @@ class Figures:
             **{state: self.states[state] for state in STATES},
             "accepted_share": self.accepted_share,
             "oldest": stamp(self.oldest) if self.oldest else None,
-            "overruled": self.overruled.as_json(),
-            "audit_error": self.audit_error.as_json(),
+            "overruled": self.overruled.as_json(however_few=True),
+            "audit_error": self.audit_error.as_json(however_few=True),
         }
 
 
@@ -91,77 +78,85 @@ class Pace:
     median_seconds: float
 
 
-def measure(session: Session, task: Task | None = None) -> tuple[Figures, dict[Task, Figures]]:
-    """The figures of the whole and of each task, counted in one pass over an index."""
+@dataclass(frozen=True)
+class Overview:
+    whole: Figures
+    parts: dict[Task, Figures]
+    rates: dict[Task, TaskRates]
+
+
+def overview(session: Session, task: Task | None = None) -> Overview:
+    """The figures of the whole and of each task, counted from indexes alone."""
     chosen = {each.id: each for each in ([task] if task else settings.all_tasks(session))}
     whole, parts = Figures(), {each: Figures() for each in chosen.values()}
-    keys = (Item.task_id, Item.state, Item.spot_check, Item.overruled)
+    keys = (Item.task_id, Item.state, Item.spot_check, Item.needs_person, Item.overruled)
     groups = select(*keys, func.count(), func.min(Item.changed_at)).group_by(*keys)
     if task:
         groups = groups.where(Item.task_id == task.id)
-    for task_id, state, spot_check, overruled, n, since in session.execute(groups):
+    for task_id, state, spot_check, needs_person, overruled, n, since in session.execute(groups):
         for figures in (whole, parts[chosen[task_id]]):
             figures.states[state] += n
             if state in ("open", "disputed"):
                 figures.oldest = min(figures.oldest or since, since)
-            if overruled is not None:
-                (figures.audit_error if spot_check else figures.overruled).add(n, hit=overruled)
+            if overruled is not None and needs_person and not spot_check:
+                figures.flagged[overruled] += n
 
+    rates = {each: read_rates(session, each) for each in parts}
+    whole.audit_error = measure(sum((x.tally for x in rates.values()), Tally())).error
     for each, figures in parts.items():
+        figures.audit_error = rates[each].newest.error
         compared = select(Item.ballots).where(Item.task_id == each.id, Item.ballots.is_not(None))
         latest = compared.order_by(Item.changed_at.desc()).limit(AGREEMENT_ITEMS)
         units = [list(map(tuple, ballots)) for ballots in session.scalars(latest)]
         figures.alpha, figures.alpha_items = krippendorff_alpha(units), len(units)
         if len(parts) == 1:  # tasks do not share labels, so α cannot be pooled
             whole.alpha, whole.alpha_items = figures.alpha, figures.alpha_items
-    return whole, parts
-
-
-def recent_audit_error(session: Session, task: Task) -> Share:
-    """The error rate in the latest audit verdicts, which shows a drift that the total hides."""
-    verdicts = [
-        (moment, wrong)
-        for wrong in (False, True)  # one at a time, each is a short walk along the index
-        for moment in session.scalars(
-            select(Item.changed_at)
-            .where(Item.task_id == task.id, Item.state == "decided")
-            .where(Item.spot_check == True, Item.overruled == wrong)  # noqa: E712
-            .order_by(Item.changed_at.desc())
-            .limit(RECENT_AUDITS)
-        )
-    ]
-    latest = sorted(verdicts, reverse=True)[:RECENT_AUDITS]
-    return Share(sum(wrong for _, wrong in latest), len(latest))
+    return Overview(whole, parts, rates)
 
 
 def decisions_by_day(session: Session) -> list[tuple[datetime, int]]:
     """Labels and rulings given in the whole queue on each of the last DAYS days, in UTC."""
     today = now().replace(hour=0, minute=0, second=0, microsecond=0)
     days = [today - timedelta(days=back) for back in reversed(range(DAYS))]
-    given = select(func.count()).where(Decision.kind.in_(("label", "ruling")))
+    kinds = ("label", "ruling")
+    undone = Counter(x.created_at.date() for x in _undone(session, days[0]) if x.kind in kinds)
+    given = select(func.count()).where(Decision.kind.in_(kinds))
     counts = [
         given.where(Decision.created_at >= day, Decision.created_at < day + timedelta(days=1))
         for day in days
     ]
-    return [(day, session.scalar(count) or 0) for day, count in zip(days, counts, strict=True)]
+    return [
+        (day, (session.scalar(count) or 0) - undone[day.date()])
+        for day, count in zip(days, counts, strict=True)
+    ]
 
 
 def pace(session: Session) -> list[Pace]:
-    """Each person's part in the queue's latest PACE_DECISIONS labels."""
-    seconds = defaultdict(list)
-    latest = (
-        select(Decision.user_id, Decision.seconds)
+    """Each person's part in the queue's latest PACE_DECISIONS labels, less those undone."""
+    latest = session.execute(
+        select(Decision.id, Decision.user_id, Decision.seconds, Decision.created_at)
         .where(Decision.kind == "label")
         .order_by(Decision.created_at.desc())
         .limit(PACE_DECISIONS)
-    )
-    for user_id, taken in session.execute(latest):
-        seconds[user_id].append(taken or 0.0)
+    ).all()
+    undone = {x.id for x in _undone(session, latest[-1].created_at)} if latest else set()
+    seconds = defaultdict(list)
+    for label in latest:
+        if label.id not in undone:
+            seconds[label.user_id].append(label.seconds or 0.0)
     people = [
         Pace(user.name, len(seconds[user.id]), statistics.median(seconds[user.id]))
         for user in session.scalars(select(User).where(User.id.in_(seconds)))
     ]
     return sorted(people, key=lambda person: (-person.decisions, person.name))
+
+
+def _undone(session: Session, since: datetime) -> Sequence[AnyRow]:
+    """The decisions that were taken back since then."""
+    undo = aliased(Decision)
+    recent = select(undo.undoes).where(undo.kind == "undo", undo.created_at >= since)
+    columns = select(Decision.id, Decision.kind, Decision.created_at)
+    return session.execute(columns.where(Decision.id.in_(recent))).all()
 
 
 def runs(session: Session, task: Task | None, limit: int = 10) -> list[tuple[Run, str]]:
@@ -174,13 +169,16 @@ def runs(session: Session, task: Task | None, limit: int = 10) -> list[tuple[Run
 
 def as_json(session: Session, task: Task | None = None) -> dict[str, Any]:
     """What `secondlook stats --json` prints."""
-    whole, parts = measure(session, task)
-    return whole.as_json() | {
+    found = overview(session, task)
+    return found.whole.as_json() | {
         "tasks": {
             each.name: figures.as_json()
             | {"alpha": figures.alpha, "alpha_items": figures.alpha_items}
-            for each, figures in parts.items()
+            | found.rates[each].as_json()
+            | {"guarantee": guarantee_of(session, each, found.rates[each]).as_json()}
+            for each, figures in found.parts.items()
         },
+        "live": live_status(session, task.id if task else None),
         "runs": [
             {
                 "task": name,

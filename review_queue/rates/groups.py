@@ -59,7 +59,7 @@ def groups_of(value: Any) -> tuple[str | None, ...]:
 def compare_groups(
     texts: Iterable[tuple[Row, Sequence[str | None]]], limited: Iterable[str] = ()
 ) -> GroupTable:
-    """From one calibrator's texts, each with its groups. `limited` labels get a column first.
+    """From one calibrator's texts, each with its groups. `limited` labels always get a column.
 
     Each rate with enough labels is set against the same rate in all other texts, by a one-sided
     Fisher test on the effective counts. Bonferroni's rule allows for the number of tests.
@@ -117,7 +117,7 @@ def _chance_of_excess(inside: Estimate, outside: Estimate) -> float:
 def _columns(
     whole: Rates, limited: Iterable[str], worse: Iterable[Mapping[str | None, Estimate]]
 ) -> list[str]:
-    standing_out = {label for rates in worse for label in rates}
-    needed = dict.fromkeys([*limited, *(x for x in whole.by_label if x in standing_out)])
+    needed = {*limited, *(label for rates in worse for label in rates if label is not None)}
     common = [x for x, rates in whole.by_label.items() if rates.missed.of and x not in needed]
-    return [*needed, *common[: max(0, LABELS_SHOWN - len(needed))]]
+    shown = needed.union(common[: max(0, LABELS_SHOWN - len(needed))])
+    return [x for x in whole.by_label if x in shown] + sorted(shown - whole.by_label.keys())

@@ -30,10 +30,19 @@ def counts(estimate: Estimate) -> str:
     return f"{estimate.count:,} of {estimate.of:,}" if estimate.of else "none sampled"
 
 
+def details(estimate: Estimate) -> str:
+    shown = f"{interval(estimate)}; " if estimate.enough else ""
+    return f"({shown}{counts(estimate)})"
+
+
 def in_full(estimate: Estimate) -> str:
     """As in "4.2% (2.7% to 6.6%; 17 of 402)"."""
-    details = [interval(estimate)] * estimate.enough + [counts(estimate)]
-    return f"{share(estimate)} ({'; '.join(details)})"
+    return f"{share(estimate)} {details(estimate)}"
+
+
+def automated(rates: Rates) -> str:
+    """This share is counted, so it has no interval."""
+    return f"{percent(rates.automated.share)} ({counts(rates.automated)})"
 
 
 def router(rates: Rates) -> str:
@@ -88,6 +97,10 @@ def groups_summary(table: GroupTable) -> str:
         f"{_counted(table.comparisons, 'comparison')} made: where no group differs, at most "
         f"{FALSE_ALARMS:.0%} of such tables mark one."
     )
+
+
+def groups_left_out(table: GroupTable) -> str:
+    return f"The list leaves out {_counted(table.left_out, 'smaller group')}. None stands out."
 
 
 def _counted(count: int, noun: str) -> str:

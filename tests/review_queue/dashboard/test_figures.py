@@ -1,11 +1,10 @@
 import re
 
 import pytest
-from scipy.stats import binomtest
 from sqlalchemy import event
 
-from review_queue.dashboard import figures
-from review_queue.dashboard.agreement import krippendorff_alpha, wilson_interval
+from review_queue.dashboard import figures, task_rates
+from review_queue.dashboard.agreement import krippendorff_alpha
 from review_queue.review import adjudication, decisions, leases
 from review_queue.tasks import settings
 from tests.review_queue.support import accepted, audited, line
@@ -21,12 +20,6 @@ def test_alpha_on_krippendorffs_own_example():
 @pytest.mark.parametrize("units", [[], ["a", "b"], ["aa", "aaa"]])
 def test_an_undefined_alpha_is_not_a_number(units):
     assert krippendorff_alpha(units) is None
-
-
-@pytest.mark.parametrize(("count", "n"), [(0, 1), (1, 1), (0, 50), (3, 50), (700, 1000)])
-def test_the_interval_matches_scipy(count, n):
-    expected = binomtest(count, n).proportion_ci(method="wilson")
-    assert wilson_interval(count, n) == pytest.approx(tuple(expected))
 
 
 def test_a_queue_worked_by_hand(queue, monkeypatch):
@@ -49,12 +42,58 @@ def test_a_queue_worked_by_hand(queue, monkeypatch):
     # 12 values (5 calm, 5 rude, 2 spam) make 144 − 54 unlike pairs; 2 are within an item.
     assert found["alpha"] == pytest.approx(1 - 11 * 2 / 90)
 
-    monkeypatch.setattr(figures, "RECENT_AUDITS", 1)
+    monkeypatch.setattr(task_rates, "RECENT_LABELS", 1)
     with queue.database.read() as session:
-        latest = figures.recent_audit_error(session, settings.task_named(session, "tone"))
+        task = settings.task_named(session, "tone")
+        latest = task_rates.recent_error(session, task, task_rates.read_rates(session, task).newest)
         assert (latest.count, latest.of) == (0, 1)
         assert sum(count for _, count in figures.decisions_by_day(session)) == 13
         assert [(x.name, x.decisions) for x in figures.pace(session)] == [("mia", 6), ("omar", 6)]
+
+
+def test_what_was_undone_is_no_decision(queue):
+    queue.add(line("a"), line("b"), line("c"))
+    queue.decide("mia", "a", "calm", seconds=4)
+    for name, key in (("mia", "b"), ("mia", "b"), ("omar", "c")):
+        queue.decide(name, key, "rude", seconds=90)
+        queue.undo(name)
+    queue.rule("c", "calm")
+    lena = queue.user("lena")
+    with queue.database.write() as session:
+        adjudication.undo_ruling(session, lena, adjudication.ruling_to_undo(session, lena).id)
+    with queue.database.read() as session:
+        assert sum(count for _, count in figures.decisions_by_day(session)) == 1
+        (mia,) = figures.pace(session)
+        assert (mia.decisions, round(mia.median_seconds)) == (1, 4)
+
+
+def test_a_leads_overrule_of_an_accepted_text_is_neither_flagged_nor_audited(queue):
+    queue.add(line("flagged"), audited("sampled"), accepted("a"), accepted("b"))
+    for key in ("flagged", "sampled"):
+        queue.decide("mia", key, "calm")
+    queue.rule("a", "rude")
+    queue.reopen("b")
+    queue.decide("mia", "b", "rude")
+    found = queue.stats()
+    assert (found["overruled"]["count"], found["overruled"]["of"]) == (0, 1)
+    assert (found["audit_error"]["count"], found["audit_error"]["of"]) == (0, 1)
+
+
+def test_the_released_keys_keep_their_rate_however_few_the_labels(sqlite_queue):
+    sqlite_queue.add(audited("a"), audited("b", task="other"))
+    assert sqlite_queue.stats()["audit_error"] == {
+        "count": 0,
+        "of": 0,
+        "rate": None,
+        "interval": None,
+    }
+    sqlite_queue.decide("mia", "a", "rude")
+    sqlite_queue.decide("mia", "b", "calm")
+    found = sqlite_queue.stats()
+    assert found["audit_error"]["rate"] == 0.5
+    assert found["audit_error"]["interval"] == pytest.approx((0.0945, 0.9055), abs=1e-4)
+    assert found["tasks"]["tone"]["audit_error"]["rate"] == 1
+    assert found["tasks"]["tone"]["rates"]["error"]["rate"] is None
 
 
 def test_counting_and_claiming_use_indexes_and_never_touch_evidence(sqlite_queue):
@@ -76,13 +115,15 @@ def test_counting_and_claiming_use_indexes_and_never_touch_evidence(sqlite_queue
             leases.claim(session, mia, task_id)
             leases.count_open(session, task_id)
             decisions.next_to_undo(session, mia)
-            figures.measure(session, task)
+            figures.overview(session, task)
         figures.decisions_by_day(session)
         adjudication.count_disputed(session)
 
     assert any("items_disputed_ix" in plan for plan in plans)
     assert any("COVERING INDEX items_figures_ix" in plan for plan in plans)
-    assert not [plan for plan in plans if re.search(r"\b(predictions|texts)\b", plan)]
+    assert any("COVERING INDEX items_routing_ix" in plan for plan in plans)
+    assert any("items_sample_ix" in plan for plan in plans)
+    assert not [plan for plan in plans if re.search(r"\b(evidence|texts)\b|SCAN predic", plan)]
     assert not [plan for plan in plans if re.fullmatch(r"SCAN (items|decisions|standing)", plan)]
     ordered = [plan for plan in plans if "items_next" in plan]
     assert len(ordered) == 4  # claiming and counting, in one task and in all, with no sort

@@ -47,7 +47,7 @@ def test_the_same_excess_counts_for_less_among_many_groups():
 def test_a_group_can_stand_out_in_its_misses_alone():
     table = compare_groups(texts("en", 200, 10, 190) + texts("pt", 400, 20, 10))
     assert (table.groups[0].name, list(table.groups[0].worse_than)) == ("pt", ["hate"])
-    assert table.labels == ["hate", "fine"]
+    assert table.labels == ["fine", "hate"]
 
 
 def test_a_small_group_is_too_small_to_tell_however_bad():
