@@ -1,1 +1,1 @@
-"""`secondlook report`: one HTML page about a predictions file. Computing is apart from drawing."""
+"""`secondlook report`: one HTML page about predictions files. Computing is apart from drawing."""

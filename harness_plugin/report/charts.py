@@ -16,9 +16,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.metrics import formulas
 from harness_plugin.metrics.formulas import BINS, equal_width_bins
+from harness_plugin.report.curves import Point, by_bin
 from harness_plugin.report.internals import Instability, Trajectory
 from harness_plugin.report.part import Marks
-from harness_plugin.report.rates import Point, by_bin
 
 _DASHES = (
     (8, 1.5),
@@ -158,7 +158,8 @@ def _figure(width: float, *heights: float) -> tuple[Figure, list[Axes]]:
 
 def _points(axes: Axes, points: Sequence[Point]) -> None:
     x = [point.x for point in points]
-    value, low, high, documents = np.array([point.rate for point in points]).T
+    shares = [point.right for point in points]
+    value, low, high, documents = np.array([(s.share, *s.interval, s.of) for s in shares]).T
     # The widest intervals say the least, so they are the faintest.
     alpha = np.clip(0.75 - (high - low), 0.15, 0.6)
     axes.vlines(x, low, high, color=_COLOUR["right"], linewidth=1.4, alpha=alpha)

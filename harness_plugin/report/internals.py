@@ -14,8 +14,8 @@ from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.core.batch import first_answer
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.methods.calidist import instability
+from harness_plugin.report.curves import Point, by_bin
 from harness_plugin.report.part import Part
-from harness_plugin.report.rates import Point, by_bin
 
 _ALWAYS_SHOWN = FEATURES.index("direction to final")
 

@@ -1,6 +1,7 @@
 """Puts the report together."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +15,56 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import read_predictions
-from harness_plugin.report import charts, internals, tables
+from harness_plugin.report import charts, grouping, internals, tables
+from harness_plugin.report.comparing import Comparison
+from harness_plugin.report.curves import cuts
+from harness_plugin.report.matching import Shared, shared_documents
 from harness_plugin.report.part import Part, split
-from harness_plugin.report.rates import cuts
+from review_queue.rates import FEWEST, sentences
 
 _MEASURES = ("μ, from never to always", "δ, from unmoved to reversed")
 # Control characters, halves of a surrogate pair, and the marks that reorder the text around them.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def write_report(path: Path, out: Path) -> list[Part]:
+def write_report(path: Path, out: Path, *, by: str | None = None) -> list[Part]:
     """Write the page about the predictions in `path`, and return what it covers."""
-    parts = split(read_predictions(path))
-    if not parts:
-        raise SecondlookError(f"{path} holds no predictions. `secondlook score` writes some.")
+    parts = _read(path)
+    if by is not None:
+        grouping.check_field(by, parts, path.name)
     # A user's matplotlibrc, which may ask for TeX, has no say.
     with style.context(charts.STYLE, after_reset=True):
-        sections = [_sections(part) for part in parts]
-    page = _environment().get_template("page.html").render(file=path.name, parts=sections)
-    with replacing(out) as file:
-        file.write(page)
+        sections = [_sections(part, by) for part in parts]
+    _write(out, "run.html", files=[path.name], parts=sections, by=by)
     return parts
 
 
-def _sections(part: Part) -> dict[str, Any]:
+def write_comparison(paths: Sequence[Path], out: Path, *, by: str | None = None) -> list[Shared]:
+    """Write the page that sets each later file against the first, and return what it covers."""
+    distinct = len({path.name for path in paths}) == len(paths)
+    names = [path.name if distinct else str(path) for path in paths]
+    runs = [_read(path) for path in paths]
+    if by is not None:
+        grouping.check_field(by, [part for run in runs for part in run], " or ".join(names))
+    shared = shared_documents(runs, names)
+    parts = [{"part": each, "comparison": Comparison(each, by)} for each in shared]
+    _write(out, "comparison.html", files=names, parts=parts, by=by)
+    return shared
+
+
+def _read(path: Path) -> list[Part]:
+    if parts := split(read_predictions(path)):
+        return parts
+    raise SecondlookError(f"{path} holds no predictions. `secondlook score` writes some.")
+
+
+def _write(out: Path, template: str, **values: Any) -> None:
+    page = _environment().get_template(template).render(values)
+    with replacing(out) as file:
+        file.write(page)
+
+
+def _sections(part: Part, by: str | None) -> dict[str, Any]:
     marks = {name: found for name in part.methods if (found := part.marks(name))}
     pens = charts.pens(marks, part.routed_by)
     measures = internals.instabilities(part)
@@ -46,9 +73,9 @@ def _sections(part: Part) -> dict[str, Any]:
     reach = max((float(np.abs(x.gap).max()) for x in features), default=0)
     return {
         "part": part,
-        "models": sorted({p.source.model for p in part.predictions if p.source}),
         "tasks": len({p.task for p in part.predictions}),
         "summary": tables.summarise(part),
+        "groups": None if by is None else grouping.group_table(part, by),
         "table": tables.MethodTable(part),
         "reliability": {name: charts.reliability(found) for name, found in marks.items()},
         "histograms": {
@@ -72,7 +99,7 @@ def _sections(part: Part) -> dict[str, Any]:
 
 
 def _probe(part: Part) -> dict[str, Any] | None:
-    effects = probe_coefficients(part.labelled)
+    effects = probe_coefficients(part.with_gold)
     if effects is None:
         return None
     return {
@@ -95,7 +122,7 @@ def _environment() -> Environment:
         finalize=_visible,
     )
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format}
-    environment.globals["MAIN"] = tables.MAIN
+    environment.globals |= {"MAIN": tables.MAIN, "FEWEST": FEWEST, "say": sentences}
     return environment
 
 
@@ -106,10 +133,4 @@ def _visible(value: Any) -> Any:
 
 
 def _percent(share: float | None, digits: int = 0) -> str:
-    """Never 0% or 100% for what is not."""
-    if share is None:
-        return "–"
-    step = 10.0**-digits
-    if 0 < 100 * share < step / 2:
-        return f"<{step:g}%"
-    return f">{100 - step:g}%" if 100 - step / 2 <= 100 * share < 100 else f"{share:.{digits}%}"
+    return "–" if share is None else sentences.percent(share, digits)

@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.calibration.sampling import label_weights
+from harness_plugin.calibration.sampling import from_queue
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
 from harness_plugin.metrics.all_figures import answers_of, methods_of
+from harness_plugin.report.line_rows import labelled_throughout, row_of
 from harness_plugin.report.neighbours import Neighbours
+from review_queue.rates import FEWEST, Rates, Row, Sample, Tally, measure_each
 
 
 class Marks(NamedTuple):
@@ -30,34 +33,89 @@ class Part:
     predictions: list[Prediction] = field(default_factory=list)
     labels: LabelLists = field(default_factory=LabelLists)
     neighbours: Neighbours = field(default_factory=Neighbours)
+    newest_calibrator: str | None = None
+    """That of the last line. An export has its items in the order in which they came."""
 
     def add(self, prediction: Prediction) -> None:
         self.labels.add(prediction.labels)
+        self.newest_calibrator = prediction.calibrator
         evidence = prediction.evidence
         if evidence and evidence.votes and self.labels.classes:
             self.neighbours.add(evidence.votes, prediction.labels)
         # These are most of a line's size, and are not needed again.
         evidence = evidence and evidence.model_copy(update={"votes": None, "hidden": None})
-        dropped = dict.fromkeys(("explanation", "guidelines", "descriptions"))
+        dropped = dict.fromkeys(("explanation", "guidelines", "descriptions", "table"))
         self.predictions.append(prediction.model_copy(update=dropped | {"evidence": evidence}))
 
     @cached_property
-    def labelled(self) -> list[Prediction]:
+    def with_gold(self) -> list[Prediction]:
         return [p for p in self.predictions if p.gold]
 
     @cached_property
+    def from_queue(self) -> int:
+        """How many of the gold labels are verdicts."""
+        return sum(map(from_queue, self.predictions))
+
+    @property
+    def decided_only(self) -> bool:
+        """Whether this is an export without the accepted items and those that wait."""
+        return self.from_queue == len(self.predictions)
+
+    @cached_property
+    def routed(self) -> bool:
+        return any(p.route for p in self.predictions)
+
+    @cached_property
+    def all_labelled(self) -> set[str]:
+        return labelled_throughout(self.predictions)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """One for each prediction."""
+        return [row_of(p, all_labelled=p.task in self.all_labelled) for p in self.predictions]
+
+    @cached_property
+    def by_calibrator(self) -> list[Rates]:
+        return measure_each(Tally(self.rows), self.newest_calibrator, self.labels.classes or ())
+
+    @property
+    def rates(self) -> Rates:
+        return self.by_calibrator[0]
+
+    @property
+    def random(self) -> bool:
+        """Whether the random labels are enough to judge the methods by. If they are not, all gold
+        labels do that, and describe their own texts alone."""
+        return self.rates.sample.labels >= min(FEWEST, len(self.with_gold))
+
+    @cached_property
+    def line_weights(self) -> Floats:
+        """How many documents each line's gold label stands for. It is 0 for one that is unused."""
+        if not self.random:
+            return np.array([bool(p.gold) for p in self.predictions], float)
+        return np.array([self.rates.sample.weights.get(row, 0) for row in self.rows], float)
+
+    @cached_property
+    def labelled(self) -> list[Prediction]:
+        """The predictions by which the methods are judged."""
+        return list(compress(self.predictions, self.line_weights))
+
+    @cached_property
     def weights(self) -> Floats:
-        """How many documents each labelled one stands for. Moderators see mostly doubtful ones."""
-        return np.array(self.line_weights, float)[[bool(p.gold) for p in self.predictions]]
+        return self.line_weights[self.line_weights > 0]
 
     @cached_property
-    def line_weights(self) -> list[float]:
-        return label_weights(self.predictions)
+    def sample(self) -> Sample:
+        """The labels behind accuracy, precision and recall. Verdicts outside the audit sample are
+        never among them, since routing chose those texts for being hard."""
+        if self.random or self.from_queue:
+            return self.rates.sample
+        as_given = {"sampled": True, "sample_rate": 1.0, "held_out": True}
+        return Sample(Tally(row._replace(**as_given) for row in self.rows if row.verdict))
 
     @cached_property
-    def right(self) -> Bools:
-        """For each labelled document, whether the answer that routing used is right."""
-        return np.array([p.label in (p.gold or ()) for p in self.labelled], bool)
+    def models(self) -> list[str]:
+        return sorted({p.source.model for p in self.predictions if p.source})
 
     @cached_property
     def methods(self) -> list[str]:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness_plugin.calibration.routing import AUDIT
-from harness_plugin.calibration.sampling import from_queue
 from harness_plugin.core.records import Prediction
 from harness_plugin.metrics import figures
 from harness_plugin.report.part import Part
-from harness_plugin.report.rates import Rate, Z, rate
+from review_queue.rates import Estimate, LabelRates
+from review_queue.rates.estimates import Z
 
 DOCUMENTS_SHOWN = 15
 
@@ -52,7 +51,13 @@ class Cell(NamedTuple):
 
 class MethodTable:
     def __init__(self, part: Part) -> None:
-        self._figures = figures(part.predictions, extra=True, weights=part.line_weights)
+        self._figures = figures(
+            part.labelled or part.predictions, extra=True, weights=list(part.weights) or None
+        )
+        if 0 < len(part.labelled) < len(part.predictions):
+            # What needs no gold label is taken from all documents.
+            bare = (p.model_copy(update={"gold": None}) for p in part.predictions)
+            self._figures.values |= figures(bare).values
         self._methods = part.methods
         self.main, self.further = (
             [x for x in metrics if self._values(x)] for metrics in (MAIN, FURTHER)
@@ -85,36 +90,27 @@ class MethodTable:
 
 @dataclass(frozen=True)
 class Summary:
-    accuracy: Rate | None
+    accuracy: Estimate
     commonest: tuple[str, float] | None
     """The commonest gold label, and the accuracy of always answering it."""
     confidence: float
     """The mean, over the documents that `accuracy` is of, or over all where there is none."""
-    accepted: float | None
-    accepted_error: Rate | None
     reasons: list[tuple[str, int]]
-    from_queue: int
-    audited: int
     shortened: int
 
 
 def summarise(part: Part) -> Summary:
-    routed = [p for p in part.predictions if p.route]
-    passed = np.array([_would_be_accepted(p) for p in part.labelled], bool)
-    reviewed = [p for p in part.labelled if from_queue(p)]
-    confidences = [p.confidence for p in part.labelled or part.predictions]
-    only_reviewed = len(reviewed) == len(part.predictions)
+    accuracy = part.sample.estimate((row, not row.wrong) for row in part.sample.weights)
+    if accuracy.enough:
+        confidence = np.average([p.confidence for p in part.labelled], weights=part.weights)
+    else:
+        confidence = np.mean([p.confidence for p in part.predictions])
+    reasons = Counter(p.reason for p in part.predictions if p.route == "review" and p.reason)
     return Summary(
-        accuracy=rate(part.right, part.weights),
-        commonest=_commonest(part),
-        confidence=float(np.average(confidences, weights=part.weights if part.labelled else None)),
-        accepted=sum(p.route == "accept" for p in routed) / len(routed)
-        if routed and not only_reviewed
-        else None,
-        accepted_error=rate(~part.right[passed], part.weights[passed]),
-        reasons=Counter(p.reason for p in routed if p.reason).most_common(),
-        from_queue=len(reviewed),
-        audited=sum(map(_would_be_accepted, reviewed)),
+        accuracy=accuracy,
+        commonest=_commonest(part) if accuracy.enough else None,
+        confidence=float(confidence),
+        reasons=reasons.most_common(),
         shortened=sum(bool(p.evidence and p.evidence.shortened) for p in part.predictions),
     )
 
@@ -129,55 +125,57 @@ def _commonest(part: Part) -> tuple[str, float] | None:
     return max(sorted(shares.items()), key=lambda entry: entry[1])
 
 
-def _would_be_accepted(prediction: Prediction) -> bool:
-    """An audited document was confident enough, and is the only view of those that were. An
-    export's route is "review" even where a later prediction gave no reason for one."""
-    rerouted = from_queue(prediction) and prediction.evidence is not None and not prediction.reason
-    return prediction.route == "accept" or prediction.reason == AUDIT or rerouted
-
-
 class LabelRow(NamedTuple):
     label: str
     answered: int
     confidence: float | None
-    reviewed: float | None
-    gold: int
-    precision: Rate | None
-    recall: Rate | None
+    answers_reviewed: float | None
+    """Of the texts to which the model gave this label, the share that routing sends to review."""
+    routing: LabelRates
+    reviewed: Estimate
+    """The same share of the texts whose right label this is."""
+    precision: Estimate
+    recall: Estimate
     taken_for: list[tuple[str, int]]
     """What the model said most often when it missed this label."""
 
 
 def label_rows(part: Part) -> list[LabelRow]:
     """One row for each label, the commonest first. No rows where labels differ by question."""
-    answered = defaultdict(list)
-    for prediction in part.predictions:
-        answered[prediction.label].append(prediction)
-    said = np.array([p.label for p in part.labelled], object)
+    answered, taken_for = defaultdict(list), defaultdict(list)
+    for prediction, row in zip(part.predictions, part.rows, strict=True):
+        answered[prediction.label].append((prediction.confidence, not row.would_accept))
+        if row.label and row.wrong:
+            for label in row.verdict:
+                taken_for[label].append(row.label)
+    sample, random = part.sample, part.rates.sample
     rows = []
     for label in part.labels.classes or ():
-        mine = answered[label]
-        routes = [p.route == "review" for p in mine if p.route]
-        chosen = said == label
-        gold = np.array([label in (p.gold or ()) for p in part.labelled], bool)
-        instead = Counter(x for x in said[gold & ~part.right] if x)
+        means = np.mean(answered[label], axis=0).tolist() if answered[label] else [None, None]
         rows.append(
             LabelRow(
                 label=label,
-                answered=len(mine),
-                confidence=float(np.mean([p.confidence for p in mine])) if mine else None,
-                reviewed=float(np.mean(routes)) if routes else None,
-                gold=int(gold.sum()),
-                precision=rate(gold[chosen], part.weights[chosen]),
-                recall=rate(chosen[gold], part.weights[gold]),
-                taken_for=instead.most_common(2),
+                answered=len(answered[label]),
+                confidence=means[0],
+                answers_reviewed=means[1] if part.routed else None,
+                routing=part.rates.of(label),
+                reviewed=random.estimate(
+                    (x, not x.would_accept) for x in random.weights if label in x.verdict
+                ),
+                precision=sample.estimate(
+                    (x, not x.wrong) for x in sample.weights if x.label == label
+                ),
+                recall=sample.estimate(
+                    (x, x.label == label) for x in sample.weights if label in x.verdict
+                ),
+                taken_for=Counter(taken_for[label]).most_common(2),
             )
         )
-    return sorted(rows, key=lambda row: (-row.gold, -row.answered))
+    return sorted(rows, key=lambda row: (-row.recall.of, -row.answered))
 
 
 def confident_mistakes(part: Part) -> list[Prediction]:
-    wrong = [p for p, right in zip(part.labelled, part.right, strict=True) if p.label and not right]
+    wrong = [p for p in part.with_gold if p.label and p.label not in (p.gold or ())]
     return sorted(wrong, key=lambda p: -p.confidence)[:DOCUMENTS_SHOWN]
 
 
