@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option(
     "--label-set", type=click.Path(path_type=Path), metavar="YAML", help="Or a label-set file."
 )
-@click.option("--task", metavar="NAME", help="Or a task that is set up already, or a bundled one.")
+@click.option("--task", metavar="NAME", help="The task's name; enough if it is set up or bundled.")
 @click.option("--instruction", help="The question to ask about each text.")
 @click.option("--model", metavar="NAME", help="As in `secondlook score`.")
 @click.option("--model-args", "--model_args", metavar="A=1,B=2", help="As in `secondlook score`.")
@@ -59,12 +59,22 @@ def setup(db: str | None, **options: Any) -> None:
 
 
 def _label_set(options: dict[str, Any], known: "LabelSet | None") -> "LabelSet":
+    from harness_plugin import tasks
+    from harness_plugin.backends import own_labels
     from harness_plugin.pipeline import arguments
 
-    labels, path, instruction = options["labels"], options["label_set"], options["instruction"]
-    if known and labels is None and path is None:
-        return arguments.instructed(known, instruction)
-    return arguments.choose_label_set(labels, options["task"], path, instruction)
+    labels, path, name = options["labels"], options["label_set"], options["task"]
+    if labels is None and path is None:
+        if known:
+            return arguments.instructed(known, options["instruction"])
+        if name not in tasks.NAMES and options["model"]:
+            given = arguments.model_arguments(options["model_args"] or "")
+            labels = own_labels(options["model"], given)
+        if labels is None and name not in (None, *tasks.NAMES):
+            raise SecondlookError(
+                f"The task {name!r} is not set up yet. Name its labels with --labels or --label-set."
+            )
+    return arguments.choose_label_set(labels, name, path, options["instruction"])
 
 
 def _changes(options: dict[str, Any]) -> dict[str, Any]:

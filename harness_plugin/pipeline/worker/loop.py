@@ -94,6 +94,8 @@ class Worker:
                 slot = self._slots[name] = _Slot(name, stored)
             if slot.scorer is None and time.monotonic() >= slot.retry_at:
                 self._load(slot)
+            if slot.scorer:
+                self._check_calibrator(slot, slot.scorer)
         if self._tally and time.monotonic() >= self._tally_at:
             _log.info("Texts scored since the last note: %s.", f"{self._tally:,}")
             self._tally, self._tally_at = 0, time.monotonic() + _TALLY_SECONDS
@@ -113,6 +115,16 @@ class Worker:
         slot.scorer, slot.pause = scorer, 0.0
         self._queue.report(slot.name, "the model", None)
         _log.info("Scoring the task %r with %s.", slot.name, setup.model_name)
+
+    def _check_calibrator(self, slot: _Slot, scorer: Scorer) -> None:
+        started = time.monotonic()
+        try:
+            scorer.follow_queue()
+        except Exception as error:
+            self._take_down(slot, error, started)
+        unfit = f"All texts of the task {slot.name!r} go to people until `learn` has fitted again."
+        problem = scorer.objection and f"{unfit} {scorer.objection}"
+        self._queue.report(slot.name, "the calibrator", problem)
 
     def _backend(self, setup: Setup) -> Backend:
         """Tasks with the same local model share one copy of it."""
@@ -144,10 +156,6 @@ class Worker:
         for text in claimed:
             if text.given_up:
                 _log.warning("The text %r goes to a person: %s.", text.id, text.given_up)
-        unfit = f"All texts of the task {slot.name!r} go to people until `learn` has fitted again."
-        queue.report(
-            slot.name, "the calibrator", scorer.objection and f"{unfit} {scorer.objection}"
-        )
         return True
 
     def _after_failure(self, slot: _Slot, scorer: Scorer, error: Exception, started: float) -> None:

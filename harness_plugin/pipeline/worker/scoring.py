@@ -44,7 +44,7 @@ class Scorer:
     def lines(self, claimed: Sequence[Claimed]) -> dict[int, str]:
         """Each text's prediction, by its number."""
         pipeline, task = self._pipeline, self._task
-        self._follow_queue()
+        self.follow_queue()
         pipeline.use(pipeline.calibrator)  # Another task may have used the same model since.
         documents = [
             Document(x.id, tidy(x.text), fields=x.fields or None, priority=x.priority or None)
@@ -57,7 +57,7 @@ class Scorer:
                 cache[passage] = Evidence(failure=text.given_up)
         pipeline.answer(list(dict.fromkeys(passages)), task, cache, shared=False)
         scored = list(pipeline.scored(documents, task, cache))
-        self._follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
+        self.follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
         predictions = pipeline.route(scored).predictions
         return {x.number: self._line(x, p) for x, p in zip(claimed, predictions, strict=True)}
 
@@ -72,7 +72,8 @@ class Scorer:
             update["reason"] = NO_CUTOFF
         return to_line(prediction.model_copy(update=update))
 
-    def _follow_queue(self) -> None:
+    def follow_queue(self) -> None:
+        """Take up the calibrator that is in force now."""
         if (current := self._in_force(self._current)) is not self._current:
             self._current = current
             self._adopt()

@@ -13,6 +13,7 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 from harness_plugin.files.predictions_file import describe
+from harness_plugin.pipeline import queueing
 
 _KEYS = {"apikey", "authorization", "authtoken", "hftoken", "key", "token", "useauthtoken"}
 _ONE_RUN_ONLY = {"calibrator", "predictions", "queue"}
@@ -80,7 +81,7 @@ def remember_setup(
         return None
     from harness_plugin.pipeline.queueing.arrivals import store_setup  # It loads SQLAlchemy.
 
-    name, db = task.label_set.name, None if settings.queue == "on" else settings.queue
+    name, db = task.label_set.name, queueing.database_url(settings)
     try:
         setup = Setup(
             label_set=task.label_set,

@@ -1,0 +1,44 @@
+from harness_plugin.pipeline.worker import learner
+from review_queue.calibrators import history
+from review_queue.db.models import Learning, StoredCalibrator
+from tests.review_queue.posting import text
+from tests.review_queue.receiver import eventually
+
+
+def test_the_first_text_after_score_finds_a_cutoff_with_no_command(learning_team):
+    team = learning_team
+    team.score_file(100, "--model-args", "audit_rate=0")
+    team.start_worker()
+    team.post(text(text="Thank you"))
+    eventually(lambda: team.worker.step(), 60)
+    assert team.platform.item("a")["state"] == "accepted"
+    assert team.queue.count(StoredCalibrator) == 1
+
+
+def test_a_leads_request_is_served_while_scoring_goes_on_and_a_failure_is_shown(
+    learning_team, monkeypatch, tmp_path
+):
+    team, signal = learning_team, tmp_path / "go on"
+    wait = f"while not os.path.exists({str(signal)!r}): time.sleep(0.01)"
+    monkeypatch.setattr(learner, "_CHILD", f"import os, time\n{wait}\nraise MemoryError('full')")
+    team.score_file(100)
+    team.learn()
+    with team.queue.database.write() as session:
+        history.request_learning(session, team.queue.item("s0").task_id)
+    team.start_worker()
+    eventually(lambda: team.worker._learner._child)
+    assert team.post(text())[0]["label"] == "calm"
+    signal.touch()
+    problems = eventually(lambda: team.platform.live()["problems"])
+    assert problems == ["`learn` failed for the task 'tone'. MemoryError: full"]
+
+
+def test_a_task_that_nobody_set_up_is_left_alone(learning_team):
+    team = learning_team
+    team.score_file(100, "--no-queue")
+    team.run("enqueue", "out.jsonl")
+    team.run("setup", "--labels", "ham,spam", "--model", "toy")
+    team.start_worker()
+    team.work()
+    eventually(lambda: not team.worker._learner.may_find_cutoff("ham-spam"))
+    assert team.queue.count(Learning) == 0

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+from harness_plugin import read_predictions, write_predictions
+from harness_plugin.calibration.sampling import audit_draw
+from tests.review_queue.posting import text
+from tests.review_queue.receiver import eventually
+
+SURE = "Thank you"
+
+
+def test_without_a_cutoff_every_text_goes_to_a_person(team):
+    team.set_up()
+    team.start_worker()
+    items = team.post(*(text(str(n), text=f"{SURE} {n}") for n in range(20)))
+    assert {(item["state"], item["reason"]) for item in items} == {("open", "no guarantee")}
+
+
+def test_a_single_text_is_routed_by_the_stored_cutoff_as_in_a_batch_and_is_audited(team):
+    team.score_file(200, "--model-args", "review_rate=0.25,audit_rate=0.2")
+    team.start_worker()
+    team.learn(review_rate=0.25, audit_rate=0.2)
+    words = [f"Word {n}" + "!" * (n % 4) for n in range(40)]
+    alone = [team.post(text(f"a{n}", text=word))[0] for n, word in enumerate(words)]
+    team.post(*(text(f"b{n}", text=word) for n, word in enumerate(words)))
+    records = team.queue.export(everything=True)
+    for n, item in enumerate(alone):
+        one, batched, scored = (records[f"{prefix}{n}"] for prefix in "abs")
+        for name in ("label", "confidence", "would_accept", "evidence", "source"):
+            assert one[name] == batched[name] == scored[name]
+        audited = audit_draw("tone", f"a{n}") < one["sample_rate"]
+        assert (item["state"] == "accepted") == (one["would_accept"] and not audited)
+    assert {item["reason"] for item in alone} == {None, "audit", "low confidence"}
+    assert not any(item["promised"] for item in alone)
+
+
+def test_the_text_is_kept_as_posted_and_its_fields_reach_the_model(team):
+    template = "{instruction}\n{labels}\nParent: {fields.parent}\nText: {text}\nAnswer:"
+    Path("tone.yaml").write_text(
+        json.dumps({"name": "tone", "labels": ["calm", "rude"], "template": template})
+    )
+    team.set_up()
+    team.start_worker()
+    odd = text("a", text=" Half \ud83d\r\n\0", fields={"parent": "No!!!", "n": None}, priority=3)
+    assert [item["label"] for item in team.post(odd, text("b"))] == ["rude", "calm"]
+    record = team.queue.export(everything=True)["a"]
+    assert [record[name] for name in ("text", "fields", "priority")] == [
+        odd[name] for name in ("text", "fields", "priority")
+    ]
+
+
+def test_a_calibrator_file_is_remembered_with_its_guarantee(team):
+    team.score_file(600, "--no-queue")
+    labelled = [
+        line.model_copy(update={"gold": [line.label]}) for line in read_predictions("out.jsonl")
+    ]
+    write_predictions("gold.jsonl", labelled)
+    team.run("fit", "gold.jsonl", "--out", "fit.json", "--max-error", "0.1")
+    team.set_up("audit_rate=0", "--calibrator", "fit.json")
+    Path("fit.json").unlink()
+    team.start_worker()
+    (item,) = team.post(text(text=SURE))
+    assert (item["state"], item["promised"]) == ("accepted", True)
+
+
+def test_a_calibrator_for_another_model_is_never_used_and_the_lead_is_told(team):
+    team.score_file(100)
+    team.learn()
+    team.set_up("name=other")
+    team.start_worker()
+    (item,) = team.post(text(text=SURE))
+    assert (item["state"], item["reason"]) == ("open", "no guarantee")
+    problem = eventually(lambda: team.platform.live()["problems"])[0]
+    assert "go to people" in problem and "'toy'" in problem
