@@ -1,41 +1,36 @@
-"""Documents per second beside stock `hf`, both in float32, on the same requests, in one run.
+"""Documents per second beside stock `hf`, on the same lm-eval tasks, in one run.
 
-python -m benchmarks.speed [CASE ...]
+python -m benchmarks.speed [CASE ...] [--release CHECKOUT] [--device cuda] [--shape qwen3-1.7b]
 
-Each timing is of `loglikelihood` on lm-eval's own requests, tokenising included, after a warm-up.
+`scoring` is the time of answering lm-eval's requests, tokenising included. `whole` is that of
+`simple_evaluate` with a loaded model and task index: requests, scoring, fitting and figures.
 Stock `hf` is too slow to be given all the documents, so it gets an even sample of them by length,
-at each batch size; its best counts. The data comes from SECONDLOOK_DATA.
+at each batch size, and its best rate of scoring alone counts. The data comes from SECONDLOOK_DATA.
 """
 
 import argparse
-import logging
+import multiprocessing
 import os
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from lm_eval.models.huggingface import HFLM
-from lm_eval.tasks import TaskManager
-from torch.utils.flop_counter import FlopCounterMode
-
-from benchmarks import local_tasks
-from harness_plugin.backends.hf.kernels import onednn_linear
-from harness_plugin.harness.calibrated_hf import CalibratedHF
-from harness_plugin.harness.evaluation import Run
-from harness_plugin.harness.registration import TASKS
+from benchmarks import local_tasks, shapes, timings
+from benchmarks.timings import Setup, Timing
 
 SMOL, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-base"
-MODES = {
-    "one pass": "softmax+debiased+semantic",
-    "with trajectory": "softmax+debiased+semantic+trajectory",
-    "all methods": None,
+THIS, RELEASE = "this", "release"
+MODES: dict[str, dict[str, Any]] = {
+    "one pass": {"methods": "softmax+debiased+semantic"},
+    "no hints": {"distractors": 0},  # the evidence for a calibrator that reads no hints
+    "all methods": {},
 }
 
 
@@ -43,138 +38,190 @@ MODES = {
 class Case:
     model: str
     task: str
-    documents: int
+    documents: dict[str, int]
+    """For each mode, on a CPU."""
     stock_documents: int
     batch_sizes: tuple[int, ...]
     shots: int = 0
-    repeats: int = 1
 
 
 CASES = {
-    "smol": Case(SMOL, "goemotions", 240, 12, (1, 4, 12, 36), repeats=2),
-    "t5": Case(T5, "goemotions", 60, 3, (4, 14, 28), repeats=2),
-    "mmlu": Case(SMOL, "mmlu_marketing", 32, 4, (1, 4), shots=5),
-    "hellaswag": Case(SMOL, "hellaswag", 16, 4, (1, 4, 16)),
-    "two-label": Case(SMOL, "civil_comments", 48, 24, (1, 4, 12)),
-    "two-label-t5": Case(T5, "civil_comments", 24, 12, (1, 4, 12)),
+    "smol": Case(SMOL, "goemotions", {"one pass": 600, "all methods": 240}, 12, (4, 12, 36)),
+    "t5": Case(T5, "goemotions", dict.fromkeys(MODES, 24), 2, (14, 28)),
+    "mmlu": Case(SMOL, "mmlu_marketing", {"one pass": 16, "all methods": 16}, 4, (1, 4), shots=5),
+    "hellaswag": Case(SMOL, "hellaswag", {"one pass": 16, "all methods": 4}, 4, (4, 16)),
+    "two-label": Case(SMOL, "civil_comments", {"one pass": 24, "all methods": 16}, 12, (1, 4)),
+    "two-label-t5": Case(T5, "civil_comments", {"one pass": 16, "all methods": 8}, 6, (1, 4)),
 }
+HOST, COMMAND = "host", "command"
+# On an accelerator, and for the host's time, whose batches are then about this large.
+MANY_DOCUMENTS, MANY_FOR_STOCK, LARGE_BATCHES, HOST_BATCH = 1500, 200, (16, 64, 256), 250
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, folder: Path, stack: ExitStack) -> None:
+        self.options, self.folder = options, folder
+        self.on_cpu = options.device == "cpu"
+        self.dtype = options.dtype or ("float32" if self.on_cpu else "bfloat16")
+        data = os.environ.get("SECONDLOOK_DATA")
+        self.task_folder = local_tasks.write(Path(data), folder / "tasks") if data else None
+        self.checkouts = {THIS: Path(__file__).resolve().parents[1]}
+        if options.release:
+            self.checkouts[RELEASE] = options.release.resolve()
+        fresh = multiprocessing.get_context("spawn")
+        self.workers = {
+            name: stack.enter_context(ProcessPoolExecutor(1, fresh, timings.use_checkout, (path,)))
+            for name, path in self.checkouts.items()
+        }
+
+    def call(self, checkout: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.workers[checkout].submit(function, *arguments).result()
+
+    def model(self, name: str, device: str, dtype: str) -> str:
+        """`pretrained` for a model's name or a shape's."""
+        if name not in shapes.SHAPES:
+            return name
+        if not (folder := self.folder / f"{name}-{dtype}").exists():
+            self.call(THIS, shapes.save, name, folder, self.options.tokenizer, device, dtype)
+        return str(folder)
+
+    def documents(self, on_cpu: int) -> int:
+        return self.options.documents or (on_cpu if self.on_cpu else MANY_DOCUMENTS)
+
+    def rows(self, case: Case) -> Iterator[list[str]]:
+        name, device = self.options.shape or case.model, self.options.device
+        model = self.model(name, device, self.dtype)
+        setup = Setup(model, device, self.dtype, case.task, case.shots, self.task_folder)
+        task = case.task + (f", {case.shots}-shot" if case.shots else "")
+        for checkout in (
+            () if self.on_cpu else self.workers
+        ):  # A GPU loads its kernels on first use.
+            self.call(checkout, timings.ours, setup, HOST_BATCH, {})
+        stock: Timing | None = None
+        for mode, count in case.documents.items():
+            timed = {
+                checkout: self.call(
+                    checkout, timings.ours, setup, self.documents(count), MODES[mode]
+                )
+                for checkout in self.workers
+            }
+            ours, count = timed[THIS], len(timed[THIS].loglikelihoods)
+            if stock is None:
+                stock, batch_size = self.best_stock(case, setup, ours)
+                gap = _largest_gap(ours, stock)
+            rate = len(stock.loglikelihoods) / stock.scoring
+            row = [
+                name.rpartition("/")[2],
+                task,
+                mode,
+                f"{count:,}",
+                f"{rate:.2f} (batch {batch_size})",
+            ]
+            for seconds in (x for timing in timed.values() for x in (timing.scoring, timing.whole)):
+                row.append(f"{count / seconds:.1f} ({count / seconds / rate:.1f}×)")
+            if device.startswith("cuda"):
+                busy = self.call(THIS, timings.gpu_seconds, setup, count, MODES[mode])
+                row.append(f"{busy / ours.scoring:.0%}")
+            yield [*row, f"{gap:.0e}"]
+
+    def best_stock(self, case: Case, setup: Setup, ours: Timing) -> tuple[Timing, int]:
+        ordered = sorted(ours.prompt_lengths, key=ours.prompt_lengths.__getitem__)
+        count = min(len(ordered), case.stock_documents if self.on_cpu else MANY_FOR_STOCK)
+        sample = sorted(ordered[int((i + 0.5) * len(ordered) / count)] for i in range(count))
+        sizes = case.batch_sizes if self.on_cpu else LARGE_BATCHES
+        timed = [(self.call(THIS, timings.stock, setup, sample, size), size) for size in sizes]
+        return min(timed, key=lambda pair: pair[0].scoring)
+
+    def header(self) -> list[str]:
+        rates = ["scoring", "whole", "release: scoring", "release: whole"][: 2 * len(self.workers)]
+        busy = ["GPU busy"] if self.options.device.startswith("cuda") else []
+        return ["model", "task", "mode", "documents", "stock `hf`", *rates, *busy, "largest gap"]
+
+    def host(self) -> str:
+        count = self.options.documents or MANY_DOCUMENTS
+        model = self.model("tiny", "cpu", "float32")
+        setup = Setup(model, "cpu", "float32", "goemotions", 0, self.task_folder)
+        each = {
+            checkout: self.call(checkout, timings.host_seconds, setup, count, HOST_BATCH) / count
+            for checkout in self.workers
+        }
+        sentence = f"The host's time for each of {count:,} GoEmotions comments with all methods"
+        return _beside_release(sentence, each, lambda seconds: f"{1000 * seconds:.2f} ms")
+
+    def command(self) -> str:
+        name, count = self.options.shape or SMOL, self.documents(60)
+        model = self.model(name, self.options.device, self.dtype)
+        arguments = f"pretrained={model},device={self.options.device},dtype={self.dtype},queue=off"
+        start_up = (
+            "import harness_plugin as p, lm_eval.__main__ as m; p.register(); m.cli_evaluate()"
+        )
+        command = [sys.executable, "-c", start_up, "--model", "calibrated_hf"]
+        command += ["--model_args", arguments, "--tasks", "goemotions", "--limit", str(count)]
+        seconds = {}
+        for checkout, path in self.checkouts.items():
+            start = time.perf_counter()
+            # With -c, Python imports from the folder that it runs in.
+            done = subprocess.run(command, cwd=path, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise SystemExit(done.stderr)
+            seconds[checkout] = time.perf_counter() - start
+        sentence = f"`lm_eval` from start to table, with {name} on {count:,} GoEmotions comments"
+        return _beside_release(sentence, seconds, lambda value: f"{value:.1f} s")
 
 
-def matrix_product_rates() -> str:
-    inputs, weight = torch.randn(2048, 768), torch.randn(2048, 768)
-
-    def rate(linear: Callable[..., object]) -> float:
-        best = min(seconds(lambda: linear(inputs, weight)) for _ in range(20))
-        return 2 * 2048 * 768 * 2048 / best / 1e9
-
-    return (
-        f"A plain 2048×768×2048 product in float32 on {torch.get_num_threads()} threads: "
-        f"{rate(torch.nn.functional.linear):.0f} GFLOP/s by PyTorch's default kernel, "
-        f"{rate(onednn_linear):.0f} by oneDNN."
+def _largest_gap(ours: Timing, stock: Timing) -> float:
+    return max(
+        abs(one - other)
+        for document, expected in stock.loglikelihoods.items()
+        for one, other in zip(ours.loglikelihoods[document], expected, strict=True)
     )
 
 
-def count_flops(work: Callable[[], object]) -> int:
-    """Matrix products and attention, as executed: padding counts, and skipped work does not."""
-
-    def linear(inputs: Any, weight: Any, *_: Any, **__: Any) -> int:
-        return 2 * int(np.prod(inputs)) * weight[0]
-
-    def attention(query: Any, key: Any, *_: Any, **__: Any) -> int:
-        return 4 * int(np.prod(query)) * key[2]
-
-    kernels = {
-        torch.ops.mkldnn._linear_pointwise: linear,
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention,
-    }
-    with FlopCounterMode(display=False, custom_mapping=kernels) as counter:
-        work()
-    return counter.get_total_flops()
+def _beside_release(what: str, seconds: dict[str, float], shown: Callable[[float], str]) -> str:
+    if RELEASE not in seconds:
+        return f"\n{what}: {shown(seconds[THIS])}."
+    share = seconds[THIS] / seconds[RELEASE]
+    return (
+        f"\n{what}: {shown(seconds[THIS])}, {share:.2f} of the release's {shown(seconds[RELEASE])}."
+    )
 
 
-def load_task(manager: TaskManager, case: Case) -> tuple[Any, list[Any], int]:
-    """The task with its requests built, and those of stock `hf`'s sample."""
-    task = manager.load([case.task])["tasks"][case.task]
-    task.set_config("num_fewshot", case.shots)
-    task.set_fewshot_seed(0)
-    task.build_all_requests(limit=case.documents)
-    lengths = {x.doc_id: len(x.args[0]) for x in task.instances}
-    ordered = sorted(lengths, key=lambda doc: lengths[doc])
-    step = len(ordered) / case.stock_documents
-    sample = {ordered[int((i + 0.5) * step)] for i in range(case.stock_documents)}
-    return task, [x for x in task.instances if x.doc_id in sample], len(sample)
-
-
-def measure(manager: TaskManager, case: Case) -> list[str]:
-    task, sample, sampled = load_task(manager, case)
-    loaded = CalibratedHF(case.model, device="cpu", dtype="float32")
-    models = {
-        mode: CalibratedHF(loaded.model, tokenizer=loaded.tokenizer, methods=methods)
-        for mode, methods in MODES.items()
-        if case.task == "goemotions" or mode != "with trajectory"
-    }
-
-    def run(model: CalibratedHF) -> list[tuple[float, bool]]:
-        model.calibrated_run = Run({case.task: task})
-        return model.loglikelihood(task.instances, disable_tqdm=True)
-
-    answers: list[tuple[float, bool]] = []
-    flops = count_flops(lambda: answers.extend(run(models["one pass"])))  # also the warm-up
-    times = dict.fromkeys(models, float("inf"))
-    for turn in range(case.repeats):
-        for mode, model in models.items():
-            if mode != "all methods" or turn == 0:
-                times[mode] = min(times[mode], seconds(partial(run, model)))
-
-    # Stock `hf` would replace flan-t5's output head; that changes its values, not its speed.
-    loaded.model.tie_weights = lambda: None
-    stock_rates, expected = {}, []
-    for size in case.batch_sizes:
-        stock = HFLM(loaded.model, tokenizer=loaded.tokenizer, batch_size=size)
-        stock.loglikelihood(sample[:1], disable_tqdm=True)
-        start = time.perf_counter()
-        expected = stock.loglikelihood(sample, disable_tqdm=True)
-        stock_rates[size] = sampled / (time.perf_counter() - start)
-    best = max(stock_rates, key=lambda size: stock_rates[size])
-    ours = dict(zip(map(id, task.instances), answers, strict=True))
-    gap = max(abs(ours[id(x)][0] - value) for x, (value, _) in zip(sample, expected, strict=True))
-
-    cells = [
-        case.model.partition("/")[2],
-        case.task + (f", {case.shots}-shot" if case.shots else ""),
-        f"{stock_rates[best]:.2f} (batch {best})",
-    ]
-    for mode in MODES:
-        rate = case.documents / times[mode] if mode in times else None
-        cells.append(f"{rate:.1f} ({rate / stock_rates[best]:.1f}×)" if rate else "")
-    return [*cells, f"{flops / times['one pass'] / 1e9:.0f}", f"{gap:.0e}"]
+def _options() -> argparse.Namespace:
+    names = [*CASES, COMMAND, HOST]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(names))
+    parser.add_argument("--release", type=Path, help="another checkout, to time beside this one")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", help="float32 on a CPU, and else bfloat16")
+    parser.add_argument("--shape", choices=shapes.SHAPES, help="random weights for every case")
+    parser.add_argument("--tokenizer", help="for random weights; without it, one is trained")
+    parser.add_argument("--documents", type=int, help="in place of each case's own number")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(names):
+        parser.error(f"unknown case {unknown.pop()!r}; choose from {', '.join(names)}")
+    if options.release and not (options.release / "harness_plugin").is_dir():
+        parser.error(f"{options.release} is not a checkout of secondlook")
+    # With one shape for all, T5's cases would repeat the others.
+    options.cases = options.cases or [x for x in names if not (options.shape and "t5" in x)]
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    names = parser.parse_args().cases or list(CASES)
-    if unknown := set(names) - set(CASES):
-        parser.error(f"unknown case {unknown.pop()!r}; choose from {', '.join(CASES)}")
-    logging.disable(logging.WARNING)
-
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [TASKS]
-        if data := os.environ.get("SECONDLOOK_DATA"):
-            paths.append(local_tasks.write(Path(data), Path(folder)))
-        manager = TaskManager(include_path=paths, include_defaults=not data)
-        print(matrix_product_rates(), end="\n\n")
-        header = ["model", "task", "stock `hf`", *MODES, "GFLOP/s", "largest gap"]
-        print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))
-        for name in names:
-            print("| " + " | ".join(measure(manager, CASES[name])) + " |")
-            sys.stdout.flush()
+    options = _options()
+    os.environ |= {"SECONDLOOK_AUTOLOAD": "0", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        benchmark = Benchmark(options, Path(folder), stack)
+        if cases := [CASES[name] for name in options.cases if name in CASES]:
+            header = benchmark.header()
+            print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+        for row in (row for case in cases for row in benchmark.rows(case)):
+            print("| " + " | ".join(row) + " |", flush=True)
+        if COMMAND in options.cases:
+            print(benchmark.command(), flush=True)
+        if HOST in options.cases:  # last, because it changes how the workers allocate memory
+            print(benchmark.host(), flush=True)
 
 
 if __name__ == "__main__":
