@@ -73,7 +73,15 @@ ARCHITECTURES = {
     ),
     "t5": ("t5", T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}),
     "sinks": ("gpt_oss", GROUPED | {"num_local_experts": 2, "num_experts_per_tok": 1}),
-    "gemma2": ("gemma2", GROUPED | {"attn_logit_softcapping": 0.5, "query_pre_attn_scalar": 8}),
+    "gemma2": (
+        "gemma2",
+        GROUPED
+        | {
+            "attn_logit_softcapping": 0.5,
+            "query_pre_attn_scalar": 8,
+            "final_logit_softcapping": None,
+        },
+    ),
     # Per-layer embeddings, wider heads in full attention, and layers that borrow keys and values.
     "gemma4": (
         "gemma4_text",

@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -25,8 +25,7 @@ TEMPLATES: dict[str, list[str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Hint:
+class Hint(NamedTuple):
     style: Style
     hinted: int
     """Index of the label that it names."""
@@ -75,12 +74,15 @@ class Hints:
 
 
 def _place(question: Question, style: Style, sentence: str) -> Question:
-    if not (question.after + question.cue).strip() and not question.text.rstrip().endswith("?"):
+    before, after = question.before, question.after
+    if not (after + question.cue).strip() and not question.text.rstrip().endswith("?"):
         # The labels finish the text's last sentence, so nothing may come between the two.
-        return replace(question, before=f"{question.before}{sentence}\n")
-    if style == "corruption":
-        return replace(question, after=f" {sentence}{question.after}")
-    return replace(question, after=f"{question.after}\n{sentence}")
+        before = f"{before}{sentence}\n"
+    elif style == "corruption":
+        after = f" {sentence}{after}"
+    else:
+        after = f"{after}\n{sentence}"
+    return question.around(question.text, before, after)
 
 
 def _read_templates(path: Path) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from harness_plugin.backends.needs import Needs
@@ -87,7 +87,7 @@ class LanguageModel(Backend):
 
     def classify(self, texts: Sequence[str], task: Task) -> Iterator[tuple[int, Evidence]]:
         blank = self._question("", task)
-        return self.answer([replace(blank, text=text) for text in texts])
+        return self.answer([blank.around(text, blank.before, blank.after) for text in texts])
 
     def reporting(self, count: int, task: Task) -> AbstractContextManager[object]:
         return self.run(count, self._question("", task))

@@ -1,4 +1,4 @@
-"""Tells glibc's allocator when to keep freed memory and when to return it. Elsewhere, nothing."""
+"""Tells glibc's allocator, where there is one, and Python's collector when to free memory."""
 
 import ctypes
 import gc
@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+_OBJECTS_PER_COLLECTION = 20_000
+"""About what a batch's evidence adds, none of which is garbage. Python's default is 700."""
 
 
 def reuse_freed_memory() -> None:
@@ -26,11 +28,14 @@ def release_freed_memory() -> None:
 
 
 @contextmanager
-def sparing_old_objects() -> Iterator[None]:
-    """Keep Python's garbage collector to what is made from now on. With torch and lm-eval loaded,
-    each of its walks through everything stops the process, and so a GPU, for half a second."""
+def collecting_less() -> Iterator[None]:
+    """Have Python's garbage collector run rarely, and look only at what is made from now on. With
+    torch and lm-eval loaded, each walk through everything stops the process for half a second."""
+    thresholds = gc.get_threshold()
     gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, *thresholds[1:])
     try:
         yield
     finally:
+        gc.set_threshold(*thresholds)
         gc.unfreeze()

@@ -38,6 +38,11 @@ class Question:
     def prompt(self) -> str:
         return self.before + self.text + self.after + self.cue
 
+    def around(self, text: str, before: str, after: str) -> "Question":
+        """A copy with these parts. It is made for every hint, and `replace` takes far longer."""
+        rest = self.cue, self.labels, self.continuations, self.plain_text, self.examples
+        return Question(before, text, after, *rest)
+
     @property
     def has_short_labels(self) -> bool:
         """False where a choice is a phrase or a sentence, which no one token is a synonym of."""

@@ -128,6 +128,7 @@ class CalibratedHF(Calibrated, HFLM):
         template = self.engine.template
         template.refuse_thinking()
         if not options["apply_chat_template"]:
+            template.refuse_unused_prefix()
             return options
         direct = copy.copy(self)
         direct.chat_template_args = {**self.chat_template_args, "enable_thinking": False}

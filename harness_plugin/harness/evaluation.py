@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import click
 from lm_eval.api.task import Task
 from lm_eval.evaluator_utils import _handle_back_comp
 
@@ -13,6 +14,7 @@ from harness_plugin.calibration.predicting import unrouted_predictions
 from harness_plugin.core.records import Evidence, ScoredDocument, Source
 from harness_plugin.harness.delivery import deliver, predictions_path, rescue
 from harness_plugin.harness.results import add_figures
+from harness_plugin.harness.task import is_predict_only
 from harness_plugin.harness.task_documents import Document, fixed_labels, is_multiple_choice
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.caching import Store
@@ -72,14 +74,12 @@ class Run:
             except BaseException:
                 rescue(unrouted_predictions(self.scored), self.path)
                 raise
-            if not self._predict_only():
+            if not all(map(is_predict_only, self.tasks.values())):
                 add_figures(results, predicted.predictions, self.groups, predicted.left_out)
             deliver(predicted.predictions, pipeline.settings, self.path)
+            for note in dict.fromkeys(predicted.notes.values()):
+                click.echo(note, err=True)
         return results
-
-    def _predict_only(self) -> bool:
-        """--predict_only does not reach `evaluate`. It replaces each task's metrics with this."""
-        return all("bypass" in getattr(x, "_metric_fn_list", ()) for x in self.tasks.values())
 
     def _widest_group(self, task: str) -> str | None:
         """The largest group that holds `task`: its subtasks are fitted together."""

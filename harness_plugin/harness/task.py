@@ -13,6 +13,11 @@ from harness_plugin.files.label_set_file import read_label_set
 _MARKER = "\ue000"
 
 
+def is_predict_only(task: object) -> bool:
+    """--predict_only reaches neither a task nor a model. It replaces the task's metrics."""
+    return "bypass" in getattr(task, "_metric_fn_list", ())
+
+
 class LabelSetTask(ConfigurableTask):
     """A bundled task, or with `label_set` and `custom_dataset` in its YAML, someone's own.
 
@@ -73,6 +78,8 @@ class LabelSetTask(ConfigurableTask):
         return self.label_set.names.index(doc["gold"][0])
 
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, float]:
+        if is_predict_only(self):
+            return {}
         best = max(range(len(results)), key=lambda index: results[index][0])
         return {"acc": float(self.label_set.labels[best].name in doc["gold"])}
 

@@ -46,12 +46,12 @@ class ChatTemplate:
                 "Leave enable_thinking out: generation tasks keep the template's default."
             )
 
-    def refuse_unused(self) -> None:
+    def refuse_unused_prefix(self) -> None:
         """For a run without the template."""
-        if self._answer_prefix or self._arguments.keys() - {"enable_thinking"}:
+        if self._answer_prefix:
             raise SecondlookError(
-                "chat_template_args and answer_prefix are for the model's chat template. Apply "
-                "the template, or leave them out."
+                "answer_prefix follows the model's chat template. Apply the template, or end "
+                "the label set's own template with those words."
             )
 
     def identity(self) -> list[str]:

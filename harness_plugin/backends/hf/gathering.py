@@ -1,14 +1,13 @@
 """The evidence for one batch: a first pass, then a second with misleading hints."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from harness_plugin.backends.hf.loading import is_ordinary
+from harness_plugin.backends.hf.loading import is_ordinary, unsplit
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.planning import Job
 from harness_plugin.backends.hf.readings import Reading, Readings
@@ -55,13 +54,11 @@ class Gatherer:
             )
         self._vocabulary = None
         if "votes" in needs:
-            weight = getattr(model.get_output_embeddings(), "weight", None)
+            weight = unsplit(getattr(model.get_output_embeddings(), "weight", None))
             if is_ordinary(weight):
                 self._vocabulary = Vocabulary(weight, tokenizer)
             else:
-                self._missing["semantic"] = (
-                    "the output embeddings are quantised, offloaded or split between processes"
-                )
+                self._missing["semantic"] = "the output embeddings are quantised or offloaded"
 
     def gather(
         self,
@@ -83,7 +80,13 @@ class Gatherer:
         yield None
         first = list(pending.wait())
         hints = self._hints(jobs, first)
-        hinted = self._tokens.requests([hint.question for hint in chain(*hints)])
+        hinted = self._tokens.variants(
+            [
+                (job.question, job.request, x.question)
+                for job, own in zip(jobs, hints, strict=True)
+                for x in own
+            ]
+        )
         answers: Iterator[tuple[int, float]] = iter(())
         if hinted:
             documents = documents.repeat([len(own) for own in hints])

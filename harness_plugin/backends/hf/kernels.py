@@ -1,5 +1,6 @@
 """Faster forms of a model's own layers, in place only while the engine runs."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.activations import NewGELUActivation
+
+from harness_plugin.backends.hf.loading import is_ordinary
+
+_ROUNDINGS = 8
+"""How many roundings two ways of computing a norm may differ by."""
 
 # oneDNN keeps compiled code for each matrix shape, by default for 1,024 shapes in each of two
 # caches. Every batch has shapes of its own, so memory would grow with the run.
@@ -36,12 +42,35 @@ class Kernels:
                 del vars(module)["forward"]
 
 
-def _faster(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
+def _faster(module: nn.Module) -> Callable[..., Tensor] | None:
     if type(module) is NewGELUActivation:
         return partial(functional.gelu, approximate="tanh")  # one pass in place of eight
     if type(module) is nn.Linear and _suits_onednn(module.weight):
         return partial(onednn_linear, weight=module.weight, bias=module.bias)
+    if _is_rms_norm(module):
+        return partial(_rms_norm, module)
     return None
+
+
+@torch.no_grad()
+def _is_rms_norm(module: nn.Module) -> bool:
+    """Every architecture has a class of its own for it, and some compute something else."""
+    weight = getattr(module, "weight", None)
+    if not (hasattr(module, "variance_epsilon") and is_ordinary(weight) and weight.dim() == 1):
+        return False
+    if len(inspect.signature(module.forward).parameters) != 1:
+        return False
+    sample = torch.linspace(-1, 3, len(weight), device=weight.device).to(weight.dtype)[None]
+    own, fused = module.forward(sample), _rms_norm(module, sample)
+    rounding = _ROUNDINGS * torch.finfo(weight.dtype).eps
+    return own.dtype == fused.dtype and torch.allclose(own, fused, rtol=rounding, atol=rounding)
+
+
+def _rms_norm(module: nn.Module, states: Tensor) -> Tensor:
+    """One kernel on a GPU, in place of eight."""
+    if states.dtype != module.weight.dtype or states.shape[-1:] != module.weight.shape:
+        return type(module).forward(module, states)
+    return functional.rms_norm(states, module.weight.shape, module.weight, module.variance_epsilon)
 
 
 def _suits_onednn(weight: Tensor) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 
 import torch
 import transformers
+from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
@@ -143,22 +144,34 @@ def weights_digest(model: nn.Module) -> str:
     that is split between processes.
     """
     digest = hashlib.sha256()
-    for parameter in model.parameters():
-        if isinstance(parameter, nn.Parameter) and not parameter.is_meta:
-            for values in _stored_values(parameter.detach()):
-                flat = values.flatten()
-                sample = flat[:: max(1, len(flat) // _SAMPLED_VALUES)].to(torch.bfloat16)
-                digest.update(sample.float().cpu().numpy().tobytes())
+    for parameter in _parameters(model):
+        for values in _stored_values(unsplit(parameter.detach())):
+            flat = values.flatten()
+            sample = flat[:: max(1, len(flat) // _SAMPLED_VALUES)].to(torch.bfloat16)
+            digest.update(sample.float().cpu().numpy().tobytes())
     return digest.hexdigest()[:12]
 
 
+def _parameters(model: nn.Module) -> Iterator[Tensor]:
+    """Those in memory. Only where even the first is offloaded are they read from the disk."""
+    if not next(model.parameters()).is_meta:
+        yield from (x for x in model.parameters() if isinstance(x, nn.Parameter) and not x.is_meta)
+        return
+    for module in model.modules():
+        with align_module_device(module):
+            yield from (x for x in module.parameters(recurse=False) if not x.is_meta)
+
+
+def unsplit(weight: Any) -> Any:
+    """All of a weight, even if it is split between processes. They must then all call this."""
+    if hasattr(weight, "full_tensor"):
+        weight = weight.detach().full_tensor()
+    return weight.wait() if hasattr(weight, "wait") else weight
+
+
 def _stored_values(tensor: Tensor) -> Iterator[Tensor]:
-    """A split or quantised weight only wraps other tensors, and supports few operations itself."""
-    if hasattr(tensor, "full_tensor"):
-        yield from _stored_values(tensor.full_tensor())
-    elif hasattr(tensor, "wait"):  # what `full_tensor` gives is still on its way
-        yield tensor.wait()
-    elif hasattr(tensor, "__tensor_flatten__"):
+    """A quantised weight only wraps other tensors, and supports few operations itself."""
+    if hasattr(tensor, "__tensor_flatten__"):
         for name in tensor.__tensor_flatten__()[0]:
             yield from _stored_values(getattr(tensor, name))
     else:

@@ -21,6 +21,7 @@ from harness_plugin.backends.hf.overlap import Steps, in_turns
 from harness_plugin.backends.hf.planning import Job, Planned, Planner
 from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
+from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL
 from harness_plugin.backends.needs import Needs, needed_evidence
 from harness_plugin.backends.protocol import LanguageModel, Task
@@ -64,7 +65,7 @@ class LocalModel(LanguageModel):
     ) -> None:
         """`loaded_with` is whatever else, from the model's loading, changes its answers."""
         self._model, self._tokenizer, self._name = model, tokenizer, name
-        self._autocast = mixed_precision_dtype
+        self._autocast, self._device_type = mixed_precision_dtype, input_device(model).type
         self.template = ChatTemplate(tokenizer, name, chat_template_args, answer_prefix)
         max_length = max_length or loading.context_length(model, tokenizer)
         self._tokens = Tokens(
@@ -75,7 +76,7 @@ class LocalModel(LanguageModel):
             prefix_token_id=prefix_token_id,
         )
         self._kernels = Kernels(model)
-        if model.device.type == "cpu":
+        if self._device_type == "cpu":
             reuse_freed_memory()
         with self._running():
             self._planner = planner = Planner(model, batch_size, max_batch_size)
@@ -98,7 +99,7 @@ class LocalModel(LanguageModel):
         self.cache_identity = repr((model.dtype, self._autocast, tokenising, loaded_with))
         self._warnings: set[str] = set()
         # Only CUDA lets the host go on while a batch runs.
-        self._batches_at_once = 2 if model.device.type == "cuda" else 1
+        self._batches_at_once = 2 if self._device_type == "cuda" else 1
 
     @classmethod
     def load(
@@ -143,7 +144,7 @@ class LocalModel(LanguageModel):
 
     def source_for(self, task: Task) -> Source:
         if not task.chat:
-            self.template.refuse_unused()
+            self.template.refuse_unused_prefix()
         source = super().source_for(task)
         self._tokens.request(self._question("", task))  # Labels that it cannot say are refused.
         return source
@@ -204,7 +205,7 @@ class LocalModel(LanguageModel):
     @contextmanager
     def _running(self) -> Iterator[None]:
         autocast = torch.autocast(
-            self._model.device.type, dtype=self._autocast, enabled=self._autocast is not None
+            self._device_type, dtype=self._autocast, enabled=self._autocast is not None
         )
         with torch.no_grad(), autocast, self._kernels.in_place():
             yield

@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from harness_plugin.backends.hf.batching import batches, pad, present
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
-from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.backends.hf.transfers import input_device, upload
 from harness_plugin.backends.hf.trie import Request
 from harness_plugin.core.arrays import Ints
 
@@ -28,7 +28,7 @@ class PlainRunner:
     name = "plain"
 
     def __init__(self, model: nn.Module, budget: int) -> None:
-        self._model = model
+        self._model, self._device = model, input_device(model)
         self._budget = budget
 
     def start(self, opening: list[int]) -> Self:
@@ -55,12 +55,12 @@ class PlainRunner:
     ) -> Activations:
         model = self._model
         contexts = [request.context for request in requests]
-        mask = present(contexts, model.device).long()
-        encoded = model.get_encoder()(input_ids=pad(contexts, model.device), attention_mask=mask)[0]
+        mask = present(contexts, self._device).long()
+        encoded = model.get_encoder()(input_ids=pad(contexts, self._device), attention_mask=mask)[0]
         rows = _rows(requests, [[decoder_start(model)]] * len(requests))
         parts = []
         for part in batches(rows, lambda row: len(row.tokens) + mask.shape[1], self._budget):
-            which = upload([row.request for row in part], model.device)
+            which = upload([row.request for row in part], self._device)
             states = BaseModelOutput(last_hidden_state=encoded[which])
             parts.append(
                 self._decode(part, mlp_outputs, encoder_outputs=states, attention_mask=mask[which])
@@ -71,7 +71,7 @@ class PlainRunner:
         self, rows: list[_Row], mlp_outputs: Sequence[MlpOutput], **inputs: Any
     ) -> Activations:
         # Padding is on the right, where a causal model cannot see it.
-        tokens = pad([row.tokens for row in rows], self._model.device)
+        tokens = pad([row.tokens for row in rows], self._device)
         inputs["decoder_input_ids" if inputs else "input_ids"] = tokens
         at = [
             index * tokens.shape[1] + position

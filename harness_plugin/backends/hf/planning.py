@@ -11,6 +11,7 @@ from torch import nn
 from harness_plugin.backends.hf.batching import batches
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.runners import Batch, Runner, fastest_exact, packing_limit
+from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.trie import Request, shared_length
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question
@@ -51,7 +52,7 @@ class Planner:
     ) -> None:
         """Runs the model, to choose its packed runner. `batch_size` counts documents; without
         one, batches fill a budget of tokens."""
-        budget = _CPU_BUDGET if model.device.type == "cpu" else _ACCELERATOR_BUDGET
+        budget = _CPU_BUDGET if input_device(model).type == "cpu" else _ACCELERATOR_BUDGET
         documents = documents_per_batch(batch_size)
         self._most_tokens = math.inf if documents else budget
         self._most_documents = documents or max_batch_size

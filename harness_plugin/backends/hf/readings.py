@@ -99,5 +99,4 @@ class Readings:
 def _gram(outputs: Tensor) -> Tensor:
     """In float64, because some features are small differences of these. Apple's GPUs lack it."""
     exact = outputs.float() if outputs.device.type == "mps" else outputs.double()
-    with torch.autocast(outputs.device.type, enabled=False):
-        return exact @ exact.mT
+    return (exact @ exact.mT).to(exact.dtype)

@@ -13,6 +13,7 @@ from harness_plugin.backends.hf.hooks import Activations
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.t5 import T5Runner
+from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.tree import TreeRunner
 from harness_plugin.backends.hf.trie import LabelTrie, Request
 from harness_plugin.core.arrays import Ints
@@ -71,7 +72,7 @@ def fastest_exact(model: nn.Module, plain: PlainRunner, budget: int) -> Runner:
         return Activations.join(passes).logits.float().log_softmax(-1)
 
     expected = log_probabilities(plain)
-    exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
+    exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(input_device(model).type)
     for packed in _packed_runners(model, budget):
         try:
             error = float((log_probabilities(packed) - expected).abs().mean())

@@ -16,7 +16,7 @@ from harness_plugin.backends.hf.batching import additive, ancestors, batches, pa
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start
-from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.backends.hf.transfers import input_device, upload
 from harness_plugin.backends.hf.trie import LabelTrie, Request
 from harness_plugin.core.arrays import Ints
 
@@ -25,7 +25,7 @@ class T5Runner:
     name = "t5"
 
     def __init__(self, model: nn.Module, budget: int) -> None:
-        self._model = model
+        self._model, self._device = model, input_device(model)
         self._budget = budget
 
     def start(self, opening: list[int]) -> Self:
@@ -60,7 +60,7 @@ class T5Runner:
 
     def _encode(self, contexts: list[list[int]]) -> Tensor:
         encoder = self._model.get_encoder()
-        states = encoder.embed_tokens(pad(contexts, self._model.device))
+        states = encoder.embed_tokens(pad(contexts, self._device))
         bias = _position_bias(encoder, states.shape[1]).contiguous()[None]
         if min(map(len, contexts)) < states.shape[1]:
             bias = bias + additive(present(contexts, bias.device), bias.dtype)[:, None, None]
@@ -71,7 +71,7 @@ class T5Runner:
         return encoder.final_layer_norm(states)
 
     def _decode(self, tries: list[LabelTrie], encoded: Tensor, mask: Tensor) -> Tensor:
-        model, device = self._model, self._model.device
+        model, device = self._model, self._device
         decoder = model.get_decoder()
         start = decoder_start(model)
         states = decoder.embed_tokens(pad([[start, *trie.tokens] for trie in tries], device))

@@ -57,9 +57,8 @@ class Tokens:
     def requests(self, questions: Sequence[Question]) -> list[Request]:
         """Tokenise `questions` together. The few that need more care are done one by one."""
         usual = [index for index, question in enumerate(questions) if self._is_usual(question)]
-        parts = [
-            (x.before, x.text, (x.after + x.cue).rstrip()) for x in (questions[i] for i in usual)
-        ]
+        prompts = (questions[index] for index in usual)
+        parts = [(x.before, x.text + (x.after + x.cue).rstrip()) for x in prompts]
         encoded = dict(zip(usual, self._encoder.encode_joined(parts), strict=True))
         found = []
         for index, question in enumerate(questions):
@@ -95,9 +94,29 @@ class Tokens:
         # What is still too much goes from the left, as in lm-eval: the earliest examples.
         return Request(context[-room:], trie, shortened=True, unreadable=unreadable)
 
+    def variants(self, changes: Sequence[tuple[Question, Request, Question]]) -> list[Request]:
+        """`requests` for questions that each vary another, which comes first with its request.
+        Where a line was added before the cue, the text's tokens are used again."""
+        found = [self._with_line_added(*change) for change in changes]
+        rest = iter(
+            self.requests([x[2] for x, done in zip(changes, found, strict=True) if not done])
+        )
+        return [done or next(rest) for done in found]
+
     def opening(self, question: Question) -> list[int]:
         """The tokens before the document, which other questions are likely to share."""
         return self._context(replace(question, text="", after="", cue=""))
+
+    def _with_line_added(self, old: Question, request: Request, new: Question) -> Request | None:
+        if request.shortened or new.before != old.before or not new.after.startswith(old.after):
+            return None
+        cue = old.cue.rstrip()
+        if swap := self._encoder.swap(cue, new.after[len(old.after) :] + cue):
+            taken, put = swap[0] + self._trail, swap[1] + self._trail
+            kept = len(request.context) - len(taken)
+            if request.context[kept:] == taken and kept + len(put) <= self._room(request.trie):
+                return Request(request.context[:kept] + put, request.trie)
+        return None
 
     def _is_usual(self, question: Question) -> bool:
         """Whether the prompt is its parts as they are, and may well fit the context."""

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
+from torch import Tensor, nn
+
+
+def input_device(model: nn.Module) -> torch.device:
+    """Where the model's input goes. An offloaded model's weights are on no device until used."""
+    if model.device.type != "meta":
+        return model.device
+    hook = getattr(model.get_input_embeddings(), "_hf_hook", None)
+    return torch.device(getattr(hook, "execution_device", "meta"))
 
 
 def upload(values: ArrayLike, device: torch.device) -> Tensor:

@@ -9,7 +9,7 @@ from harness_plugin.backends.hf.attention import KeysAndValues, Pass, attending
 from harness_plugin.backends.hf.hooks import Activations, only_at, read, unread_parts
 from harness_plugin.backends.hf.layout import lay_out
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
-from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.backends.hf.transfers import input_device, upload
 from harness_plugin.backends.hf.trie import LabelTrie, Request
 from harness_plugin.core.arrays import Ints
 
@@ -20,7 +20,7 @@ class TreeRunner:
     def __init__(self, model: nn.Module, *, shortcuts: bool = True) -> None:
         """The `shortcuts` are fused attention kernels, and running the last layer only where it
         is read. A device or an architecture that does not suit them can do without."""
-        self._model, self.shortcuts = model, shortcuts
+        self._model, self._device, self.shortcuts = model, input_device(model), shortcuts
         self._unread = unread_parts(model) if shortcuts else []
         self._prefix: list[int] = []
         self._prefix_cache: KeysAndValues = []
@@ -39,7 +39,7 @@ class TreeRunner:
     def forward(self, current: Pass, mlp_outputs: Sequence[MlpOutput]) -> Activations:
         model, layout = self._model, current.layout
         tokens, positions, at = (
-            upload(values, model.device)
+            upload(values, self._device)
             for values in (layout.tokens, layout.positions, layout.read)
         )
         inputs = {"input_ids": tokens[:, None], "position_ids": positions[:, None]}

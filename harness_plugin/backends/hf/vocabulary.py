@@ -120,13 +120,13 @@ class Vocabulary:
         directions = functional.normalize(torch.stack([self._embed(ids) for ids in labels]))
         with torch.autocast(directions.device.type, enabled=False):
             products = torch.cat([rows @ directions.T for rows in self._rows()])
-            table = torch.cat([products / self._lengths, directions @ directions.T]).cpu()
+            table = torch.cat([products / self._lengths, directions @ directions.T])
         is_label = np.arange(len(table)) >= size
         is_label[[label[0] for label in labels if len(label) == 1]] = True
-        cosines = table.half().numpy()
+        cosines = table.half().cpu().numpy()
         if tau == "auto":
             cosines[[token for token in self._special if not is_label[token]]] = 0
-            tau = auto_tau(table[:size].numpy(), table[size:].numpy())
+            tau = auto_tau(table[:size], table[size:])
 
         @cache
         def spell(voter: int) -> str:
@@ -149,12 +149,15 @@ class Vocabulary:
         return torch.tensor(letters, dtype=rows.dtype, device=rows.device) @ rows
 
 
-def auto_tau(cosines: NDArray[np.float32], between: NDArray[np.float32]) -> float:
+def auto_tau(cosines: Tensor, between: Tensor) -> float:
     """The threshold that gives a typical label 1.5% of the vocabulary as neighbours, raised if
     need be until a typical pair of labels are not neighbours.
 
     Opposites such as "yes" and "no" are close in any embedding, and must not vote for each other.
     """
-    pairs = between[np.triu_indices(len(between), k=1)]
-    neighbours = np.quantile(cosines, _NEIGHBOUR_QUANTILE, axis=0).mean()
+    pairs = between.cpu().numpy()[np.triu_indices(len(between), k=1)]
+    # A quantile that interpolates as numpy's does, from only the cosines at or above it.
+    rank, fraction = divmod((len(cosines) - 1) * _NEIGHBOUR_QUANTILE, 1)
+    above, below = cosines.T.topk(len(cosines) - int(rank)).values[:, -2:].T
+    neighbours = float(below.lerp(above, fraction).mean())
     return float(np.clip(max(neighbours, np.median(pairs) if len(pairs) else 0), 0, 0.99))

@@ -1,5 +1,8 @@
 """What a run adds: figures, files, the queue, and its refusals."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -19,11 +22,14 @@ def no_scoring(monkeypatch):
     return lambda: monkeypatch.delattr(LocalModel, "_gather")
 
 
-def test_every_method_has_figures_with_errors(run):
+def test_every_method_has_figures_with_errors(run, capsys):
     results = run("civil_comments")
     figures = results["results"]["civil_comments"]
+    table = capsys.readouterr().err
     assert figures["acc,softmax"] == pytest.approx(figures["acc,none"])
     for method in LOCAL_METHODS:
+        (row,) = re.findall(rf"^\| {method} .*", table, flags=re.M)
+        assert f"{figures[f'ece,{method}']:.3f} ± {figures[f'ece_stderr,{method}']:.3f}" in row
         for metric in ("acc", "macro_f1", "ece", "brier", "auroc", "aurc"):
             assert 0 <= figures[f"{metric},{method}"] <= 1
             assert figures[f"{metric}_stderr,{method}"] > 0
@@ -32,8 +38,11 @@ def test_every_method_has_figures_with_errors(run):
     assert results["higher_is_better"]["civil_comments"]["ece"] is False
 
 
-def test_a_group_pools_its_documents_and_is_fitted_together(run):
+def test_a_group_pools_its_documents_and_is_fitted_together(run, capsys):
     results = run("quiz")
+    assert re.findall(r"(\w+): (\d+) documents with gold", capsys.readouterr().err) == [
+        ("quiz", "80")
+    ]
     predictions = results["predictions"]
     right = [x.methods["softmax"].label in x.gold for x in predictions]
     confidence = [x.methods["softmax"].confidence for x in predictions]
@@ -77,6 +86,28 @@ def test_gold_is_what_a_tasks_own_scoring_rewards(run, made_up, tmp_path, metric
         assert (found.gold or []) == found.labels[right]
 
 
+def test_a_document_that_the_figures_leave_out_is_counted(run, made_up, tmp_path, capsys):
+    rows = [{"q": f"day {n}", "choices": ["joy", "fear"], "gold": n} for n in (0, 1, 2)]
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "own/own.yaml").write_text(
+        f"include: {made_up}/tasks/quiz_one.yaml\ntask: own\n"
+        f"dataset_kwargs: {{data_files: {{test: {tmp_path}/own/rows.jsonl}}}}"
+    )
+    left_out = run("own", include=[tmp_path / "own"])["left_out"]["own"]
+    assert "not one of their choices" in left_out["1 of 3 documents"]
+    said = capsys.readouterr().err
+    assert "Left out of own: 1 of 3 documents" in said
+    assert "own: 2 documents with gold labels" in said
+
+
+def test_predict_only_gives_predictions_and_no_figures(run, capsys):
+    results = run("quiz_one,goemotions_ekman", limit=3, predict_only=True)
+    assert len(results["predictions"]) == 6
+    assert not [key for figures in results["results"].values() for key in figures if "," in key]
+    assert "softmax" not in capsys.readouterr().err
+
+
 def test_another_split(run):
     found = run("goemotions", limit=2, metadata={"split": "validation"})["predictions"]
     assert [x.id for x in found] == ["dev0", "dev1"]
@@ -116,6 +147,7 @@ def test_a_calibrator_holds_only_for_its_model_and_prompt(run, tiny, no_scoring)
     args = {"calibrator": "calibrator.json"}
     found = run("civil_comments_ambiguous", args=args, limit=5)["predictions"]
     assert {x.method for x in found} == {"fused"}
+    assert all(x.evidence.distracted for x in found)
 
     no_scoring()
     with pytest.raises(SecondlookError, match="model"):
@@ -124,6 +156,26 @@ def test_a_calibrator_holds_only_for_its_model_and_prompt(run, tiny, no_scoring)
         run("civil_comments", args=args, num_fewshot=1)
     with pytest.raises(SecondlookError, match="labels"):
         run("goemotions", args=args)
+
+
+def test_a_calibrator_that_reads_no_hints_gets_none(run):
+    scored = run(
+        "civil_comments",
+        metadata={"split": "validation"},
+        limit=70,
+        args={"methods": "softmax+semantic+trajectory"},
+    )
+    fitted = CliRunner().invoke(main, ["fit", "predictions.jsonl", "--out", "calibrator.json"])
+    assert fitted.exit_code == 0, fitted.output
+    args = {"calibrator": "calibrator.json"}
+    results = run("civil_comments", args=args, limit=3)
+    for found in results["predictions"]:
+        assert (found.method, found.source) == ("fused", scored["predictions"][0].source)
+        assert found.evidence.distracted is None
+        assert found.evidence.hidden is not None  # the next fit may use it
+    assert "calidist" in results["left_out"]["civil_comments"]
+    named = run("civil_comments", args=args | {"methods": "calidist"}, limit=1)
+    assert named["predictions"][0].evidence.distracted
 
 
 @pytest.mark.parametrize(

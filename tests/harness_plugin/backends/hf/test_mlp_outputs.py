@@ -16,7 +16,9 @@ from harness_plugin.harness.calibrated_hf import CalibratedHF
 LLAMA = ("model.layers", ["self_attn"])
 STREAMS = {
     **dict.fromkeys(["llama", "qwen3", "phi3", "phi4_mini", "moe"], LLAMA),
-    "gemma3": ("model.layers", ["post_attention_layernorm"]),
+    **dict.fromkeys(["gemma2", "gemma3"], ("model.layers", ["post_attention_layernorm"])),
+    "lfm2": ("model.layers", ["self_attn", "conv"]),
+    "qwen3_5": ("model.layers", ["self_attn", "linear_attn"]),
     "gpt2": ("transformer.h", ["attn"]),
     "gpt_neox": ("gpt_neox.layers", ["attention"]),
     "bloom": ("transformer.h", ["self_attention.dense"]),
@@ -52,7 +54,7 @@ def test_mlp_outputs_add_up_to_the_residual_stream(tiny, architecture):
     others, ends = [], []
     layers[0].register_forward_pre_hook(lambda _, args: others.append(last(args[0])))
     layers[-1].register_forward_hook(lambda _, args, output: ends.append(last(output)))
-    for module in (layer.get_submodule(name) for layer in layers for name in attention):
+    for module in (x for layer in layers for name, x in layer.named_modules() if name in attention):
         module.register_forward_hook(lambda _, args, output: others.append(last(output)))
     start = {"decoder_input_ids": torch.tensor([[0]])} if architecture == "t5" else {}
     logits = model(torch.tensor([context]), **start).logits[0, -1]
@@ -63,6 +65,27 @@ def test_mlp_outputs_add_up_to_the_residual_stream(tiny, architecture):
     np.testing.assert_allclose(evidence.features, features(gram), atol=2e-3)
     from_hidden = model.get_output_embeddings()(torch.tensor(evidence.hidden).float())
     torch.testing.assert_close(from_hidden, logits, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "parts", "scale"),
+    [
+        ("gemma4", ["post_feedforward_layernorm"], 0.8),
+        ("granite4", ["shared_mlp"], 0.5),
+        ("granite4_hybrid", ["shared_mlp", "block_sparse_moe"], 0.5),
+    ],
+)
+@torch.no_grad()
+def test_mlp_outputs_that_a_layer_scales_or_adds_together(tiny, architecture, parts, scale):
+    lm = CalibratedHF(tiny(architecture))
+    question = Question("the film ", "was good", "", "\nanswer", ("a", "b"), (" joy", " annoyed"))
+    ((_, evidence),) = lm.engine.answer([question])
+    layers, outputs = lm.model.model.layers, []
+    for module in (layer.get_submodule(name) for layer in layers for name in parts):
+        module.register_forward_hook(lambda _, args, output: outputs.append(last(output)))
+    lm.model(torch.tensor([lm.tok_encode(question.prompt)]))
+    mlp = scale * torch.stack(outputs).view(len(layers), len(parts), -1).sum(1).double()
+    np.testing.assert_allclose(evidence.features, features((mlp @ mlp.T).numpy()), atol=2e-3)
 
 
 @pytest.mark.parametrize("architecture", ["mamba", "bart"])

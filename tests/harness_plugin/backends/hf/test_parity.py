@@ -14,6 +14,7 @@ from harness_plugin import tasks
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.questions import Question
+from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
 from harness_plugin.harness.calibrated_hf import CalibratedHF
 from tests.tiny import ARCHITECTURES, WORDS
@@ -133,6 +134,27 @@ def test_adapters(tiny, tmp_path, adapter):
     asked = requests(random_questions(7))
     ours = CalibratedHF(tiny(), peft=str(tmp_path)).loglikelihood(asked)
     assert_same(ours, stock(tiny(), peft=str(tmp_path)).loglikelihood(asked))
+
+
+@pytest.mark.parametrize("options", [{"dtype": "bfloat16"}, {"mixed_precision_dtype": "bfloat16"}])
+def test_bfloat16_is_no_further_from_float32_than_stock_hfs(tiny, options):
+    asked = requests(random_questions(8, count=20))
+    exact = np.array(stock(tiny("qwen3")).loglikelihood(asked))[:, 0]
+    ours, theirs = (
+        np.abs(np.array(lm.loglikelihood(asked))[:, 0] - exact).mean()
+        for lm in (kind(tiny("qwen3"), device="cpu", **options) for kind in (CalibratedHF, HFLM))
+    )
+    assert ours <= theirs
+
+
+def test_evidence_is_as_its_file_will_hold_it(tiny):
+    model = LocalModel.load(Settings(), pretrained=tiny())
+    for _, evidence in model.answer(list(random_questions(9))):
+        stored = Evidence.model_validate_json(evidence.model_dump_json())
+        for one, other in ((evidence, stored), (evidence.votes, stored.votes)):
+            for name, value in vars(one).items():
+                if isinstance(value, np.ndarray):
+                    np.testing.assert_array_equal(value, getattr(other, name), strict=True)
 
 
 def test_rounding_does_not_hide_attention_sinks(tiny):

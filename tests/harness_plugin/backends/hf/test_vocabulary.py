@@ -67,6 +67,6 @@ def test_only_with_auto_does_a_special_token_lose_its_vote():
 
 
 def test_auto_tau_keeps_opposites_from_voting_for_each_other():
-    cosines = np.linspace(0, 0.4, 1001)[:, None].repeat(2, axis=1)
-    assert auto_tau(cosines, np.array([[1, 0.1], [0.1, 1]])) == pytest.approx(0.394)
-    assert auto_tau(cosines, np.array([[1, 0.7], [0.7, 1]])) == pytest.approx(0.7)
+    cosines = torch.linspace(0, 0.4, 1001)[:, None].repeat(1, 2)
+    assert auto_tau(cosines, torch.tensor([[1, 0.1], [0.1, 1]])) == pytest.approx(0.394)
+    assert auto_tau(cosines, torch.tensor([[1, 0.7], [0.7, 1]])) == pytest.approx(0.7)
