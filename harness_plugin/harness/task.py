@@ -65,7 +65,7 @@ class LabelSetTask(ConfigurableTask):
         if self.config.num_fewshot:
             self.sampler.replace_df(list(self.fewshot_docs()))
         template, turn = options.get("chat_template"), {"role": "user", "content": _MARKER}
-        self.end_of_turn = template([turn]).rpartition(_MARKER)[2] if template else ""
+        self.end_of_turn = str(template([turn])).rpartition(_MARKER)[2] if template else ""
         # lm-eval's request cache knows neither the split nor the label set.
         super().build_all_requests(**options | {"cache_requests": False})
 

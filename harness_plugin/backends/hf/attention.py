@@ -77,6 +77,7 @@ class Pass:
         self.layout = layout
         self.kept: KeysAndValues = []
         self.layers = 0
+        self.caps_scores = True
         self._prefix, self._keep, self._fused = prefix, keep, fused
         self._earlier = first.kept if first else []
         # A model's layers may lie on several devices.
@@ -92,6 +93,7 @@ class Pass:
             self.kept.append((key, value))
         if self._earlier:
             key, value = map(torch.cat, zip(self._earlier[layer], (key, value), strict=True))
+        softcap = softcap if self.caps_scores else None
         kernel = partial(attention, scale=scale, softcap=softcap, fused=self._fused)
         rows = self._rows(query.device)
         count, width = rows.shape
@@ -136,6 +138,8 @@ def attending(model: nn.Module, current: Pass) -> Iterator[None]:
     """Make `model` attend as `current` says."""
     config = model.config.get_text_config()
     before, config._attn_implementation = config._attn_implementation, _NAME
+    # Older transformers run Gemma 2 through PyTorch's attention, which leaves its cap out.
+    current.caps_scores = before != "sdpa"
     token = _current.set(current)
     try:
         yield

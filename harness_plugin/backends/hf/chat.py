@@ -28,7 +28,8 @@ class ChatTemplate:
         answer_prefix: str | None = None,
     ) -> None:
         """`arguments` go to the template. `answer_prefix` is what the model says before its
-        answer; `\\n` in it stands for a line break, which is hard to type in an argument."""
+        answer. Arguments lose their white space, so `\\n` in it stands for a line break, and a
+        space follows a colon at its end."""
         if not isinstance(arguments, Mapping | None):
             raise SecondlookError(
                 f"chat_template_args={arguments} is not possible. It must be a JSON object, "
@@ -36,7 +37,7 @@ class ChatTemplate:
             )
         self._tokenizer, self._name = tokenizer, name
         self._arguments = dict(arguments or {})
-        self._answer_prefix = str(answer_prefix or "").replace("\\n", "\n")
+        self._answer_prefix = re.sub(r":\Z", ": ", str(answer_prefix or "").replace("\\n", "\n"))
         self._frame = lru_cache(maxsize=8)(self._find_frame)
 
     def refuse_thinking(self) -> None:

@@ -160,7 +160,8 @@ class LocalModel(LanguageModel):
             self._warn_once(
                 "The labels get only %.2g%% of the model's probability, so it wants to say "
                 "something else. Likely causes: it thinks before it answers, it needs its chat "
-                "template (or does worse with it), or the prompt does not ask for these words.",
+                "template (or does worse with it), it begins its answer with other words (give "
+                "them as answer_prefix), or the prompt does not ask for these words.",
                 100 * np.median(masses),
             )
         if unreadable:
