@@ -23,6 +23,7 @@ from review_queue.db.models import Item, Task
 from review_queue.errors import BadRow, QueueError
 from review_queue.labels.importing import import_labels, tasks_holding
 from review_queue.labels.listing import newest_line
+from review_queue.live import setups
 
 _SAMPLED_TEXTS = 1000
 """Enough to notice a task that holds one in a hundred of a file's texts."""
@@ -119,12 +120,15 @@ def _only_task(names: Sequence[str]) -> str:
 
 
 def _label_set(session: Session, task: Task) -> LabelSet | None:
-    """The task's labels, with their former names among the synonyms. None while it has no texts."""
+    """The task's labels, with all other words for them as synonyms. None while it has no texts."""
     if not (line := newest_line(session, task)):
         return None
     synonyms = defaultdict(list, line.get("synonyms") or {})
     for former, label in task.renamed_labels.items():
         synonyms[label].append(former)
+    if task.name in setups.every_setup(session):  # Lines lack the words that the model says.
+        for label in setups.content_of(session, task.name)["label_set"]["labels"]:
+            synonyms[task.current_label(label["name"])] += filter(None, [label["answer"]])
     return label_set_of(task.name, line["labels"], synonyms)
 
 

@@ -222,8 +222,8 @@ def test_a_served_run_imports_neither_lm_eval_nor_torch(server):
     assert len(list(read_predictions("out.jsonl"))) == 2
 
 
-def test_only_a_file_without_labels_is_told_to_start_with_a_random_sample(score, server):
+def test_only_a_file_without_labels_is_told_to_start_with_learn(score, server):
     Path("bare.csv").write_text("text\n" + "same\n" * 500)
     Path("gold.csv").write_text("text,label\n" + "same,yes\n" * 500)
-    assert "audit_rate=0.5 " in score("bare.csv", *server.options, "--no-queue")
-    assert "audit_rate" not in score("gold.csv", *server.options, "--no-queue")
+    assert "Run `secondlook learn`" in score("bare.csv", *server.options)
+    assert "Run `secondlook learn`" not in score("gold.csv", *server.options)

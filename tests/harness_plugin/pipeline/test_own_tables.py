@@ -176,6 +176,14 @@ def test_labels_may_come_before_their_texts(score):
     assert "Did you mean 'fine-spam'" in said
 
 
+def test_import_knows_each_word_for_a_label_that_score_knows(score):
+    Path("set.yaml").write_text("labels: [fine, {name: spam, answer: ad, synonyms: scam}]")
+    save("in.csv", [["text", "label"], ["a", "AD"], ["b", "scam"], ["c", "Spam|fine"]])
+    score("in.csv", "--label-set", "set.yaml", *TOY)
+    secondlook("import", "in.csv")
+    assert list(verdicts().values()) == [x.gold for x in read_predictions("out.jsonl")]
+
+
 def test_an_export_can_be_labelled_elsewhere_and_imported(score):
     score(save("in.csv", [HEADER, *ROWS]), *LABELS, *TOY)
     secondlook("export", "--all", "--out", "all.xlsx")
@@ -214,6 +222,15 @@ def test_one_comment_under_two_parents_is_asked_about_twice(score, asked):
     first, second, third = read_predictions("out.jsonl")
     assert first.confidence == third.confidence != second.confidence
     assert (second.text, second.fields) == ("yes", {"parent": "b"})
+
+
+def test_a_model_with_labels_of_its_own_needs_none_named(score, monkeypatch):
+    save("in.csv", [["text"], ["buy it"]])
+    assert "exactly one way" in score("in.csv", *TOY, status=1)
+    monkeypatch.setattr("harness_plugin.backends.own_labels", lambda *_: ["fine", "a, b"])
+    score("in.csv", *TOY, "--task", "mine", "--no-queue")
+    (line,) = read_predictions("out.jsonl")
+    assert (line.task, line.labels) == ("mine", ["fine", "a, b"])
 
 
 def test_overlong_guidelines_are_refused_before_any_scoring(score, asked):
