@@ -10,6 +10,8 @@ from harness_plugin.methods import Parameters, Training
 
 # At 0 the likeliest label wins, which starves rare ones. Beyond ½ accuracy falls fast.
 _POWERS = (0.5, 0.25, 0)
+# A difference of merit varies by about 1/√n between samples of n labels, so this is two of those.
+_MARGIN = 2
 
 
 class Choice(Parameters):
@@ -19,9 +21,9 @@ class Choice(Parameters):
 
     @classmethod
     def fit(cls, training: Training, held_out: Floats) -> Self:
-        """The highest power whose held-out sum of accuracy and macro-F1 is within 1/√n of the
-        best. Held-out labels understate what a rare label gains, since each of its few examples
-        is judged by a fit that has one fewer."""
+        """The highest power, unless held-out labels clearly give a lower one a higher sum of
+        accuracy and macro-F1. They understate what a rare label gains, since each of its few
+        examples is judged by a fit that has one fewer."""
         gold, weights = training.batch.gold, training.weights
         # One more example of each keeps a label that was seen once from winning everywhere.
         counts = weights @ (gold / gold.sum(axis=1, keepdims=True)) + 1
@@ -35,7 +37,7 @@ class Choice(Parameters):
 
         shares = (counts / counts.sum()).tolist()
         choices = [cls(shares=shares, power=power) for power in _POWERS]
-        enough = max(map(merit, choices)) - 1 / np.sqrt(weights.sum())
+        enough = max(map(merit, choices)) - _MARGIN / np.sqrt(weights.sum())
         return next(choice for choice in choices if merit(choice) >= enough)
 
     def columns(self, probs: Floats) -> Ints:

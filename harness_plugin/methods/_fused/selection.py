@@ -26,8 +26,9 @@ _COMPONENTS = 128
 _MANY_DOCUMENTS, _FEWER_FOLDS = 1500, 3
 # In nats of held-out loss. A freer model must gain more than chance would give it.
 _MIN_GAIN = 1
-# How near a solver comes to the least loss: in nats, and with heads in nats for each document.
-_TOLERANCE, _HEAD_TOLERANCE = 0.02, 3e-4
+# How near a solver comes to the least loss: in nats, and with heads as a share of the loss. Going
+# nearer only fits noise.
+_TOLERANCE, _HEAD_TOLERANCE = 0.02, 1e-3
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def fit_correction(training: Training, fields: Collection[str]) -> tuple[Correct
     heads = _heads(batch, fields) if shared else []
     if heads:
         problem = replace(problem, inputs=[*bias, *(head.inputs for head in heads)])
-        tolerance = _HEAD_TOLERANCE * float(training.weights.sum())
+        tolerance = max(_HEAD_TOLERANCE * tried[-1].loss(), _TOLERANCE)
         tried.append(_rescaled(_cross_validate(problem, folds, tolerance, tried[-1])))
     losses = [x.loss() for x in tried]
     best = next(x for x, loss in zip(tried, losses, strict=True) if loss <= min(losses) + _MIN_GAIN)
