@@ -117,14 +117,18 @@ class NewJob:
 
     def carry_out(self) -> Counter[str]:
         """Do the steps of the committed job, and add up what they counted."""
+        accepted = (
+            f"The {self._kind} has been accepted, but not all of it is carried out. "
+            "The site or the next command will finish it."
+        )
         try:
             while _do_step(self._pace, self._id):
                 pass
         except Busy as error:
-            raise Busy(
-                f"{error.message} The {self._kind} has been accepted and partly carried out. "
-                "The site or the next command will finish it."
-            ) from None
+            raise Busy(f"{error.message} {accepted}") from None
+        except (KeyboardInterrupt, SQLAlchemyError):
+            _log.warning(accepted)
+            raise
         with self._database.read() as session:
             counts = session.scalar(select(Job.counts).where(Job.id == self._id))
         with suppress(Busy):
@@ -200,14 +204,18 @@ def finishing_in_background(database: Database) -> Iterator[None]:
     stop = threading.Event()
 
     def watch() -> None:
+        failing = False
         while not stop.wait(STALLED_AFTER.total_seconds()):
             try:
                 for _ in _finishing(database):
                     if stop.is_set():
                         return
                 discard_abandoned(database)
+                failing = False
             except (QueueError, SQLAlchemyError) as error:
-                _log.error("Cannot look after long jobs: %s", getattr(error, "orig", error))
+                if not failing:  # once for each outage is enough
+                    _log.error("Cannot look after long jobs: %s", getattr(error, "orig", error))
+                failing = True
 
     thread = threading.Thread(target=watch, name="jobs", daemon=True)
     thread.start()

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Select, null, select
+from sqlalchemy import null, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, stamp
@@ -72,7 +72,7 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
                 yield record | _outcome(item) | {"votes": votes[item_id]}
 
 
-def _lines(wanted: Selection) -> Select[Any]:
+def _lines(wanted: Selection) -> Any:
     data = Evidence.data if wanted.evidence else null().label("data")
     lines = select(Prediction.item_id, Prediction.run_id, Prediction.line, data)
     if wanted.evidence:

@@ -94,7 +94,7 @@ def _layout(record: dict[str, Any]) -> dict[str, Any]:
 
 def _our_cells(record: dict[str, Any]) -> dict[str, Any]:
     cells = {name: record.get(name) for name in COLUMNS}
-    return cells | {name: cells[name] and "|".join(cells[name]) for name in _LABEL_LISTS}
+    return cells | {name: "|".join(record.get(name) or ()) or None for name in _LABEL_LISTS}
 
 
 def _free(name: str, prefix: str, taken: Container[str]) -> str:

@@ -101,7 +101,7 @@ def _store_as_job(database: Database, spool: Spool) -> Counter[str]:
 
 def _plan(session: Session, spool: Spool, comparison: Comparison, *, live: bool) -> dict[str, Any]:
     """Register the tasks and the runs, and say what every batch needs to know of them."""
-    tasks = {}
+    tasks: dict[str, dict[str, Any]] = {}
     for name, summary in spool.tasks.items():
         task = settings.register_task(session, name, summary.guidelines)
         share = waiting.uniform_share(session, task.id, summary.lines)

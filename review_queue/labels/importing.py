@@ -168,7 +168,8 @@ def _write_verdicts(
     items = session.connection().execute(locked.with_for_update(key_share=True)).all()
     earlier = _latest_imports(session, task, list(wanted))
     counts: Counter[str] = Counter()
-    changes, history = [], []
+    changes: list[dict[str, Any]] = []
+    history: list[dict[str, Any]] = []
     for item in items:
         revision, labels = wanted[item.id]
         verdict, share = task.current_labels(labels), plan["uniform_share"]
@@ -178,14 +179,14 @@ def _write_verdicts(
             effect, share = "kept", None  # its text was edited during the import
         counts[effect] += 1
         if effect in ("decided", "corrected", "overwritten"):
-            columns = matching.verdict_columns(item._mapping, verdict, plan["origin"], share)
+            columns = matching.verdict_columns(item._asdict(), verdict, plan["origin"], share)
             columns |= {"changed_at": source["created_at"], "held_by": None, "held_until": None}
             changes.append({"item": item.id} | columns)
             about = {"item_id": item.id, "revision": revision}
             history.append(source | about | {"labels": verdict, "replaced": item.verdict})
         elif share is not None and effect != "purged":
             # Without the texts that people had decided already, the sample would not be uniform.
-            changes.append({"item": item.id} | matching.sample_columns(item._mapping, share))
+            changes.append({"item": item.id} | matching.sample_columns(item._asdict(), share))
     bulk.update_items(session, changes)
     bulk.add(session, ImportedLabel.__tablename__, history)
     waiting.forget(session, task.id, [x.key for x in items], [x.text_digest for x in items])

@@ -30,7 +30,7 @@ def verdict_columns(
     An item that was waiting keeps its sampling record. For an accepted one nothing is known of why
     it was labelled, so it stands for itself alone, unless it is part of a uniform sample.
     """
-    columns = {
+    columns: dict[str, Any] = {
         "state": "decided",
         "verdict": verdict,
         "verdict_origin": origin,

@@ -43,7 +43,9 @@ class Scope:
 
     def conditions(self, table: Any) -> list[ColumnElement[bool]]:
         """The conditions on items, on texts that wait for a model, or on labels that wait."""
-        conditions = {Item: [Item.purged_at.is_(None)], ImportedLabel: [WAITS]}.get(table, [])
+        conditions: list[ColumnElement[bool]] = []
+        if table is not Arrival:
+            conditions.append(Item.purged_at.is_(None) if table is Item else WAITS)
         if self.task_id is not None:
             conditions.append(table.task_id + 0 == self.task_id)  # keeps the planner on the ids
         if self.keys:
@@ -86,9 +88,8 @@ def check_ids(session: Session, scope: Scope) -> None:
 
 def measure(session: Session, scope: Scope) -> Extent:
     def count(table: Any) -> int:
-        return session.scalar(
-            select(func.count()).where(*scope.conditions(table)).select_from(table)
-        )
+        rows = select(func.count()).select_from(table).where(*scope.conditions(table))
+        return session.execute(rows).scalar_one()
 
     counts = select(func.count(), func.count(case((_UNFINISHED, 1))))
     items, unfinished = session.execute(counts.where(*scope.conditions(Item))).one()
