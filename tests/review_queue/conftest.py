@@ -5,11 +5,11 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import create_engine, text
 from werkzeug.security import generate_password_hash
 
 from review_queue.accounts import users
-from review_queue.db import bulk, jobs, pacing
+from review_queue.db import bulk, jobs, pacing, sqlite
 from review_queue.db.engine import open_database
 from review_queue.db.models import Base
 from tests.review_queue import postgres
@@ -34,6 +34,26 @@ def _cheap_passwords(monkeypatch):
     """scrypt is made to be slow. Tests that run a real process still use it."""
     cheap = partial(generate_password_hash, method="pbkdf2:sha256:1")
     monkeypatch.setattr(users, "generate_password_hash", cheap)
+
+
+@pytest.fixture(scope="session")
+def compiled_statements(migrated_file):
+    """A cache of them, and the dialect that is part of its keys."""
+    with open_database(str(migrated_file)) as database:
+        return {}, database.engine.dialect
+
+
+@pytest.fixture(autouse=True)
+def _compile_once(compiled_statements, monkeypatch):
+    """Each test has its own SQLite engines, which would spend a quarter of its time compiling."""
+    cache, dialect = compiled_statements
+
+    def sharing(*arguments, **options):
+        engine = create_engine(*arguments, execution_options={"compiled_cache": cache}, **options)
+        engine.dialect = dialect
+        return engine
+
+    monkeypatch.setattr(sqlite, "create_engine", sharing)
 
 
 @pytest.fixture(scope="session")
