@@ -1,5 +1,6 @@
 """Label-set files: their short forms are written out here, and `LabelSet` checks the result."""
 
+import json
 import logging
 from collections.abc import Collection
 from pathlib import Path
@@ -13,7 +14,7 @@ from harness_plugin.core.label_set import Label, LabelSet
 from harness_plugin.core.method_table import METHODS
 from harness_plugin.core.settings import suggest
 from harness_plugin.files.spelling import fold, quoted, tidy
-from harness_plugin.files.text_file import TextFile
+from harness_plugin.files.text_file import TextFile, first_bytes
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -62,7 +63,8 @@ class _MistakeError(Exception):
 def read_label_set(path: str | Path) -> LabelSet:
     """Read a label-set file. Without a `name`, the label set is named after the file."""
     path = Path(path)
-    file = TextFile.open(path, expected=("utf-8", "windows-1252"))
+    # YAML tells its Unicode encoding by its first bytes, as JSON does.
+    file = TextFile.open(path, expected=(json.detect_encoding(first_bytes(path)), "windows-1252"))
     if path.stat().st_size > MAX_BYTES:
         raise SecondlookError(f"{path} is over {MAX_BYTES:,} bytes: too large for a label set.")
     if file.note:

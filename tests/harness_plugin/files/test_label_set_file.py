@@ -40,7 +40,7 @@ def test_the_label_set_of_release_0_1_opens_and_asks_the_same_question():
     assert label_set.fingerprint() == "feaa1b843b50b5d8"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_a_file_from_windows_reads_the_same(read, encoding):
     content = RELEASED.read_text().replace("author", "auteur é")
     assert read(content.replace("\n", "\r\n").encode(encoding)) == read(content)
