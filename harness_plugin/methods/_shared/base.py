@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -66,11 +65,6 @@ class Training:
         """Each document's fold for tuning. Copies of a text stay together."""
         return np.unique(_tuning_keys(self.batch), return_inverse=True)[1] % count
 
-    def unseen_labels(self) -> list[str]:
-        """The labels of which there is no example."""
-        seen = self.batch.gold.any(axis=0)
-        return list(compress(self.batch.classes or (), ~seen))
-
     def cached(self, work: Callable[["Training"], T]) -> T:
         """The result of `work`, which is done only for the first method that asks for it."""
         if work not in self._results:
@@ -115,12 +109,14 @@ class Method(Parameters):
         """Whether evidence with these fields is enough to answer from."""
         return self.applies(fields)
 
+    @classmethod
+    def evidence_to_fit(cls) -> frozenset[str]:
+        """The fields of the evidence without which it does not apply."""
+        return _essential(cls.applies)
+
     def evidence(self) -> frozenset[str]:
         """The fields of the evidence without which it cannot answer as it was fitted."""
-        fields = set(Evidence.model_fields)
-        return frozenset(
-            x for x in fields if not (self.applies(fields - {x}) and self.reads(fields - {x}))
-        )
+        return self.evidence_to_fit() | _essential(self.reads)
 
     def per_label(self) -> list[list[float]]:
         """The parameters that must have one entry for each label."""
@@ -129,6 +125,11 @@ class Method(Parameters):
     @abstractmethod
     def answer(self, batch: Batch) -> Answers:
         """For documents whose evidence it `reads`."""
+
+
+def _essential(enough: Callable[[Collection[str]], bool]) -> frozenset[str]:
+    fields = set(Evidence.model_fields)
+    return frozenset(name for name in fields if not enough(fields - {name}))
 
 
 def check_converged(converged: bool) -> None:

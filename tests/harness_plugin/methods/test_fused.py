@@ -191,13 +191,14 @@ def without_threats():
 
 
 def test_a_label_without_examples_keeps_the_models_probability(without_threats):
-    assert without_threats.unseen_labels() == ["c"]
     new = [
         line(1, probs=[0.61, 0.02, 0.37]),
         line(2, probs=[0.1, 0.1, 0.8]),
         line(3, "c", probs=[1]),
     ]
-    answers = Fused.fit(without_threats).answer(training(new).batch)
+    fused = Fused.fit(without_threats)
+    assert [label.column for label in fused.unseen] == [2]
+    answers = fused.answer(training(new).batch)
     assert answers.probs[:, 2] == pytest.approx([0.37, 0.8, 1])
     assert answers.probs.sum(axis=1) == pytest.approx([1, 1, 1])
     assert answers.choice.tolist() == [0, 2, 2]
