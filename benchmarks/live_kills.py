@@ -36,7 +36,7 @@ from tests.review_queue.serving import Server, Visitor, hidden_fields
 from tests.review_queue.support import Queue
 
 CLIENTS, MODERATORS = 3, 3
-EDITED, APPEALED = 0.02, 0.01
+EDITED, APPEALED = 0.02, 0.02
 BACKLOG = 400
 """Small, so that the posts also meet a full backlog, and go on for as long as the scoring does."""
 RECEIVER = [sys.executable, "-m", "tests.review_queue.receiver"]

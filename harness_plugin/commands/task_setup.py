@@ -72,7 +72,7 @@ def _label_set(options: dict[str, Any], known: "LabelSet | None") -> "LabelSet":
             labels = own_labels(options["model"], given)
         if labels is None and name not in (None, *tasks.NAMES):
             raise SecondlookError(
-                f"The task {name!r} is not set up yet. Name its labels with --labels or --label-set."
+                f"The task {name!r} is not set up. Name its labels with --labels or --label-set."
             )
     return arguments.choose_label_set(labels, name, path, options["instruction"])
 

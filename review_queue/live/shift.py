@@ -16,7 +16,7 @@ from review_queue.db.columns import now
 from review_queue.db.engine import Database
 from review_queue.db.models import Duty, Webhook, Worker
 from review_queue.live import claims
-from review_queue.webhooks.sending import DATABASE_FAILURES, Sender, cause_of
+from review_queue.webhooks.sending import Sender, cause_of
 
 _log = logging.getLogger(__name__)
 
@@ -105,16 +105,13 @@ class Shift:
 
     def _keep_beating(self) -> None:
         pause = min(self._lease.total_seconds() / _BEATS_IN_A_LEASE, _LONGEST_BEAT)
-        while True:
-            try:
-                self._share_out_webhooks()
-                if self._ending.wait(pause):
-                    return
-                self._beat()
-            except DATABASE_FAILURES as error:
-                _log.error("The heartbeat failed: %s", cause_of(error))
-                if self._ending.wait(pause):
-                    return
+        while not self._ending.is_set():
+            for job in (self._beat, self._share_out_webhooks):
+                try:
+                    job()
+                except Exception as error:  # Were this thread to end, the worker would seem dead.
+                    _log.error("The heartbeat failed: %s", cause_of(error))
+            self._ending.wait(pause)
 
     def _beat(self) -> None:
         problems = [[task, sentence] for (task, _), sentence in self._problems.copy().items()]

@@ -29,7 +29,6 @@ TIMEOUT_SECONDS = 15.0
 """The shortest that Standard Webhooks recommends."""
 CONNECTIONS = 4
 """Messages on their way at once, so that a distant receiver can keep up."""
-DATABASE_FAILURES = (SQLAlchemyError, QueueError)
 
 _POLL_SECONDS = 0.2
 _ROUND_SECONDS = 1.0
@@ -68,7 +67,7 @@ class Sender(threading.Thread):
                 try:
                     if not self.step():
                         self._stopping.wait(_POLL_SECONDS)
-                except DATABASE_FAILURES as error:
+                except (SQLAlchemyError, QueueError) as error:
                     _log.error("The database failed for %s: %s", self.name, cause_of(error))
                     self._stopping.wait(_ROUND_SECONDS)
 
@@ -132,7 +131,7 @@ class Sender(threading.Thread):
             response = self._http.urlopen(
                 "POST", self._url, body=body, headers=headers, redirect=False, preload_content=False
             )
-        except HTTPError as error:
+        except (HTTPError, OSError, ValueError) as error:
             return Failure(_why_unreached(error))
         _let_go(response)
         if 200 <= response.status < 300:
@@ -160,10 +159,10 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
         return 0.0
 
 
-def _why_unreached(error: HTTPError) -> str:
+def _why_unreached(error: Exception) -> str:
     """Leads read this, so it leaves out the address, whose path may be a secret."""
     timed_out = isinstance(error, urllib3.exceptions.TimeoutError)
     if timed_out and not isinstance(error, NewConnectionError):
         return f"the receiver did not answer within {TIMEOUT_SECONDS:g} seconds"
-    inner = error.__cause__ or error.args[-1]
+    inner = error.__cause__ or next((x for x in error.args if isinstance(x, Exception)), error)
     return f"the connection failed ({getattr(inner, 'strerror', None) or type(inner).__name__})"

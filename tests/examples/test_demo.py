@@ -3,27 +3,52 @@ import os
 import shlex
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from click.testing import CliRunner
 
 from examples import demo
 from harness_plugin import read_predictions
+from review_queue.db.engine import open_database
+from review_queue.db.models import Worker
+from tests.review_queue.support import Queue
 
 
-def test_without_goemotions_it_scores_the_samples_and_names_the_queue(tiny, tmp_path):
+def test_without_goemotions_it_serves_the_samples_and_its_curl_line_works(tiny, tmp_path):
     command = [sys.executable, demo.__file__, "--model", tiny(), "--limit", "10"]
     no_data = os.environ | {"SECONDLOOK_DATA": str(tmp_path)}
-    said = subprocess.check_output(command, cwd=tmp_path, env=no_data, text=True, timeout=300)
-    assert "GoEmotions cannot be had" in said and "model-labelled" in said
+    options = {"cwd": tmp_path, "env": no_data, "text": True, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, "--serve", "--port", "0"], **options) as running:
+        try:
+            said = ""
+            while not (line := running.stdout.readline()).startswith("curl "):
+                assert line, said
+                said += line
+            _, address, _, header, _, body = shlex.split(line)
+            url = urlsplit(address)
+            assert url.hostname == "127.0.0.1"
+            for _ in range(3):  # the model may take longer to load than one request waits
+                with closing(HTTPConnection(url.hostname, url.port)) as connection:
+                    headers = dict([header.split(": ")])
+                    connection.request("POST", f"{url.path}?{url.query}", body, headers)
+                    (item,) = json.load(connection.getresponse())["items"]
+        finally:
+            running.terminate()
+    assert running.returncode == 0
+    assert "GoEmotions cannot be had" in said and "model-labelled" in said and "/setup/" in said
     predictions = list(read_predictions(tmp_path / "demo" / "predictions.jsonl"))
     assert [p.task for p in predictions] == ["sample_comments"] * 10
     assert "sample_comments" in (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
-    program, serve, *db = shlex.split(said.splitlines()[-1])
-    stats = subprocess.check_output([program, "stats", "--json", *db], cwd=tmp_path)
-    assert serve == "serve"
-    assert json.loads(stats)["items"] == sum(p.route == "review" for p in predictions) > 0
+    assert item["label"] in predictions[0].labels
+    with open_database(str(tmp_path / "demo" / "queue.db")) as database:
+        stored = Queue(database).export(everything=True)
+        assert Queue(database).count(Worker) == 0, "the worker was stopped too"
+    assert stored.keys() == {item["id"], *(p.id for p in predictions)}
+    assert len({json.dumps(x["source"]) for x in stored.values()}) == 1, "one model and prompt"
 
 
 @pytest.fixture
@@ -34,11 +59,16 @@ def goemotions(tmp_path, monkeypatch):
     Path("goemotions/test.tsv").write_text("Thank you!\t15\tx1\n")
 
 
-def test_any_free_port_can_be_asked_for(monkeypatch, tmp_path):
+def test_off_a_terminal_it_prints_the_commands(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: None)
     monkeypatch.setattr(subprocess, "call", lambda command: 0)
-    assert CliRunner().invoke(demo.demo, ["--port", "0"]).output.endswith(" --port 0\n")
+    monkeypatch.setattr(subprocess, "check_output", lambda *_, **__: "secret")
+    said = CliRunner().invoke(demo.demo, ["--port", "8123"]).output
+    curl, _, work, serve = said.splitlines()[-4:]
+    assert "http://127.0.0.1:8123/api/v1/texts" in curl and "Bearer secret" in curl
+    assert shlex.split(work)[1:] == ["work", "--db", "sqlite:///demo/queue.db"]
+    assert shlex.split(serve)[1:] == ["serve", "--db", "sqlite:///demo/queue.db", "--port", "8123"]
 
 
 def test_with_goemotions_it_scores_that_and_stops_at_a_failure(goemotions, monkeypatch):

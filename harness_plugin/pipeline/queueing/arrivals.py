@@ -1,9 +1,11 @@
 """The queue as a worker sees it: tasks' setups, and the texts that wait for a model."""
 
+import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -15,7 +17,8 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.pipeline.queueing import calibrators
 from harness_plugin.pipeline.queueing.calibrators import Current
 from review_queue.db.engine import Database, open_database
-from review_queue.db.models import Learning, Task
+from review_queue.db.models import IS_OPEN, Item, Learning, Task
+from review_queue.db.predictions import decode_line, offered_labels
 from review_queue.errors import Busy, QueueError
 from review_queue.live import claims, setups
 from review_queue.live.claims import Claimed
@@ -24,7 +27,7 @@ from review_queue.live.shift import Shift
 from review_queue.tasks import settings
 from review_queue.webhooks.sending import cause_of
 
-__all__ = ["Claimed", "Current", "LiveQueue", "StoredSetup"]
+__all__ = ["Claimed", "Current", "LabelChanges", "LiveQueue", "StoredSetup"]
 
 _log = logging.getLogger(__name__)
 
@@ -73,6 +76,24 @@ def _outlasting_outages(operation: Callable[P, T]) -> Callable[P, T]:
                 time.sleep(_RETRY_SECONDS)
 
     return persistent
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelChanges:
+    """What leads have renamed, merged and added since a task's label set was written."""
+
+    renamed_labels: dict[str, str]
+    added_labels: dict[str, str]
+
+    def __bool__(self) -> bool:
+        return bool(self.renamed_labels or self.added_labels)
+
+    def labels(self, names: list[str]) -> list[str]:
+        return offered_labels(names, Task(**vars(self)))
+
+    def line(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """A line as the queue would give it to `learn`."""
+        return decode_line(json.dumps(fields).encode(), Task(**vars(self)))
 
 
 class LiveQueue:
@@ -149,6 +170,20 @@ class LiveQueue:
     @_outlasting_outages
     def learning_is_due(self, task: str) -> bool:
         return calibrators.learning_is_due(self._database, task)
+
+    @_outlasting_outages
+    def has_open_items(self, task: str, reason: str) -> bool:
+        with self._database.read() as session:
+            items = select(Item.id).join(Task).where(Task.name == task, IS_OPEN)
+            return session.scalar(items.where(Item.reason == reason).limit(1)) is not None
+
+    @_outlasting_outages
+    def label_changes(self, task: str) -> LabelChanges:
+        with self._database.read() as session:
+            found = settings.task_named(session, task)
+            return LabelChanges(
+                renamed_labels=found.renamed_labels, added_labels=found.added_labels
+            )
 
     def _takes(self, task: str) -> bool:
         return self._tasks is None or task in self._tasks

@@ -16,6 +16,7 @@ from typing import Self
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
+from harness_plugin.pipeline.worker.scoring import NO_CUTOFF
 from harness_plugin.pipeline.worker.setups import Setup
 
 _log = logging.getLogger(__name__)
@@ -87,11 +88,8 @@ class Learner:
         self._not_before[task] = time.monotonic() + pause
 
     def _learn(self, task: str, setup: Setup | None) -> None:
-        # `learn` remembers the rate, and a lead may have given it another since.
-        is_first = self._queue.current_calibrator(task, None) is None
-        rate = [str(Settings.take(setup.arguments)[0].review_rate)] if setup and is_first else []
         self._child = child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _CHILD, task, *rate],
+            [sys.executable, "-P", "-c", _CHILD, task, *self._review_rate(task, setup)],
             # Other users can read a process's arguments, but not its environment.
             env=os.environ | {"SECONDLOOK_DB": self._queue.secret_url, "PYTHONUTF8": "1"},
             stdin=subprocess.DEVNULL,
@@ -105,6 +103,18 @@ class Learner:
             last = complaint.strip().rpartition("\n")[2]
             raise SecondlookError(last or f"It ended with status {child.returncode}.")
         _log.info("Learned for the task %r. %s", task, " ".join(said.split()))
+
+    def _review_rate(self, task: str, setup: Setup | None) -> list[str]:
+        """Only for the first cutoff, since `learn` remembers it and a lead may change it there.
+
+        A rate makes `learn` route the stored items afresh. Those that `score` has routed at the
+        default rate need none, and texts that came before any cutoff do.
+        """
+        if setup is None or self._queue.current_calibrator(task, None):
+            return []
+        if "review_rate" in setup.arguments or self._queue.has_open_items(task, NO_CUTOFF):
+            return [str(Settings.take(setup.arguments)[0].review_rate)]
+        return []
 
 
 def run_in_child() -> None:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
 from weakref import WeakValueDictionary
 
 from harness_plugin.backends import SERVED, load_backend
@@ -105,7 +104,7 @@ class Worker:
         try:
             setup = self._setups[slot.name] = Setup.read(self._queue.setup_content(slot.name))
             backend = self._backend(setup)
-            scorer = Scorer(setup, backend, partial(self._queue.current_calibrator, slot.name))
+            scorer = Scorer(setup, backend, self._queue)
             # Entered once, so that a served model reports its cost at the end and not each batch.
             slot.resources.enter_context(backend.reporting(1, setup.task))
             scorer.try_out()

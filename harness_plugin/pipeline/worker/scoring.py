@@ -1,19 +1,20 @@
 """One task's model in a worker: claimed texts in, lines of a predictions file out."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from harness_plugin.backends.protocol import Backend
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.routing import LOW_CONFIDENCE
+from harness_plugin.core.changed_labels import with_current_evidence
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.records import Evidence, Prediction
+from harness_plugin.core.records import Evidence, Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.documents import Document
 from harness_plugin.files.predictions_file import to_line
 from harness_plugin.files.spelling import tidy
 from harness_plugin.pipeline.caching import Cache
-from harness_plugin.pipeline.queueing.arrivals import Claimed, Current
+from harness_plugin.pipeline.queueing.arrivals import Claimed, LiveQueue
 from harness_plugin.pipeline.stages import Pipeline
 from harness_plugin.pipeline.worker.setups import Setup
 
@@ -21,30 +22,22 @@ NO_CUTOFF = "no guarantee"
 
 
 class Scorer:
-    """Routes each text by a stored cutoff, so that its route never depends on its batch.
+    """Routes each text by a stored cutoff, so that its route never depends on its batch."""
 
-    Args:
-        in_force: gives the task's calibrator in the queue, given the one that it last gave.
-    """
-
-    def __init__(
-        self,
-        setup: Setup,
-        backend: Backend,
-        in_force: Callable[[Current | None], Current | None],
-    ) -> None:
-        self._setup, self._task, self._in_force = setup, setup.task, in_force
+    def __init__(self, setup: Setup, backend: Backend, queue: LiveQueue) -> None:
+        self._setup, self._task, self._queue = setup, setup.task, queue
+        self._name = setup.label_set.name
         # A review rate is a share of a whole file. `learn` turns it into a cutoff.
         given = {name: value for name, value in setup.arguments.items() if name != "review_rate"}
         self._settings = Settings.take(given)[0]
         self._pipeline = Pipeline(backend, self._settings, None)
-        self._current = in_force(None)
+        self._current = queue.current_calibrator(self._name, None)
+        self._changes = queue.label_changes(self._name)
         self._adopt()
 
     def lines(self, claimed: Sequence[Claimed]) -> dict[int, str]:
         """Each text's prediction, by its number."""
         pipeline, task = self._pipeline, self._task
-        self.follow_queue()
         pipeline.use(pipeline.calibrator)  # Another task may have used the same model since.
         documents = [
             Document(x.id, tidy(x.text), fields=x.fields or None, priority=x.priority or None)
@@ -58,7 +51,7 @@ class Scorer:
         pipeline.answer(list(dict.fromkeys(passages)), task, cache, shared=False)
         scored = list(pipeline.scored(documents, task, cache))
         self.follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
-        predictions = pipeline.route(scored).predictions
+        predictions = pipeline.route(list(map(self._with_todays_labels, scored))).predictions
         return {x.number: self._line(x, p) for x, p in zip(claimed, predictions, strict=True)}
 
     def try_out(self) -> None:
@@ -72,10 +65,20 @@ class Scorer:
             update["reason"] = NO_CUTOFF
         return to_line(prediction.model_copy(update=update))
 
+    def _with_todays_labels(self, document: ScoredDocument) -> ScoredDocument:
+        """The model keeps its prompt when labels change, and the calibrator knows the new ones."""
+        if not self._changes:
+            return document
+        line = self._changes.line(document.model_dump(exclude_none=True) | {"label": ""})
+        del line["label"]
+        return ScoredDocument.model_validate(with_current_evidence(line))
+
     def follow_queue(self) -> None:
-        """Take up the calibrator that is in force now."""
-        if (current := self._in_force(self._current)) is not self._current:
-            self._current = current
+        """Take up the calibrator that is in force now, and the task's labels as they now are."""
+        current = self._queue.current_calibrator(self._name, self._current)
+        changes = self._queue.label_changes(self._name)
+        if current is not self._current or changes != self._changes:
+            self._current, self._changes = current, changes
             self._adopt()
 
     def _adopt(self) -> None:
@@ -96,7 +99,8 @@ class Scorer:
 
     def _has_rule(self, calibrator: Calibrator) -> bool:
         self._pipeline.use(calibrator)  # The source may depend on what is gathered.
-        label_set, source = self._task.label_set, self._pipeline.backend.source_for(self._task)
+        labels = self._changes.labels(self._task.label_set.names)
+        source = self._pipeline.backend.source_for(self._task)
         carry = self._settings.carry_calidist
-        fit = calibrator.check(label_set.name, label_set.names, source, carry_calidist=carry)
+        fit = calibrator.check(self._name, labels, source, carry_calidist=carry)
         return fit.rule is not None

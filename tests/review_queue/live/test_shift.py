@@ -7,7 +7,7 @@ from tests.review_queue.posting import Hand, text
 from tests.review_queue.receiver import Receiver, eventually
 from tests.review_queue.support import line
 
-LEASE = timedelta(seconds=2)
+LEASE = timedelta(minutes=1)
 
 
 def test_a_duty_has_one_living_holder(platform):

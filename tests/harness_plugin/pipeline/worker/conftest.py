@@ -13,6 +13,7 @@ from harness_plugin.pipeline.learning.job import learn_task
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
 from harness_plugin.pipeline.worker import learner, loop
 from review_queue.db.engine import open_database
+from review_queue.live import shift
 from tests import toy_model
 from tests.review_queue.posting import Platform
 from tests.review_queue.support import Queue
@@ -55,7 +56,7 @@ class Team:
         return learn_task(None, "tone", **options)
 
     def start_worker(self, tasks=None, batch=64):
-        live = self._stack.enter_context(LiveQueue.open(None, tasks, timedelta(seconds=0.2)))
+        live = self._stack.enter_context(LiveQueue.open(None, tasks, timedelta(minutes=1)))
         self.worker = self._stack.enter_context(loop.Worker(live, batch=batch))
 
     def work(self):
@@ -77,6 +78,7 @@ def learning_team(empty_queue, monkeypatch):
     monkeypatch.setattr(toy_model.ToyModel, "loads", [])
     for name in ("_REFRESH_SECONDS", "_FIRST_PAUSE", "_PAUSE_FOR_OTHERS"):
         monkeypatch.setattr(loop, name, 0)
+    monkeypatch.setattr(shift, "_LONGEST_BEAT", 0.1)
     with ExitStack() as stack:
         yield Team(stack)
 

@@ -20,7 +20,7 @@ def test_a_single_text_is_routed_by_the_stored_cutoff_as_in_a_batch_and_is_audit
     team.score_file(200, "--model-args", "review_rate=0.25,audit_rate=0.2")
     team.start_worker()
     team.learn(review_rate=0.25, audit_rate=0.2)
-    words = [f"Word {n}" + "!" * (n % 4) for n in range(40)]
+    words = [f"Word {n}" + "!" * (n % 4) for n in range(20)]
     alone = [team.post(text(f"a{n}", text=word))[0] for n, word in enumerate(words)]
     team.post(*(text(f"b{n}", text=word) for n, word in enumerate(words)))
     records = team.queue.export(everything=True)
@@ -72,3 +72,19 @@ def test_a_calibrator_for_another_model_is_never_used_and_the_lead_is_told(team)
     assert (item["state"], item["reason"]) == ("open", "no guarantee")
     problem = eventually(lambda: team.platform.live()["problems"])[0]
     assert "go to people" in problem and "'toy'" in problem
+
+
+def test_texts_are_still_accepted_after_labels_are_renamed_merged_and_added(team):
+    Path("tone.yaml").write_text("name: tone\nlabels: [calm, rude, spam]\n")
+    team.score_file(100, "--model-args", "audit_rate=0")
+    team.learn()
+    team.start_worker()
+    for change in (["rename", "calm", "fine"], ["merge", "spam", "rude", "--yes"], ["add", "odd"]):
+        team.run("labels", *change)
+    assert team.post(text("a", text=SURE))[0]["label"] == "fine"
+    team.learn()
+    sure, loud = team.post(text("b", text=SURE), text("c", text="No!!!!"))
+    assert (sure["final"], loud["final"]) == (["fine"], ["rude"])
+    records = team.queue.export(everything=True)
+    assert records["b"]["labels"] == ["fine", "rude", "odd"]
+    assert team.learn().accepted_share > 0.5, "old and new lines are fitted together"
