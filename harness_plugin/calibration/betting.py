@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 
 from harness_plugin.core.arrays import Bools, Floats
 
-_BETS = {0.1: 0.12, 0.3: 0.2, 0.48: 0.28, 0.63: 0.24, 0.78: 0.12, 0.9: 0.04}
-"""For each p/R, its part of the wealth. The best bet grows from 0.3 where the examples would hold
-8 losses at the limit, to 0.78 where they would hold 150, and that is the range that teams label."""
+_BETS = {0.15: 0.08, 0.4: 0.3, 0.56: 0.39, 0.72: 0.19, 0.87: 0.04}
+"""For each p/R, its part of the wealth. The best bet grows from 0.4 where the examples would hold
+12 losses at the limit, to 0.72 where they would hold 80, and that is the range that teams label."""
 
 _BETS_AGAINST = {1.4: 0.3, 2: 0.4, 4: 0.3}
 """For the watch: by how much the odds of a loss exceed those of the limit."""

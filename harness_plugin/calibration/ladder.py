@@ -9,8 +9,8 @@ chance of passing any rule that breaks a limit is at most the budget.
 from typing import Self
 
 import numpy as np
-from scipy.special import rel_entr
 
+from harness_plugin.calibration.betting import log_wealth
 from harness_plugin.calibration.limits import Limit, Limits
 from harness_plugin.calibration.rules import Rule, Scores
 from harness_plugin.core.arrays import Floats, Ints
@@ -18,13 +18,13 @@ from harness_plugin.methods import Parameters
 
 _COVERAGES = np.linspace(0.02, 0.99, 98)
 """Each rule accepts a hundredth more of the texts than the one before."""
-_STARTS = {1 / 8: 0.05, 1 / 4: 0.1, 1 / 2: 0.25, 1: 0.5}
+_STARTS = {1 / 5: 0.03, 1 / 2: 0.12, 1: 0.8}
 """The budget's shares, by what a start accepts beside the rule that is likeliest to pass. The
 rest goes to a lenient start, for a model whose most confident answers are not its best."""
 _UNPLANNED_START = 0.4
 """What the likeliest rule is taken to accept, where the probabilities cannot be trusted."""
 _USUAL_TEST = 1000
-"""The number of test labels for which several limits are balanced against each other."""
+"""The number of test labels for which a ladder is laid out."""
 _MARGIN = 2.6
 """About how many standard errors a rate must lie below its limit to be proven."""
 
@@ -139,11 +139,10 @@ def _strain(limit: Limit, scores: Scores, free: Ints) -> Floats:
 
 
 def _likeliest(examples: Floats, losses: Floats, limits: Limits) -> int | None:
-    """The rule whose weakest limit is expected to gather evidence fastest."""
-    shares = np.array([[limit.share] for limit in limits.each()])
-    rates = np.minimum(losses / np.maximum(examples, 1e-9), shares)
-    growth = (examples * (rel_entr(rates, shares) + rel_entr(1 - rates, 1 - shares))).min(axis=0)
-    return int(growth.argmax()) if growth.max() > 0 else None
+    """The rule whose weakest limit is expected to gather most evidence from the usual test."""
+    rows = zip(_USUAL_TEST * examples, _USUAL_TEST * losses, limits.each(), strict=True)
+    evidence = np.min([log_wealth(count, lost, x.share) for count, lost, x in rows], axis=0)
+    return int(evidence.argmax()) if evidence.max() > 0 else None
 
 
 def _starts(accepted: Floats, likeliest: float) -> dict[int, float]:

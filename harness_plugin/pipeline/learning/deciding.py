@@ -23,6 +23,8 @@ Stage = Literal["start", "teaching", "testing", "done"]
 
 _PROMISING = (5000, 0.1)
 """A model is worth a trial if so many test labels are expected to prove so large a share."""
+_GOOD = (2000, 0.5)
+"""One that falls short of this is first taught twice as much."""
 _WORTH_ASKING = 0.02
 """The share of texts that twice the test labels must add to a guarantee, to be asked for."""
 _FAIR_TRY = 100
@@ -238,15 +240,21 @@ class _Run:
         number = state.trials_spent() + 1
         trial = trials.new_trial(draft, ladder, number)
         self.plan = trials.untested(trial) if draft.calibrated else None
-        wanting = teaching.lacks_examples() or self._out_of_reach(None)
-        if ripe and (not wanting or teaching.reached(teaching.most)):
+        needed = teaching.planned
+        if teaching.lacks_examples() or self._out_of_reach(None):
+            needed = teaching.most
+        elif self._plan_falls_short(*_GOOD):
+            needed = min(2 * needed, teaching.most)
+        if teaching.reached(needed):
             self.state = state.but(trial=trial, trials=number)
             self._read_trials()
 
+    def _plan_falls_short(self, labels: int, share: float) -> bool:
+        return self.plan is not None and bool(self.plan.accepted([labels])[0] < share)
+
     def _out_of_reach(self, reading: Reading | None) -> bool:
         if reading is None:
-            labels, share = _PROMISING
-            return self.plan is not None and bool(self.plan.accepted([labels])[0] < share)
+            return self._plan_falls_short(*_PROMISING)
         tried = reading.trial.rule < 0 and reading.forecast.texts >= _FAIR_TRY
         return tried and reading.forecast.out_of_reach()
 
@@ -279,7 +287,7 @@ class _Run:
         if under_trial:
             wanted = _SUCCESSOR * len(under_trial[-1].trial.draft.taught) if out_of_reach else 0
         elif teaching.reached(teaching.planned) and self.limits:
-            wanted = known + self.wishes.ask
+            wanted = known + max(known // 2, teaching.planned)
         else:
             wanted = teaching.planned
         starting = int(self.items.askable[teaching.start].sum())

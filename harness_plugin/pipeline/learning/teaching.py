@@ -11,16 +11,13 @@ from harness_plugin.pipeline.learning.sides import Sides
 from harness_plugin.pipeline.learning.snapshot import Models
 from harness_plugin.pipeline.learning.state import Draft
 
-_START = {"evidence": 150, "probs": 100, "nothing": 0}
-"""The random start. A classifier that gives probabilities was trained already, and needs less."""
-_START_WITHOUT_LIMITS = 250
-"""Where no label is needed for a test. Up to about here, random texts teach most."""
-_CHOSEN_PER_LABEL = 15
-_CHOSEN = (150, 500)
-"""The fewest and the most chosen texts that follow the start, before the first test."""
-_MOST_PER_LABEL = 75
-_MOST = (1000, 3000)
-"""Beyond about this many teaching labels, `learn` asks for no more of them."""
+_START = (50, 100, 250)
+"""The random start: so many for each label, but no fewer and no more than these. Beyond 250,
+chosen texts teach as much as random ones. Labels that teach are lost to the test, hence so few."""
+_CHOSEN = (25, 50, 500)
+"""Likewise the chosen texts that follow, before the first test."""
+_MOST = (75, 1000, 3000)
+"""Likewise the teaching labels beyond which `learn` asks for no more."""
 _NEARLY_ALL = 0.9
 """A stage is over at this share of its labels, so that a few hard texts do not hold it up."""
 _GROWTH = 1.25
@@ -42,19 +39,23 @@ class Teaching:
     @classmethod
     def of(cls, sides: Sides, limits: Limits) -> "Teaching":
         items, teaching = sides.items, sides.teaching
-        size = _START[items.offers]
-        size = size if limits or not size else _START_WITHOUT_LIMITS
-        labels, known = len(items.labels), int(teaching.sum())
-        available = known + int(asking.unlabelled(sides).sum()) if size else 0
-        chosen = np.clip(_CHOSEN_PER_LABEL * labels, *_CHOSEN) if items.offers == "evidence" else 0
-        most = min(int(np.clip(_MOST_PER_LABEL * labels, *_MOST)), available)
+        size, chosen, most = (
+            int(np.clip(each * len(items.labels), *bounds)) for each, *bounds in (_START, _CHOSEN, _MOST)
+        )
+        if items.offers == "nothing":
+            size = most = 0
+        elif not limits:
+            size = _START[-1]
+        elif items.offers == "probs":
+            size, chosen = _START[1], 0  # That classifier has been trained already.
+        most = min(most, int(teaching.sum() + asking.unlabelled(sides).sum()))
         start = np.zeros(0, np.intp)
         if (teaching & (items.audit | items.imported)).sum() < _NEARLY_ALL * size:
             imported = int((teaching & items.imported & ~items.audit).sum())
             start = items.in_sample_order(asking.starting_side(sides))[: size - imported]
             if items.askable[start].sum() <= (1 - _NEARLY_ALL) * len(start):
                 start = start[:0]
-        planned = min(size + int(chosen), most) if limits else most
+        planned = min(size + chosen, most) if limits else most
         return cls(sides, limits, np.flatnonzero(teaching), start, planned, most)
 
     def reached(self, count: int) -> bool:

@@ -12,7 +12,7 @@ from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
 from harness_plugin.pipeline.learning.state import Draft, State, Trial
 
-_FIRST_SHARE = 0.75
+_FIRST_SHARE = 0.8
 """Of the error budget. Most tasks need one trial, and later ones have more labels to work with."""
 _TRUST = 0.5
 """In a forecast, a model's probabilities count for this share of the labels that taught it."""
