@@ -48,6 +48,7 @@ CASES = (
     Case("Texts arrive, models follow", ERROR, 0.2, arriving=100, ordinary=100),
     Case("The lead picks limits by the results", ERROR, 0.2, teachable=False, haggling=True),
 )
+SHIFTS = {"As before": 1, "Just at the limit": -1, "Twice the error": 2, "Twice the limit": -2}
 
 
 @dataclass
@@ -78,7 +79,7 @@ def run_case(case: Case, population: Population, seed: int) -> Run:
             run.broken, run.accepted = run.broken or run.strain > 1, share
         if run.proven_at is None and step.promised:
             run.proven_at = labels
-        if run.proven_at is None and (needed := step.labels_needed()):
+        if run.proven_at is None and labels % 200 == 0 and (needed := step.labels_needed()):
             run.advice[labels] = needed
         if case.haggling and labels in (case.labels // 2, case.labels - EVERY):
             limits = _tightest(task, step)
@@ -125,19 +126,18 @@ def advice_is_right(runs: Sequence[Run]) -> tuple[int, float]:
 
 
 def run_watch(population: Population, seed: int, factor: float, most: int) -> tuple[float, float]:
-    """Prove a limit, then multiply each text's chance of a wrong answer by `factor`, or raise it
-    to the limit where that is 0. Returns the true error, and the audited labels until the
+    """Prove a limit, then multiply each text's chance of a wrong answer by `factor`. A negative
+    one is a multiple of the limit in place of the error so far. Returns the true error, and the audited labels until the
     guarantee was withdrawn."""
     task = SimulatedTask(population, seed)
     task.arrive(4000)
-    for _ in range(6):
-        step = task.queue.learn(task, ERROR)
+    while len((step := task.queue.learn(task, ERROR, ask=500)).asked):
         task.queue.label(step.asked)
-    if not (step := task.queue.learn(task, ERROR)).promised:
+    if not step.promised:
         return np.nan, np.nan
     scores = task.everywhere(step.router.draft.name)
     (error,) = population.truth_about(scores, step.router.rule, ERROR)[1]
-    factor = factor or 0.05 / error
+    factor = factor if factor > 0 else -factor * 0.05 / error
     wrong = np.where(scores.answer == 1, 1 - population.chance, population.chance)
     wrong = np.minimum(factor * wrong, 1)
     chance = np.where(scores.answer == 1, 1 - wrong, wrong)
@@ -205,13 +205,13 @@ def fit(runs: int, labels: int) -> None:
 
 
 @main.command()
-@click.option("--runs", default=200, show_default=True)
+@click.option("--runs", default=100, show_default=True)
 @click.option("--most", default=3000, show_default=True, help="Audited labels in each run.")
 def watch(runs: int, most: int) -> None:
     """After a guarantee of 5%, new texts are audited, and `learn` runs after every 100."""
     population = Population.with_harmful(0.2)
     click.echo("| New texts | Runs | True error | Withdrawn | Median labels |\n" + "|---" * 5 + "|")
-    for name, factor in (("As before", 1), ("Just at the limit", 0), ("Twice the error", 2)):
+    for name, factor in SHIFTS.items():
         found = np.array([run_watch(population, seed, factor, most) for seed in range(runs)])
         error, labels = found[~np.isnan(found[:, 0])].T
         median = f"{np.median(labels):,.0f}" if np.isfinite(np.median(labels)) else ""

@@ -22,7 +22,7 @@ class Population:
     chance: Floats
 
     @classmethod
-    def with_harmful(cls, share: float, size: int = 40_000) -> "Population":
+    def with_harmful(cls, share: float, size: int = 20_000) -> "Population":
         """The model is noisy, biased and overconfident. It is also sure that some texts are fine
         which are harmful as often as not, and no doubtful text shows that."""
         random = np.random.default_rng(0)

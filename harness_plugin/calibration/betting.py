@@ -20,7 +20,7 @@ _BETS = {0.15: 0.08, 0.4: 0.3, 0.56: 0.39, 0.72: 0.19, 0.87: 0.04}
 """For each p/R, its part of the wealth. The best bet grows from 0.4 where the examples would hold
 12 losses at the limit, to 0.72 where they would hold 80, and that is the range that teams label."""
 
-_BETS_AGAINST = {1.4: 0.3, 2: 0.4, 4: 0.3}
+_BETS_AGAINST = {1.25: 0.25, 1.6: 0.35, 2.2: 0.25, 4: 0.15}
 """For the watch: by how much the odds of a loss exceed those of the limit."""
 _WATCH_HORIZON = 1000
 """Half of the watch's wealth is kept for changes that come after this many audited texts."""

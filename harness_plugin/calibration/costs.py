@@ -30,10 +30,11 @@ class Costs:
         counts = self.test.tally(ladder).totals()
         return Forecast(ladder, self.budget, len(self.test), *counts, self.trust, self.evidence)
 
-    def curve(self, label: str | None) -> dict[float, float]:
+    def curve(self, label: str | None, own: float | None = None) -> dict[float, float]:
         """For some limits on this label's misses, or on errors, the share that would be accepted
-        under that limit alone."""
-        forecasts = {share: self.forecast(Limits.just(Limit(label, share))) for share in _SHARES}
+        under that limit alone. `own` is one more such limit."""
+        shares = sorted({*_SHARES, own or _SHARES[0]})
+        forecasts = {share: self.forecast(Limits.just(Limit(label, share))) for share in shares}
         return {share: float(x.accepted([MORE_LABELS])[0]) for share, x in forecasts.items()}
 
     def within_reach(self, limit: Limit) -> tuple[Limit, float] | None:

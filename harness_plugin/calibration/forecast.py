@@ -84,8 +84,8 @@ class Forecast:
         return self._first(-1)
 
     def out_of_reach(self) -> bool:
-        """Whether no useful rule would be proven even with many labels and some luck."""
-        return bool(self.accepted([MOST_LABELS], caution=-1)[0] < _WORTH_PROVING)
+        """Whether no useful rule would be proven even with many labels and much luck."""
+        return bool(self.accepted([MOST_LABELS], caution=-2)[0] < _WORTH_PROVING)
 
     def focused(self) -> "Forecast":
         """With an error limit alone, a text tells nothing about rules that do not accept it. So

@@ -21,8 +21,8 @@ _COVERAGES = np.linspace(0.02, 0.99, 98)
 _STARTS = {1 / 5: 0.03, 1 / 2: 0.12, 1: 0.8}
 """The budget's shares, by what a start accepts beside the rule that is likeliest to pass. The
 rest goes to a lenient start, for a model whose most confident answers are not its best."""
-_UNPLANNED_START = 0.4
-"""What the likeliest rule is taken to accept, where the probabilities cannot be trusted."""
+_UNPLANNED_STARTS = {0.1: 0.1, 0.2: 0.25, 0.4: 0.55}
+"""Where the probabilities cannot be trusted: the shares by what a start accepts of all texts."""
 _USUAL_TEST = 1000
 """The number of test labels for which a ladder is laid out."""
 _MARGIN = 2.6
@@ -61,8 +61,10 @@ class Ladder(Parameters):
         starts = {0: 1.0}  # Misses only grow along the ladder, so a later start gains nothing.
         if limits.max_error is not None:
             likeliest = _likeliest(examples, losses, limits) if scores.calibrated else None
-            usual = _UNPLANNED_START * accepted[-1]
-            starts = _starts(accepted, usual if likeliest is None else accepted[likeliest])
+            if likeliest is None:
+                starts = _starts(accepted, accepted[-1], _UNPLANNED_STARTS)
+            else:
+                starts = _starts(accepted, accepted[likeliest], _STARTS)
         return cls(
             limits=limits,
             rules=rules,
@@ -145,11 +147,12 @@ def _likeliest(examples: Floats, losses: Floats, limits: Limits) -> int | None:
     return int(evidence.argmax()) if evidence.max() > 0 else None
 
 
-def _starts(accepted: Floats, likeliest: float) -> dict[int, float]:
-    wanted = {ratio * likeliest: share for ratio, share in _STARTS.items()}
-    lenient = (min(2 * likeliest, (likeliest + accepted[-1]) / 2), 1 - sum(_STARTS.values()))
+def _starts(accepted: Floats, unit: float, shares: dict[float, float]) -> dict[int, float]:
+    wanted = [(ratio * unit, share) for ratio, share in shares.items()]
+    main = wanted[-1][0]
+    lenient = (min(2 * main, (main + accepted[-1]) / 2), 1 - sum(shares.values()))
     starts: dict[int, float] = {}
-    for coverage, share in (*wanted.items(), lenient):
+    for coverage, share in (*wanted, lenient):
         rule = int(np.abs(accepted - coverage).argmin())
         starts[rule] = starts.get(rule, 0) + share
     return starts

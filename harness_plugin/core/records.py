@@ -46,13 +46,17 @@ _FOREIGN = "\0foreign"
 def _packed(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
     """Store an array as "rows,columns:base64". It is rounded on the way in, so that figures
     computed during a run equal those computed later from its file."""
-    limit = np.finfo(dtype).max
+    limit, bits = np.finfo(dtype).max, dtype.replace("f", "u")
+    exponent = np.array(np.inf, dtype).view(bits).item()
 
     def read(value: Any) -> NDArray[np.floating]:
         if isinstance(value, str):
             shape, _, data = value.partition(":")
             array = np.frombuffer(base64.b64decode(data, validate=True), dtype=dtype)
             value = array.reshape([int(size) for size in shape.split(",")])
+            # Arithmetic on float16 is slow, so the bits are asked whether all values are finite.
+            if (array.view(bits) & exponent).max(initial=0) < exponent:
+                return value
         try:
             array = np.clip(np.asarray(value, dtype=np.float64), -limit, limit).astype(dtype)
         except TypeError as error:

@@ -35,7 +35,7 @@ def counts(session: Session, task_id: int) -> dict[str, int]:
     decided = select(Item.spot_check, func.count()).where(
         Item.task_id == task_id, Item.state == "decided"
     )
-    verdicts = dict(session.execute(decided.group_by(Item.spot_check)).tuples().all())
+    verdicts = {x[0]: x[1] for x in session.execute(decided.group_by(Item.spot_check))}
     runs = select(Run.live, func.sum(Run.total)).where(Run.task_id == task_id).group_by(Run.live)
     lines = {live: int(count) for live, count in session.execute(runs)}
     return {
@@ -53,7 +53,7 @@ def is_due(session: Session, task_id: int) -> bool:
         return True
     current = counts(session, task_id)
     if learning is None or learning.seen is None:
-        return current["lines"] >= _NEW_TEXTS
+        return current["lines"] >= _NEW_TEXTS or current["enqueued"] > 0
     seen, progress = learning.seen, learning.progress or {}
     new = {name: count - seen[name] for name, count in current.items()}
     if asked := seen["asked"]:
@@ -64,10 +64,12 @@ def is_due(session: Session, task_id: int) -> bool:
         return True
     if new["verdicts"] >= len(asked) + max(_NEW_VERDICTS, seen["verdicts"] / 4):
         return True
+    if new["lines"] >= max(seen["lines"], 1):
+        return True  # A cutoff is placed again among twice the texts.
     if new["lines"] < _NEW_TEXTS:
         return False
     wants_texts = progress.get("wants_texts") and new["lines"] >= seen["lines"] / 10
-    if wants_texts or new["enqueued"] >= _NEW_TEXTS or new["lines"] >= seen["lines"]:
+    if wants_texts or new["enqueued"] >= _NEW_TEXTS:
         return True
     # Texts that no calibrator routed have a new prompt or model.
     newest = select(Item.calibrator).where(Item.task_id == task_id).order_by(Item.id.desc())

@@ -102,7 +102,8 @@ def decide(items: Snapshot, state: State, models: Models, wishes: Wishes) -> Ste
             news.ended_by = [x for x in items.basis if state.basis.get(x) != items.basis[x]]
         state = _without_trials(state).but(basis=items.basis, draft=None, router=None)
     if not wishes.limits:
-        state = _without_trials(state).but(review_rate=state.review_rate or -1)
+        tested_rule = state.review_rate is None
+        state = _without_trials(state).but(router=None if tested_rule else state.router)
     step = _Run(items, state, models, wishes, news).finish()
     if step.watch.alarm < 1:
         return step
@@ -324,6 +325,7 @@ class _Run:
         only = self.readings[0] if len(self.readings) == 1 else None
         if only and only.trial.limits == self.limits and only.forecast.focus is not None:
             rule = only.trial.ladder.rules[only.forecast.focus]
+            request.add(listed[self.items.has(self.state.asked)[listed]])
             taken = request.accepted_by(
                 rule, only.trial.draft, self.models, np.append(listed, unlisted)
             )

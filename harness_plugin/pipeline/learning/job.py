@@ -169,7 +169,8 @@ class _Run:
         """The remembered ones, then a change in the label set, then the options."""
         limits, options = Limits.model_validate(self._remembered.limits or {}), self._options
         old, new = self._memory.label_set_limits, self._task.limits
-        if new != old:
+        # What a lead saved before the first run was chosen with the label set's limits in view.
+        if new != old and (self._remembered.state or self._remembered.limits is None):
             own = {x: r for x, r in limits.max_miss.items() if old.max_miss.get(x) != r}
             error = None if limits.max_error == old.max_error else limits.max_error
             limits = Limits(max_error=error, max_miss=own, confidence=limits.confidence)

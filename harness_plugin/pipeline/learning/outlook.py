@@ -117,9 +117,11 @@ class Outlook:
                 {
                     "label": label,
                     "labels": len(costs.test) + len(self.draft.taught),
-                    "points": [{"limit": x, "accepted": y} for x, y in costs.curve(label).items()],
+                    "points": [
+                        {"limit": x, "accepted": y} for x, y in costs.curve(label, own).items()
+                    ],
                 }
-                for label in (None, *sorted(self.limits.max_miss))
+                for label, own in ((None, self.limits.max_error), *self.limits.max_miss.items())
                 if costs
             ],
             "watch": step.router.proven and watched | {"false_alarms": watching.FALSE_ALARMS},

@@ -184,7 +184,7 @@ def _next_step(report: Report) -> Iterator[str]:
             f"Next: review the {len(step.asked):,} items that are now first in the queue "
             f"(`{report.serve_command}`), and run `secondlook learn` again. {_PURPOSE[step.stage]}"
         )
-    elif outlook.wants_texts and not outlook.untested_texts:
+    elif outlook.wants_texts:
         aim = "accept more" if step.promised else "go on"
         yield f"No text is left to test on. To {aim}, score more texts and run this again."
     elif step.promised:

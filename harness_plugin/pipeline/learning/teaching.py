@@ -40,7 +40,8 @@ class Teaching:
     def of(cls, sides: Sides, limits: Limits) -> "Teaching":
         items, teaching = sides.items, sides.teaching
         size, chosen, most = (
-            int(np.clip(each * len(items.labels), *bounds)) for each, *bounds in (_START, _CHOSEN, _MOST)
+            int(np.clip(each * len(items.labels), *bounds))
+            for each, *bounds in (_START, _CHOSEN, _MOST)
         )
         if items.offers == "nothing":
             size = most = 0

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from harness_plugin.calibration.betting import log_wealth
+from harness_plugin.calibration.ladder import Ladder
+from harness_plugin.calibration.limits import Limits
+from harness_plugin.calibration.routing import review_reason
+from harness_plugin.calibration.rules import Rule, Scores
+from harness_plugin.calibration.tallies import Tally
+from tests.synthetic import line
+
+LABELS = ["a", "b", "c"]
+ALL = Limits(max_error=0.3, max_miss={"b": 0.4, "c": 0.2})
+
+
+def texts(seed, count=150):
+    """Another classifier's lines, with many ties, and gold drawn from its probabilities."""
+    random = np.random.default_rng(seed)
+    probs = random.dirichlet([0.8, 0.3, 0.2], count).round(2)
+    lines = [
+        line(i, label=LABELS[p.argmax()], confidence=p.max()).model_copy(
+            update={"probs": p.tolist(), "always_review": ["c"] if seed % 2 else None}
+        )
+        for i, p in enumerate(probs)
+    ]
+    forced = [p.label in (p.always_review or ()) for p in lines]
+    scores = Scores.of(lines, forced, labels=LABELS, chances_of=LABELS, calibrated=True)
+    gold = (probs.cumsum(axis=1) > 0.98 * random.random((count, 1))).argmax(axis=1)
+    return lines, scores, np.eye(3, dtype=bool)[gold]
+
+
+@pytest.mark.parametrize("limits", [ALL, Limits(max_error=0.1), Limits(max_miss={"b": 0.1})])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_rules_that_are_tested_are_the_rules_that_route(seed, limits):
+    lines, scores, _ = texts(seed)
+    ladder = Ladder.lay_out(scores, limits)
+    first = scores.first_accepting(ladder.rules)
+    for number, rule in enumerate(ladder.rules):
+        accepted = [review_reason(p, None, rule) is None for p in lines]
+        assert accepted == (first <= number).tolist()
+        assert ladder.accepted[number] == pytest.approx(np.mean(accepted))
+    assert ladder.accepted[-1] == pytest.approx(1 - scores.forced.mean())
+    assert sum(ladder.starts.values()) == pytest.approx(1)
+
+
+def test_the_evidence_is_the_most_that_was_held_at_any_label():
+    _, scores, gold = texts(0)
+    rules = Ladder.lay_out(scores, ALL).rules[::9]
+    evidence = Tally.of(scores, gold, rules, ALL).evidence_so_far()
+    for number, rule in enumerate(rules):
+        accepted = scores.first_accepting([rule]) == 0
+        wrong = accepted & ~gold[range(len(gold)), scores.answer]
+        missed = accepted & gold[:, 2] & (scores.answer != 2)
+        for row, (examples, losses, share) in {
+            0: (accepted, wrong, 0.3),
+            2: (gold[:, 2], missed, 0.2),
+        }.items():
+            most = log_wealth(examples.cumsum(), losses.cumsum(), share).max(initial=0)
+            assert evidence[row, number] == pytest.approx(most, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_neither_an_open_text_nor_a_changed_verdict_can_help_a_rule(seed):
+    _, scores, gold = texts(seed)
+    rules, random = Ladder.lay_out(scores, ALL).rules, np.random.default_rng(seed)
+    whole, some = Tally.of(scores, gold, rules, ALL), random.random(len(gold)) < 0.2
+    left_open = Tally.of(scores, gold & ~some[:, None], rules, ALL, unknown=some)
+    other = Tally.of(scores, np.where(some[:, None], np.roll(gold, 1, 1), gold), rules, ALL)
+    assert (left_open.evidence_so_far() <= whole.evidence_so_far() + 1e-9).all()
+    least = np.minimum(whole.evidence_so_far(), other.evidence_so_far())
+    assert (whole.worst_of(other).evidence_so_far() <= least + 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("p_values", "last"),
+    [
+        ([0.01, 0.01, 0.05, 0.05], 3),  # What the first start does not lose reaches the second.
+        ([0.5, 0.0, 0.04, 0.04], 3),  # An unlucky first rule does not end the climb,
+        ([0.5, 0.0, 0.05, 0.0], -1),  # but its share of the budget is lost.
+        ([0.01, 0.02, 0.04, 0.041], 2),
+        ([0.01, 0.01, 0.06, 0.0], 1),
+    ],
+)
+def test_the_budget_is_handed_on_or_lost(p_values, last):
+    rest = {"limits": ALL, "accepted": [], "examples": [], "losses": []}
+    ladder = Ladder(rules=[Rule()] * 4, starts={0: 0.2, 2: 0.8}, **rest)
+    assert ladder.climb(-np.log(np.array(p_values) * 0.999 + 1e-30), 0.05) == last
