@@ -1,4 +1,4 @@
-"""Twenty clients make 5,000 decisions over HTTP, while the server is killed three times.
+"""Fifty clients make 20,000 decisions over HTTP, while the server is killed ten times.
 
 Run as `python -m benchmarks.queue_crowd sqlite` or `... postgresql --servers 2`. It fails if a
 decision is lost or doubled, or if any response is not the expected one.
@@ -25,9 +25,9 @@ def main(kind: str, servers: int) -> None:
         databases(kind, Path(folder)) as new_database,
         open_database(new_database()) as database,
     ):
-        crowd = Crowd(Queue(database), clients=20, decisions=5_000)
+        crowd = Crowd(Queue(database), clients=50, decisions=20_000)
         start = time.perf_counter()
-        crowd.work(servers=servers, kills=3)
+        crowd.work(servers=servers, kills=10)
         seconds = time.perf_counter() - start
         crowd.check()
     print(

@@ -1,7 +1,8 @@
-"""The queue at 10,000 and at 1,000,000 items: enqueue, decide-and-next, pages and export.
+"""The site at 1,000,000 items: decide-and-next beside a release's, and the lead's pages.
 
-Run as `python -m benchmarks.queue_speed sqlite` or `... postgresql`. It starts its own
-PostgreSQL, with default settings, and both databases write every commit to disk.
+Run as `python -m benchmarks.queue_speed sqlite --release PATH`, or with `postgresql`, where PATH is
+a checkout of the release. It starts its own PostgreSQL, with default settings, and both databases
+write every commit to disk. `--bulk` measures enqueue, export and start-up instead.
 """
 
 import os
@@ -11,19 +12,20 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
-from sqlalchemy import text
 
-from review_queue.db.engine import open_database
+from benchmarks.queue_filling import fill
 from tests.review_queue import postgres
-from tests.review_queue.serving import SECONDLOOK, Server, Visitor, hidden_fields
-from tests.review_queue.support import Queue, line
+from tests.review_queue.serving import NEXT_PAGE, SECONDLOOK, Server, Visitor, hidden_fields
+from tests.review_queue.support import line
 
 SMALL = 10_000
-TURNS = 500
+WARM_UP = 20
+"""The first turns compile templates and statements, and are not timed."""
 PAGES = (
     "/items",
     "/items?state=open&before=5000",
@@ -32,20 +34,6 @@ PAGES = (
     "/items?q=%D0%BD%D0%B5%D1%82",
     "/items?label=spam&only=audit",
     "/dashboard",
-)
-# The more doubtful half is decided, a fifth of it by two people, all of it in the last day.
-HISTORY = (
-    """INSERT INTO decisions (item_id, user_id, round, kind, labels, note, seconds, guess_visible,
-        created_at)
-    SELECT items.id, users.id, 0, 'label', '["rude"]', '', 5, false, items.created_at
-    FROM items, users WHERE priority < 0.5 AND (users.id = 1 OR items.id % 5 = 0)""",
-    "INSERT INTO standing SELECT item_id, user_id, id, false FROM decisions",
-    """UPDATE items SET state = 'decided', verdict = '["rude"]', overruled = true,
-        votes = CASE WHEN id % 5 = 0 THEN 2 ELSE 1 END,
-        ballots = CASE WHEN id % 5 = 0 THEN '[["rude"], ["rude"]]' END
-    WHERE priority < 0.5""",
-    """INSERT INTO verdicts (item_id, state, labels, decided_by, created_at)
-    SELECT id, state, verdict, 'person', created_at FROM items WHERE state = 'decided'""",
 )
 
 
@@ -82,37 +70,32 @@ def enqueue(url: str, path: Path, count: int) -> None:
     print(f"enqueue {count:,}: {count / seconds:,.0f} lines a second, {megabytes:.0f} MB")
 
 
-def add_history(url: str) -> None:
-    with open_database(url) as database:
-        queue = Queue(database)
-        queue.user("mia")
-        queue.user("lena", "lead")
-        with database.write() as session:
-            for statement in HISTORY:
-                session.execute(text(statement))
-        if not database.file:  # as autovacuum would have, over the months that this stands for
-            with database.engine.execution_options(
-                isolation_level="AUTOCOMMIT"
-            ).connect() as direct:
-                direct.execute(text("VACUUM ANALYZE"))
+def decide_and_next(servers: dict[str, Server], turns: int) -> dict[str, float]:
+    """The p95 of each, from sending a decision to having the next page, as its script does it.
 
-
-def decide_and_next(servers: dict[int, Server]) -> None:
-    """From sending a decision to having the next page. The sizes take turns, to share any noise."""
-    visitors = {size: Visitor().log_in(server.port, "mia") for size, server in servers.items()}
-    pages = {size: visitors[size].request(x.port, "/review")[1] for size, x in servers.items()}
-    times: dict[int, list[float]] = {size: [] for size in servers}
-    for _ in range(TURNS):
-        for size, server in servers.items():
-            form = hidden_fields(pages[size]) | {"label": 1}
+    The servers take turns, to share any noise. One that redirects is followed, as by a browser.
+    """
+    visitors = {name: Visitor().log_in(server.port, "mia") for name, server in servers.items()}
+    pages = {name: visitors[name].request(x.port, "/review")[1] for name, x in servers.items()}
+    times: dict[str, list[float]] = {name: [] for name in servers}
+    requests = dict.fromkeys(servers, 1)
+    for _ in range(WARM_UP + turns):
+        for name, server in servers.items():
+            form = hidden_fields(pages[name]) | {"label": 1}
             start = time.perf_counter()
-            decided, _ = visitors[size].request(server.port, "/review", form)
-            shown, pages[size] = visitors[size].request(server.port, "/review")
-            times[size].append(1000 * (time.perf_counter() - start))
-            assert (decided, shown) == (303, 200)
-    for size, each in times.items():
-        median, p95 = statistics.median(each), statistics.quantiles(each, n=20)[-1]
-        print(f"decide-and-next at {size:,}: median {median:.1f} ms, p95 {p95:.1f} ms")
+            status, pages[name] = visitors[name].request(server.port, "/review", form, NEXT_PAGE)
+            if status == 303:
+                status, pages[name] = visitors[name].request(server.port, "/review")
+                requests[name] = 2
+            times[name].append(1000 * (time.perf_counter() - start))
+            assert status == 200
+            assert hidden_fields(pages[name])["decision"] != form.get("decision")
+    p95s = {}
+    for name, each in times.items():
+        median = statistics.median(each[WARM_UP:])
+        p95s[name] = statistics.quantiles(each[WARM_UP:], n=20)[-1]
+        print(f"{name}: median {median:.1f} ms, p95 {p95s[name]:.1f} ms, requests {requests[name]}")
+    return p95s
 
 
 def lead_pages(server: Server) -> None:
@@ -147,21 +130,38 @@ def start_up(new_database: Callable[[], str]) -> None:
 
 @click.command()
 @click.argument("kind", type=click.Choice(["sqlite", "postgresql"]))
+@click.option("--release", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--items", default=1_000_000, type=click.IntRange(SMALL + 1))
-def main(kind: str, items: int) -> None:
+@click.option("--turns", default=500, type=click.IntRange(20, SMALL // 4))
+@click.option("--bulk", is_flag=True)
+def main(kind: str, release: Path | None, items: int, turns: int, bulk: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         new_database = stack.enter_context(databases(kind, folder))
-        urls = {size: new_database() for size in (SMALL, items)}
-        for size, url in urls.items():
-            write_lines(folder / "lines.jsonl", size)
-            enqueue(url, folder / "lines.jsonl", size)
-            add_history(url)
-        servers = {size: stack.enter_context(Server(url)) for size, url in urls.items()}
-        decide_and_next(servers)
-        lead_pages(servers[items])
-        start_up(new_database)
-        export(urls[items], items)
+        if bulk:
+            url = new_database()
+            write_lines(folder / "lines.jsonl", items)
+            enqueue(url, folder / "lines.jsonl", items)
+            export(url, items)
+            start_up(new_database)
+            return
+        ours, theirs = f"at {items:,} items", f"the release at {items:,} items"
+        plan = [(ours, items, None), (f"at {SMALL:,} items", SMALL, None)]
+        plan += [(theirs, items, release)] if release else []
+        urls = [new_database() for _ in plan]
+        start = time.perf_counter()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda url, each: fill(url, *each[1:]), urls, plan))
+        os.sync()  # or the first commits would wait for the filling to reach the disk
+        print(f"filled in {time.perf_counter() - start:.0f} s")
+        servers = {
+            name: stack.enter_context(Server(url, checkout=checkout))
+            for url, (name, _, checkout) in zip(urls, plan, strict=True)
+        }
+        p95s = decide_and_next(servers, turns)
+        if release:
+            print(f"p95 as a share of the release's: {p95s[ours] / p95s[theirs]:.2f}")
+        lead_pages(servers[ours])
 
 
 if __name__ == "__main__":

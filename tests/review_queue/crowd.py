@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from sqlalchemy import select
 
 from review_queue.db.models import Decision, Item, Verdict
-from tests.review_queue.serving import Server, Visitor, hidden_fields
+from tests.review_queue.serving import NEXT_PAGE, Server, Visitor, hidden_fields
 from tests.review_queue.support import line
 
 LABELS = ["calm", "rude", "spam"]
@@ -56,7 +56,7 @@ class Crowd:
 
     def check(self):
         stored = self._stored()
-        assert set(self.statuses) == {200, 303}
+        assert set(self.statuses) <= {200, 303}
         assert Counter(stored) == Counter(self.acknowledged)
         assert len(stored) == len(set(stored)) == self.decisions
         ballots = {}
@@ -86,31 +86,39 @@ class Crowd:
     def _moderate(self, name, visitor, ports):
         chance = random.Random(name)
 
+        # Most have the page's script, and get the next page as the answer to a decision.
+        scripted = chance.random() < 0.8
+        headers, answer = (NEXT_PAGE, 200) if scripted else ({}, 303)
+
         def ask(form=None):
             """Like a person, try again until there is an answer."""
             while not self._stop.is_set():
                 try:
-                    status, page = visitor.request(chance.choice(ports), "/review", form)
+                    status, page = visitor.request(chance.choice(ports), "/review", form, headers)
                 except (OSError, http.client.HTTPException):
                     with self._lock:
                         self.resent += bool(form)
-                    time.sleep(0.05)
+                    time.sleep(0.1)
                     continue
                 with self._lock:
                     self.statuses[status] += 1
-                assert status == (303 if form else 200), json.dumps([status, page])
+                assert status == (answer if form else 200), json.dumps([status, page])
                 return page
             return None
 
         with closing(visitor):
-            while (page := ask()) is not None:
+            page = ask()
+            while page is not None:
                 form = hidden_fields(page)
                 if "ticket" not in form:
-                    time.sleep(0.1)
+                    time.sleep(0.2)
+                    page = ask()
                     continue
-                item_id = int(re.search(r">item (\d+)<", page)[1])
+                item_id = int(re.search(r'data-draft="(\d+) ', page)[1])
                 label = chance.choices(range(3), (8, 1, 1))[0]
-                if ask(form | {"label": label}) is not None:
+                if (page := ask(form | {"label": label})) is not None:
                     self.acknowledged.append((item_id, self.users[name], LABELS[label]))
                 if chance.random() < 0.05:
-                    ask(form | {"label": label})  # a double click
+                    page = ask(form | {"label": label})  # a double click
+                if not scripted:
+                    page = ask()

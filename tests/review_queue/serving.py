@@ -2,6 +2,7 @@
 
 import html
 import http.client
+import os
 import re
 import subprocess
 import sys
@@ -11,18 +12,28 @@ from urllib.parse import urlencode, urlsplit
 from tests.review_queue.support import PASSWORD
 
 SECONDLOOK = Path(sys.executable).with_name("secondlook")
+NEXT_PAGE = {"Prefer": "return=representation"}
+"""The header with which the page's script asks for the next page in place of a redirect."""
+
+
+def environment(checkout):
+    """Makes `secondlook` run the code of another checkout, such as a release's."""
+    return os.environ | {"PYTHONPATH": str(checkout)} if checkout else None
 
 
 class Server:
-    def __init__(self, db, *options):
+    def __init__(self, db, *options, checkout=None):
         self._command = [SECONDLOOK, "serve", "--db", db, *options]
+        self._environment = environment(checkout)
         self.port = 0
         self.start()
 
     def start(self):
         """On the same port as before, if there was one."""
         command = [*self._command, "--port", str(self.port)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=self._environment
+        )
         self.url = re.search(r" at (http://\S+)/", self.process.stdout.readline())[1]
         self.port = urlsplit(self.url).port
 
@@ -54,12 +65,13 @@ class Visitor:
         self._cookie = ""
         self._connections = {}
 
-    def request(self, port, path, form=None):
+    def request(self, port, path, form=None, headers=()):
         """The status and the body. Raises OSError or HTTPException if the server goes away."""
         connection = self._connections.setdefault(
             port, http.client.HTTPConnection("127.0.0.1", port, timeout=120)
         )
-        headers = {"Cookie": self._cookie, "Content-Type": "application/x-www-form-urlencoded"}
+        headers = {"Cookie": self._cookie, **dict(headers)}
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
         body = urlencode(form).encode() if form else None
         try:
             connection.request("POST" if form else "GET", path, body, headers)

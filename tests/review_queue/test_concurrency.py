@@ -1,4 +1,4 @@
-"""benchmarks/queue_crowd.py runs the same at 5,000 decisions."""
+"""benchmarks/queue_crowd.py runs the same at 20,000 decisions."""
 
 import pytest
 
