@@ -30,7 +30,8 @@ _COPIES = {
     "texts": {"item_id": "n", "text": "'{}'".format(_COMMENT.format("' || n || '"))},
     "predictions": {"item_id": "n"},
 }
-_USER = """INSERT INTO users (name, folded_name, role, password_hash, disabled, hide_text, created_at)
+_USER = """INSERT INTO users (name, folded_name, role, password_hash, disabled, hide_text,
+        created_at)
     SELECT :name, :name, :role, :hash, false, false, created_at FROM runs"""
 _HISTORY = (
     """INSERT INTO decisions (item_id, user_id, round, kind, labels, note, seconds, guess_visible,
@@ -41,6 +42,7 @@ _HISTORY = (
     """INSERT INTO verdicts (item_id, state, labels, decided_by, created_at)
     SELECT id, state, verdict, 'person', created_at FROM items WHERE state = 'decided'""",
 )
+_OPEN_COUNT = "INSERT INTO open_counts (change) SELECT count(*) FROM items WHERE state = 'open'"
 
 
 def fill(url: str, count: int, checkout: Path | None = None) -> None:
@@ -68,9 +70,7 @@ def fill(url: str, count: int, checkout: Path | None = None) -> None:
             connection.execute(text(statement))
         if inspect(connection).has_table("open_counts"):
             connection.execute(text("DELETE FROM open_counts"))
-            connection.execute(
-                text("INSERT INTO open_counts SELECT 0, count(*) FROM items WHERE state = 'open'")
-            )
+            connection.execute(text(_OPEN_COUNT))
         # As the database would have done by itself, over the months that this stands for.
         connection.execute(
             text("PRAGMA wal_checkpoint(TRUNCATE)" if on_sqlite else "VACUUM ANALYZE")
@@ -84,11 +84,9 @@ def _copy_first_row(connection: Connection, table: str, own: dict[str, str], cou
     """`own` gives, from the number `n`, the columns in which the copies differ."""
     names = [column["name"] for column in inspect(connection).get_columns(table)]
     values = ", ".join(own.get(name, f"first.{name}") for name in names)
-    connection.execute(
-        text(
-            f"WITH RECURSIVE numbers(n) AS (SELECT CAST(2 AS BIGINT) UNION ALL "
-            f"SELECT n + 1 FROM numbers WHERE n < {count}), "
-            f"first AS MATERIALIZED (SELECT * FROM {table} LIMIT 1) "
-            f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM first CROSS JOIN numbers"
-        )
-    )
+    statement = f"""
+        WITH RECURSIVE numbers(n) AS (
+            SELECT CAST(2 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}
+        ), first AS MATERIALIZED (SELECT * FROM {table} LIMIT 1)
+        INSERT INTO {table} ({", ".join(names)}) SELECT {values} FROM first CROSS JOIN numbers"""
+    connection.execute(text(statement))

@@ -76,15 +76,18 @@ def decide(
     note: str = "",
     *,
     replaces: int | None = None,
+    untouched: bool = False,
 ) -> tuple[Outcome, Saved | None]:
     """Record a decision on a locked item, whether or not its lease has run out.
 
     Also returns this person's decision that counts afterwards. One that they have made before
-    gives way only if `replaces` is its id.
+    gives way only if `replaces` is its id. A caller that knows the item to be `untouched` by any
+    decision or draft saves two statements.
     """
     if item.purged_at:
         return Outcome.PURGED, None
-    user_id, history = ticket.user_id, History.of(session, item)
+    user_id = ticket.user_id
+    history = History(session, item, []) if untouched else History.of(session, item)
     answer = Answer(action, sorted(set(ticked)) if action == "label" else None, note)
     current = history.current(user_id)
     late = ticket.round != item.round or history.is_closed
@@ -102,7 +105,8 @@ def decide(
     decision_id = history.append(ticket, answer)
     if item.held_by == user_id:
         item.held_by = item.held_until = None
-    _carry_over_draft(session, item, ticket, answer, ticked)
+    if action != "label" or not untouched:
+        _carry_over_draft(session, item, ticket, answer, ticked)
     if late:
         return Outcome.TOO_LATE, None
     connection = session.connection()

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import (
     ColumnElement,
     Executable,
     Select,
+    Table,
     bindparam,
     delete,
     exists,
@@ -89,13 +90,15 @@ def _claim(*, in_task: bool, waits: bool) -> Executable:
         .scalar_subquery()
         for each, skip in ((mine, not waits), (free, True))
     ]
-    return (
-        update(Item)
-        .where(Item.id == func.coalesce(*firsts))
+    # An UPDATE on the table is much quicker to run than one on the class.
+    table = cast(Table, Item.__table__)
+    leased = (
+        update(table)
+        .where(table.c.id == func.coalesce(*firsts))
         .values(held_by=_USER, held_until=bindparam("until"))
-        .returning(Item)
-        .execution_options(synchronize_session=False, populate_existing=True, dml_strategy="orm")
+        .returning(*table.c)
     )
+    return select(Item).from_statement(leased).execution_options(populate_existing=True)
 
 
 def release(session: Session, user_id: int) -> None:

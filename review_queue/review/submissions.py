@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from flask import abort, request
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select
 from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
 from review_queue import limits
 from review_queue.db.engine import Database
-from review_queue.db.models import Item, Prediction, Task
+from review_queue.db.models import Decision, Draft, Item, Prediction, Task
 from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError
 from review_queue.pages.context import current_user
@@ -21,7 +21,10 @@ from review_queue.review.tickets import Ticket
 _LINE = select(Prediction.line).where(
     Prediction.item_id == bindparam("item"), Prediction.run_id == bindparam("run")
 )
-_TASK_AND_LINE = select(Task, _LINE.scalar_subquery()).where(Task.id == bindparam("task"))
+_TOUCHED = exists().where(Decision.item_id == bindparam("item")) | exists().where(
+    Draft.item_id == bindparam("item")
+)
+_PARTS = select(Task, _LINE.scalar_subquery(), _TOUCHED).where(Task.id == bindparam("task"))
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Submission:
     positions: list[str]
     """The form names labels by their places in the list that it showed."""
     typed: str
+    untouched: bool
+    """Whether the item has neither a decision nor a draft, as is usual."""
 
     @property
     def _offered(self) -> dict[str, str]:
@@ -88,9 +93,10 @@ def read(
     session: Session, item: Item, ticket: Ticket, positions: list[str], note: str = ""
 ) -> Submission:
     keys = {"item": item.id, "run": ticket.run_id, "task": item.task_id}
-    task, line = session.execute(_TASK_AND_LINE, keys).one()
+    task, line, touched = session.execute(_PARTS, keys).one()
     prediction = decode_line(line, task) if line else {}
-    return Submission(item, task, ticket, prediction, positions, note.replace("\r\n", "\n"))
+    typed = note.replace("\r\n", "\n")
+    return Submission(item, task, ticket, prediction, positions, typed, untouched=not touched)
 
 
 def keep_open_draft(database: Database) -> None:

@@ -21,7 +21,7 @@ from review_queue.pages.context import (
     lease,
     see_other,
 )
-from review_queue.pages.roles import allow
+from review_queue.pages.roles import allow, guarded_write
 from review_queue.review import (
     adjudication,
     decisions,
@@ -66,14 +66,14 @@ def next_item() -> ResponseReturnValue:
 
 
 @pages.post("/review")
-@allow("moderator")
+@allow("moderator", in_its_transaction=True)
 def decide() -> ResponseReturnValue:
     """A form gets a redirect. The page's script prefers the next page, in the same transaction."""
-    action = request.form.get("action", "label")
-    if action not in get_args(Action):
-        abort(400, "The action must be label, skip or escalate.")
-    task_id, page = int_parameter("task"), None
-    with database().write() as session:
+    with guarded_write() as session:
+        action = request.form.get("action", "label")
+        if action not in get_args(Action):
+            abort(400, "The action must be label, skip or escalate.")
+        task_id, page = int_parameter("task"), None
         sent = submissions.receive(session)
         try:
             outcome, saved = _record(session, sent, cast(Action, action))
@@ -100,7 +100,14 @@ def _record(session: Session, sent: Submission, action: Action) -> tuple[Outcome
     ticked = sent.chosen_labels() if action == "label" else sent.ticked
     replaces = int_parameter("confirmed")
     return decisions.decide(
-        session, sent.item, sent.ticket, action, ticked, sent.note(), replaces=replaces
+        session,
+        sent.item,
+        sent.ticket,
+        action,
+        ticked,
+        sent.note(),
+        replaces=replaces,
+        untouched=sent.untouched,
     )
 
 

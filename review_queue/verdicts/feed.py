@@ -3,15 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, insert, select
+from sqlalchemy import ColumnElement, bindparam, cast, func, insert, literal_column, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.bulk import BATCH_ROWS
-from review_queue.db.columns import stamp
-from review_queue.db.engine import Lock, lock
+from review_queue.db.columns import now, stamp
+from review_queue.db.engine import Lock, is_postgresql
 from review_queue.db.models import Item, Task, Verdict
 
 _APPEND = insert(Verdict)
+_COLUMNS = [Verdict.item_id, Verdict.state, Verdict.labels, Verdict.decided_by, Verdict.created_at]
+# Without the lock a later id could commit first, and a reader's cursor would pass the earlier.
+# PostgreSQL draws the id only once the function in FROM has given its row.
+_LOCK_AND_APPEND = _APPEND.from_select(
+    _COLUMNS,
+    select(*(cast(bindparam(x.key, type_=x.type), x.type) for x in _COLUMNS)).select_from(
+        func.pg_advisory_xact_lock(literal_column(str(int(Lock.VERDICTS))))
+    ),
+)
 
 
 def publish_by_id(session: Session, item_ids: Sequence[int]) -> None:
@@ -23,15 +32,12 @@ def publish_by_id(session: Session, item_ids: Sequence[int]) -> None:
 
 def publish(session: Session, items: Sequence[Item]) -> None:
     session.flush()
-    # Without the lock a later id could commit first, and a reader's cursor would pass the earlier.
-    lock(session, Lock.VERDICTS)
-    session.connection().execute(
-        _APPEND,
-        [
-            {"item_id": x.id, "state": x.state, "labels": x.final, "decided_by": x.decided_by}
-            for x in items
-        ],
-    )
+    rows = [
+        {"item_id": x.id, "state": x.state, "labels": x.final, "decided_by": x.decided_by}
+        | {"created_at": now()}
+        for x in items
+    ]
+    session.connection().execute(_LOCK_AND_APPEND if is_postgresql(session) else _APPEND, rows)
 
 
 def since(session: Session, cursor: int, limit: int) -> list[dict[str, Any]]:

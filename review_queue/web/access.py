@@ -1,8 +1,11 @@
 """Who may use which route. A route that states no rule is refused to everyone."""
 
-from flask import abort, current_app, g, redirect, request, session, url_for
+from functools import partial
+
+from flask import abort, current_app, g, make_response, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import validate_csrf
+from sqlalchemy.orm import Session
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 from wtforms import ValidationError
@@ -14,51 +17,72 @@ from review_queue.pages.roles import Rule
 from review_queue.review import adjudication
 
 
-def rule_of(endpoint: str) -> Rule | None:
-    if endpoint == "static":
-        return "anyone"
-    return getattr(current_app.view_functions[endpoint], "rule", None)
-
-
 def guard() -> ResponseReturnValue | None:
     """Runs before every view. The user is read afresh, so a change of access holds at once."""
     if request.endpoint == "static":
         return None
-    rule = rule_of(request.endpoint) if request.endpoint else "anyone"
+    if request.endpoint is None:
+        identify()
+        return None  # on to the 404 or 405
+    view = current_app.view_functions[request.endpoint]
+    rule: Rule | None = getattr(view, "rule", None)
     if rule == "token":
         _require_token()
         return None
-    _identify()
-    if request.endpoint is None:
-        return None  # on to the 404 or 405
+    forged = request.method == "POST" and not _has_csrf_token()
+    if getattr(view, "in_its_transaction", False):
+        g.admit = partial(_admit, rule)
+        if "login" in session and not forged:
+            return None
+    identify()
+    return _refusal(rule, forged=forged)
 
-    posted = request.method == "POST"
+
+def identify() -> None:
+    g.user = None
+    if "login" in session:
+        with database().read() as reading:
+            _find_user(reading)
+
+
+def _find_user(reading: Session) -> None:
+    g.user = users.token_owner(reading, "login", session["login"])
+    if g.user and g.user.role == "lead":
+        g.disputed = adjudication.count_disputed(reading)
+
+
+def _admit(rule: Rule | None, writing: Session) -> None:
+    _find_user(writing)
+    if g.user:
+        writing.expunge(g.user)  # a page may still need it after a rollback
+    if refusal := _refusal(rule, forged=False):
+        abort(make_response(refusal))
+
+
+def _has_csrf_token() -> bool:
+    try:
+        validate_csrf(request.form.get("csrf_token"))
+    except ValidationError:
+        return False
+    return True
+
+
+def _refusal(rule: Rule | None, *, forged: bool) -> ResponseReturnValue | None:
     if rule != "anyone" and g.user is None:
-        if posted and (form := unsent.in_request()):
+        if form := unsent.in_request():
             return unsent.ask_to_log_in(form)
-        target = None if posted else request.script_root + request.full_path.rstrip("?")
-        return redirect(url_for("auth.login", next=target), 303)
+        here = request.script_root + request.full_path.rstrip("?")
+        return redirect(url_for("auth.login", next=None if request.method == "POST" else here), 303)
     if rule is None or (rule == "lead" and g.user.role != "lead"):
         abort(403, "This page is for leads.")
-    if posted:
-        try:
-            validate_csrf(request.form.get("csrf_token"))
-        except ValidationError:
-            if form := unsent.in_request():
-                if g.user is None:
-                    return unsent.ask_to_log_in(form)
-                return unsent.offer(form, "This page was opened before your latest login."), 400
-            abort(400, "This form has expired. Go back, reload the page and try again.")
-    return None
-
-
-def _identify() -> None:
-    g.user = None
-    if token := session.get("login"):
-        with database().read() as reading:
-            g.user = users.token_owner(reading, "login", token)
-            if g.user and g.user.role == "lead":
-                g.disputed = adjudication.count_disputed(reading)
+    if not forged:
+        return None
+    form = unsent.in_request()
+    if form is None:
+        abort(400, "This form has expired. Go back, reload the page and try again.")
+    if g.user is None:
+        return unsent.ask_to_log_in(form)
+    return unsent.offer(form, "This page was opened before your latest login."), 400
 
 
 def _require_token() -> None:

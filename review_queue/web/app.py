@@ -2,13 +2,14 @@
 
 import threading
 import zlib
+from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from flask import Flask, request
+from flask import Flask, request, url_for
 from flask_wtf.csrf import generate_csrf
 from jinja2 import pass_eval_context
 from markupsafe import Markup
@@ -116,9 +117,20 @@ def _set_up_templates(app: Flask, static: Path) -> None:
     )
     jinja.globals.update(
         csrf_token=generate_csrf,
+        url_for=_remembering_url_for(),
         limits=limits,
         assets=zlib.crc32(b"".join(path.read_bytes() for path in sorted(static.iterdir()))),
     )
+
+
+def _remembering_url_for() -> Callable[..., str]:
+    """A page has a dozen addresses that never change, and building them is a third of its cost."""
+
+    @lru_cache(maxsize=1024, typed=True)
+    def build(prefix: str, endpoint: str, /, **values: Any) -> str:
+        return url_for(endpoint, **values)
+
+    return lambda endpoint, **values: build(request.script_root, endpoint, **values)
 
 
 @pass_eval_context  # which keeps Jinja from applying it to the templates' own text

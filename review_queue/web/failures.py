@@ -1,15 +1,17 @@
 """What a request that fails is told: a page for people, JSON for the API."""
 
 import logging
+from contextlib import suppress
 
 from flask import Flask, g, jsonify, make_response, render_template, request
-from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError, TimeoutError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from review_queue import limits
 from review_queue.errors import Busy, QueueError
 from review_queue.pages import forms, unsent
+from review_queue.web import access
 
 _log = logging.getLogger(__name__)
 
@@ -17,7 +19,7 @@ _log = logging.getLogger(__name__)
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(QueueError, lambda error: _answer(400, error.message))
-    app.register_error_handler(Busy, lambda error: _unavailable(error.message))
+    app.register_error_handler(Busy, _busy)
     app.register_error_handler(forms.Question, _ask)
     for failure in (OperationalError, InterfaceError, TimeoutError):
         app.register_error_handler(failure, _database_failed)
@@ -40,6 +42,13 @@ def _ask(question: forms.Question) -> Response:
     """The status tells a script that nothing has been done yet."""
     page = render_template("question.html", question=question, unsent=unsent.whole_request())
     return make_response(page, 409)
+
+
+def _busy(error: Busy) -> Response:
+    if "admit" in g:  # the transaction that was to find the user never began; reading still works
+        with suppress(SQLAlchemyError):
+            access.identify()
+    return _unavailable(error.message)
 
 
 def _database_failed(error: Exception) -> Response:
