@@ -92,7 +92,8 @@ def add_token() -> ResponseReturnValue:
         lock(session, Lock.ACCOUNTS)
         if not api_tokens.with_secret(session, _secret(receipt)):
             name = request.form.get("token_name", "")
-            api_tokens.add(session, name, maker=current_user(), secret=_secret(receipt))
+            maker = session.get_one(User, current_user().id)
+            api_tokens.add(session, name, maker=maker, secret=_secret(receipt))
     return see_other("users.index", made=receipt)
 
 

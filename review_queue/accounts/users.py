@@ -14,11 +14,12 @@ from review_queue.db.columns import now
 from review_queue.db.engine import Lock, lock
 from review_queue.db.models import ROLES, LoginAttempt, Secret, Token, User
 from review_queue.errors import QueueError, quoted
+from review_queue.pages.context import Account
 from review_queue.review import drafts, leases
 
 _LIFETIMES = {"login": limits.LOGIN, "invitation": limits.INVITATION, "setup": limits.INVITATION}
 _TOKEN_OWNER = (
-    select(User)
+    select(User.id, User.name, User.role, User.hide_text)
     .join(Token)
     .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"), ~User.disabled)
     .where(Token.expires_at > bindparam("now"))
@@ -131,9 +132,11 @@ def issue_token(session: Session, kind: str, user: User | None, secret: str | No
     return secret
 
 
-def token_owner(session: Session, kind: str, token: str) -> User | None:
+def token_owner(session: Session, kind: str, token: str) -> Account | None:
     """The enabled user whose live token this is."""
-    return session.scalar(_TOKEN_OWNER, {"digest": digest(token), "kind": kind, "now": now()})
+    values = {"digest": digest(token), "kind": kind, "now": now()}
+    found = session.connection().execute(_TOKEN_OWNER, values).first()
+    return Account(*found) if found else None
 
 
 def is_live_setup_token(session: Session, token: str) -> bool:

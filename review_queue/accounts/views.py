@@ -10,7 +10,7 @@ from review_queue.db.engine import Lock, lock
 from review_queue.db.models import User
 from review_queue.errors import QueueError
 from review_queue.pages import unsent
-from review_queue.pages.context import current_user, database, see_other
+from review_queue.pages.context import Account, current_user, database, see_other
 from review_queue.pages.roles import allow
 from review_queue.review import drafts, leases
 
@@ -91,7 +91,8 @@ def invitation(token: str) -> ResponseReturnValue:
         return render_template("password.html", invited=invited, problem=error.message), 400
     with database().write() as writing:
         lock(writing, Lock.ACCOUNTS)
-        user = users.token_owner(writing, "invitation", token) or abort(404, _USED_UP)
+        invited = users.token_owner(writing, "invitation", token) or abort(404, _USED_UP)
+        user = writing.get_one(User, invited.id)
         users.set_password(writing, user, password_hash)
     _log_in(user)
     return see_other("review.next_item")
@@ -118,8 +119,9 @@ def change_password() -> ResponseReturnValue:
     except QueueError as error:
         return render_template("settings.html", problem=error.message), 400
     with database().write() as writing:
-        users.set_password(writing, writing.get_one(User, current_user().id), password_hash)
-    _log_in(current_user())
+        user = writing.get_one(User, current_user().id)
+        users.set_password(writing, user, password_hash)
+    _log_in(user)
     flash("Your password is changed, and your other logins have ended.")
     return see_other("auth.settings")
 
@@ -141,4 +143,4 @@ def _log_in(user: User) -> None:
     session.clear()
     g.pop("csrf_token", None)
     session["login"] = token
-    g.user = user
+    g.user = Account(user.id, user.name, user.role, user.hide_text)

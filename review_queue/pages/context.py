@@ -1,17 +1,26 @@
 """What a view needs from the application and the request."""
 
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from flask import abort, current_app, g, redirect, request, url_for
 from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from review_queue.db.engine import Database
-from review_queue.db.models import Base, Task, User
+from review_queue.db.models import Base, Task
 
 LARGEST_ID = 2**63 - 1
 Record = TypeVar("Record", bound=Base)
+
+
+class Account(NamedTuple):
+    """What a request knows of a user. It needs no session, so it outlives a rollback."""
+
+    id: int
+    name: str
+    role: str
+    hide_text: bool
 
 
 def database() -> Database:
@@ -22,7 +31,7 @@ def lease() -> timedelta:
     return current_app.config["LEASE"]
 
 
-def current_user() -> User:
+def current_user() -> Account:
     return g.user
 
 

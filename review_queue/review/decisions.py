@@ -103,26 +103,33 @@ def decide(
         history.append_undo(decided[0])
 
     decision_id = history.append(ticket, answer)
-    if item.held_by == user_id:
-        item.held_by = item.held_until = None
     if action != "label" or not untouched:
         _carry_over_draft(session, item, ticket, answer, ticked)
-    if late:
-        return Outcome.TOO_LATE, None
-    connection = session.connection()
-    if current:
-        connection.execute(_WITHDRAW, {"item": item.id, "user": user_id})
-    identity = {"item_id": item.id, "user_id": user_id, "decision_id": decision_id}
-    connection.execute(_MAKE_CURRENT, identity | {"skipped": action == "skip"})
-    if action != "skip" or decided:
-        needed = decisions_needed(session, item)
-        if item.state == "accepted":
-            item.review_probability = 1.0  # it closed while they read it; no audit drew it
-        elif item.state != "open" and not decided:
-            needed = min(needed, item.votes)  # it may have been settled when fewer were needed
-        votes = [*history.votes(besides=user_id), (action, answer.labels)]
-        settling.settle(session, item, needed, votes=votes)
-    return Outcome.COUNTED, Saved(decision_id, item.id, action, answer.labels)
+    saved = None if late else Saved(decision_id, item.id, action, answer.labels)
+    if saved:
+        _count(history, user_id, saved)
+    if item.held_by == user_id:
+        settling.update_item(session, item, held_by=None, held_until=None)
+    return Outcome.COUNTED if saved else Outcome.TOO_LATE, saved
+
+
+def _count(history: History, user_id: int, saved: Saved) -> None:
+    """Make a new decision this person's current one, and settle its item."""
+    session, item, earlier = history.session, history.item, history.current(user_id)
+    if earlier:
+        session.connection().execute(_WITHDRAW, {"item": item.id, "user": user_id})
+    identity = {"item_id": item.id, "user_id": user_id, "decision_id": saved.id}
+    session.connection().execute(_MAKE_CURRENT, identity | {"skipped": saved.kind == "skip"})
+    replacing = earlier is not None and earlier.kind != "skip"
+    if saved.kind == "skip" and not replacing:
+        return
+    needed = decisions_needed(session, item)
+    if item.state == "accepted":
+        item.review_probability = 1.0  # it closed while they read it; no audit drew it
+    elif item.state != "open" and not replacing:
+        needed = min(needed, item.votes)  # it may have been settled when fewer were needed
+    votes = [*history.votes(besides=user_id), (saved.kind, saved.labels)]
+    settling.settle(session, item, needed, votes=votes)
 
 
 def _saved(entry: AnyRow) -> Saved:

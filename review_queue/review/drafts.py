@@ -32,6 +32,7 @@ def keep(
     if not item.purged_at:
         identity = {"user_id": user_id, "item_id": item.id, "round": item.round}
         session.merge(Draft(**identity, labels=labels, note=note, edited_at=edited_at or now()))
+        session.flush()  # a page in this transaction reads it past the session
 
 
 def keep_if_newest(

@@ -135,7 +135,7 @@ def lock_item(session: Session, item_id: int) -> Item:
     return session.scalars(_LOCKED_ITEM, {"item": item_id}).one()
 
 
-def mark_guess_seen(session: Session, item: Item, user_id: int) -> None:
+def mark_guess_seen(session: Session, item_id: int, user_id: int) -> None:
     """Mark this person's later decisions on a locked item as made with the guess in mind."""
-    if session.get(SeenGuess, (item.id, user_id)) is None:
-        session.add(SeenGuess(item_id=item.id, user_id=user_id))
+    if session.get(SeenGuess, (item_id, user_id)) is None:
+        session.add(SeenGuess(item_id=item_id, user_id=user_id))

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Executable,
     Select,
-    Table,
     bindparam,
     delete,
     exists,
@@ -49,20 +48,30 @@ class Backlog:
 
 
 def claim(
+    session: Session, user_id: int, task_id: int | None = None, lease: timedelta = limits.LEASE
+) -> Item | None:
+    """Lease and lock the item that this person already holds, or else the first free one."""
+    item_id = claim_id(session, user_id, task_id, lease)
+    return session.get(Item, item_id, populate_existing=True) if item_id else None
+
+
+def claim_id(
     session: Session,
     user_id: int,
-    task_id: int | None = None,
-    lease: timedelta = limits.LEASE,
+    task_id: int | None,
+    lease: timedelta,
     *,
     holding_locks: bool = False,
-) -> Item | None:
-    """Lease the item that this person already holds, or else the first free one.
+) -> int | None:
+    """As `claim`, without loading the item.
 
     A transaction that is already `holding_locks` waits for no row, since that could deadlock.
     """
     moment = now()
     values = {"user": user_id, "task": task_id, "now": moment, "until": moment + lease}
-    return session.scalar(_claim(in_task=task_id is not None, waits=not holding_locks), values)
+    session.flush()
+    statement = _claim(in_task=task_id is not None, waits=not holding_locks)
+    return session.connection().scalar(statement, values)
 
 
 @cache
@@ -90,15 +99,12 @@ def _claim(*, in_task: bool, waits: bool) -> Executable:
         .scalar_subquery()
         for each, skip in ((mine, not waits), (free, True))
     ]
-    # An UPDATE on the table is much quicker to run than one on the class.
-    table = cast(Table, Item.__table__)
-    leased = (
-        update(table)
-        .where(table.c.id == func.coalesce(*firsts))
+    return (
+        update(Item)
+        .where(Item.id == func.coalesce(*firsts))
         .values(held_by=_USER, held_until=bindparam("until"))
-        .returning(*table.c)
+        .returning(Item.id)
     )
-    return select(Item).from_statement(leased).execution_options(populate_existing=True)
 
 
 def release(session: Session, user_id: int) -> None:

@@ -1,45 +1,47 @@
-"""An item as one person is shown it: only what they may see, read in one statement."""
+"""An item as one person is shown it, which holds only the fields that they may see."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session, aliased
 
-from review_queue.db.columns import Id
+from review_queue.db.columns import AnyRow, Id
 from review_queue.db.models import Appeal, Draft, Guidelines, Item, ItemText, Prediction, Task
 from review_queue.db.predictions import decode_line
-from review_queue.review import reasons, tickets
+from review_queue.review import tickets
 from review_queue.review.tickets import Ticket
 from review_queue.tasks import settings
 
-_ITEM, _TASK, _ROUND = (bindparam(name, type_=Id) for name in ("item", "task", "round"))
+_ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
 _ANY_VERSION = aliased(Guidelines)
-_IN_FORCE = (
-    select(_ANY_VERSION.id).where(_ANY_VERSION.task_id == _TASK).order_by(_ANY_VERSION.id.desc())
-)
-_LINE = select(Prediction.line).where(
-    Prediction.item_id == _ITEM, Prediction.run_id == bindparam("run", type_=Id)
-)
-_FIELDS = select(ItemText.fields).where(ItemText.item_id == _ITEM)
-_APPEAL = select(Appeal.reason).where(Appeal.item_id == _ITEM, Appeal.round == _ROUND)
+_IN_FORCE = select(func.max(_ANY_VERSION.id)).where(_ANY_VERSION.task_id == Item.task_id)
+# Columns load much more quickly than objects do, and this runs for every item.
 _PARTS = (
-    select(Task, Guidelines, Draft)
-    .add_columns(*(part.limit(1).scalar_subquery() for part in (_LINE, _FIELDS, _APPEAL)))
-    .select_from(Task)
-    .outerjoin(Guidelines, Guidelines.id == _IN_FORCE.limit(1).scalar_subquery())
-    .outerjoin(
-        Draft,
-        (Draft.user_id == bindparam("user")) & (Draft.item_id == _ITEM) & (Draft.round == _ROUND),
+    select(
+        *(Item.id, Item.key, Item.task_id, Item.run_id, Item.round, Item.state, Item.verdict),
+        *(Item.votes, Item.changed_at, Item.label, Item.confidence, Item.method, Item.rerouted),
+        *(Prediction.line, ItemText.fields, Appeal.reason.label("appeal")),
+        *(Draft.labels, Draft.note, Draft.edited_at),
+        *(Guidelines.id.label("guidelines_id"), Guidelines.version, Guidelines.text),
     )
-    .where(Task.id == _TASK)
+    .select_from(Item)
+    .outerjoin(Prediction, (Prediction.item_id == _ITEM) & (Prediction.run_id == Item.run_id))
+    .outerjoin(ItemText, ItemText.item_id == _ITEM)
+    .outerjoin(Appeal, (Appeal.item_id == _ITEM) & (Appeal.round == Item.round))
+    .outerjoin(
+        Draft, (Draft.user_id == _USER) & (Draft.item_id == _ITEM) & (Draft.round == Item.round)
+    )
+    .outerjoin(Guidelines, Guidelines.id == _IN_FORCE.correlate(Item).scalar_subquery())
+    .where(Item.id == _ITEM)
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShownItem:
-    item: Item
+    item: AnyRow
+    """Its `id`, `key` and state, but nothing about why it is in the queue."""
     task: Task
     prediction: dict[str, Any]
     """It is empty if the item has been purged."""
@@ -47,8 +49,10 @@ class ShownItem:
     """The fields that a lead chose, and no others, since one of them may hold the answer."""
     appeal: str | None
     """The author's reason, if an appeal began this round."""
-    guidelines: Guidelines | None
-    draft: Draft | None
+    guidelines: AnyRow | None
+    """Those in force, with their `version` and `text`."""
+    draft: AnyRow | None
+    """This person's, with its `labels`, `note` and `edited_at`."""
     ticket: Ticket
 
     @property
@@ -63,30 +67,24 @@ class ShownItem:
     def signed(self) -> str:
         return tickets.sign(self.ticket)
 
-    @property
-    def reason(self) -> str:
-        return reasons.in_words(self.item, appealed=self.appeal is not None)
 
-
-def show(session: Session, item: Item, user_id: int, *, with_guess: bool = False) -> ShownItem:
-    keys = {"item": item.id, "task": item.task_id, "run": item.run_id, "round": item.round}
-    task, guidelines, draft, line, fields, appeal = session.execute(
-        _PARTS, keys | {"user": user_id}
-    ).one()
-    prediction = decode_line(line, task) | _routing(item) if line else {}
+def show(session: Session, item_id: int, user_id: int, *, with_guess: bool = False) -> ShownItem:
+    parts = session.connection().execute(_PARTS, {"item": item_id, "user": user_id}).one()
+    task = session.get_one(Task, parts.task_id)
+    prediction = decode_line(parts.line, task) | _routing(parts) if parts.line else {}
     return ShownItem(
-        item=item,
+        item=parts,
         task=task,
         prediction=prediction,
-        context=_context(fields or {}, settings.shown_columns(task, prediction)),
-        appeal=appeal,
-        guidelines=guidelines,
-        draft=draft,
+        context=_context(parts.fields or {}, settings.shown_columns(task, prediction)),
+        appeal=parts.appeal,
+        guidelines=parts if parts.guidelines_id else None,
+        draft=parts if parts.edited_at else None,
         ticket=tickets.issue(
-            item,
+            parts,
             user_id,
             prediction.get("labels", []),
-            guidelines_id=guidelines.id if guidelines else None,
+            guidelines_id=parts.guidelines_id,
             guess_visible=with_guess or task.show_guess,
         ),
     )
@@ -96,7 +94,7 @@ def takes_several(task: Task, prediction: dict[str, Any]) -> bool:
     return bool(prediction.get("multi_label")) if task.multi_label is None else task.multi_label
 
 
-def _routing(item: Item) -> dict[str, Any]:
+def _routing(item: AnyRow) -> dict[str, Any]:
     """The model's answer as the item has it, since `learn` may have replaced the line's."""
     method = {"method": item.method} if item.rerouted else {}
     return {"label": item.label, "confidence": item.confidence} | method

@@ -1,13 +1,15 @@
 """The signed record of what one person was shown, which comes back in their form."""
 
+import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 from flask import current_app
-from itsdangerous import BadData, URLSafeSerializer
+from itsdangerous import BadData, URLSafeSerializer, base64_encode
 
-from review_queue.db.columns import now
+from review_queue.db.columns import AnyRow, now
 from review_queue.db.models import Item
 from review_queue.pages.forms import fingerprint
 
@@ -35,7 +37,7 @@ _NAMES = [field.name for field in fields(Ticket)]
 
 
 def issue(
-    item: Item,
+    item: Item | AnyRow,
     user_id: int,
     labels: Sequence[str],
     *,
@@ -56,9 +58,9 @@ def issue(
     )
 
 
-def version_of(item: Item) -> str:
+def version_of(item: Item | AnyRow) -> str:
     """It changes whenever the item's state, verdict or votes do."""
-    return fingerprint([item.round, item.state, item.final, item.votes, item.changed_at])
+    return fingerprint([item.round, item.state, item.verdict, item.votes, item.changed_at])
 
 
 def sign(ticket: Ticket) -> str:
@@ -73,5 +75,11 @@ def read(signed: str) -> Ticket | None:
         return None
 
 
+class _Serializer(URLSafeSerializer):
+    def dump_payload(self, obj: Any) -> bytes:
+        """Its parent first tries to compress, which takes longer than all the rest."""
+        return base64_encode(json.dumps(obj))
+
+
 def _serializer() -> URLSafeSerializer:
-    return URLSafeSerializer(current_app.config["SECRET_KEY"], salt="ticket")
+    return _Serializer(current_app.config["SECRET_KEY"], salt="ticket")

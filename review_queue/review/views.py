@@ -28,6 +28,7 @@ from review_queue.review import (
     drafts,
     history,
     leases,
+    reasons,
     showing,
     submissions,
     tickets,
@@ -61,7 +62,7 @@ def next_item() -> ResponseReturnValue:
         if "switch" in request.args:
             leases.release(session, user_id)
             return see_other("review.next_item", task=task_id)
-        page = _desk(session, leases.claim(session, user_id, task_id, lease()))
+        page = _desk(session, leases.claim_id(session, user_id, task_id, lease()))
     return _render(page)
 
 
@@ -79,12 +80,14 @@ def decide() -> ResponseReturnValue:
             outcome, saved = _record(session, sent, cast(Action, action))
         except QueueError as error:
             sent.keep_as_draft(session)
-            return _render(_desk(session, sent.item), problem=error.message), 400
+            return _render(_desk(session, sent.item.id), problem=error.message), 400
         if outcome is Outcome.ALREADY_DECIDED and saved:
             raise _second_thoughts(saved)
         if request.headers.get("Prefer") == "return=representation":
-            item = leases.claim(session, sent.ticket.user_id, task_id, lease(), holding_locks=True)
-            page = _desk(session, item, last=saved)
+            user_id = current_user().id
+            item_id = leases.claim_id(session, user_id, task_id, lease(), holding_locks=True)
+            # The script keeps the page's head and menu, unless a lead's count in it may be new.
+            page = _desk(session, item_id, last=saved) | {"bare": current_user().role != "lead"}
             if sent.item.state == "disputed" and current_user().role == "lead":
                 g.disputed = adjudication.count_disputed(session)
     if outcome in _NOTICES:
@@ -181,9 +184,10 @@ def why(item_id: int) -> ResponseReturnValue:
         item = history.lock_item(session, get_or_404(session, Item, item_id).id)
         if user.role != "lead" and not decisions.has_decided(session, item.id, user.id):
             abort(403, "The model's guess stays hidden until you have decided the item.")
-        history.mark_guess_seen(session, item, user.id)
-        shown = showing.show(session, item, user.id)
-    return render_template("why.html", shown=shown, task_id=int_parameter("task"))
+        history.mark_guess_seen(session, item.id, user.id)
+        shown = showing.show(session, item.id, user.id)
+    reason = reasons.in_words(item, appealed=shown.appeal is not None)
+    return render_template("why.html", shown=shown, reason=reason, task_id=int_parameter("task"))
 
 
 @pages.app_template_global()
@@ -197,12 +201,12 @@ def submission_in(form: unsent.Form) -> Submission | None:
     return None
 
 
-def _desk(session: Session, item: Item | None, *, last: Saved | None = None) -> dict[str, Any]:
+def _desk(session: Session, item_id: int | None, *, last: Saved | None = None) -> dict[str, Any]:
     """All that the review page shows, for an item that is locked."""
     user_id, task_id = current_user().id, int_parameter("task")
-    shown = showing.show(session, item, user_id) if item else None
+    shown = showing.show(session, item_id, user_id) if item_id else None
     if shown and shown.ticket.guess_visible:
-        history.mark_guess_seen(session, shown.item, user_id)
+        history.mark_guess_seen(session, shown.item.id, user_id)
     tasks, waiting = leases.tasks_and_open(session, task_id)
     if task_id is not None and all(task.id != task_id for task in tasks):
         abort(404)

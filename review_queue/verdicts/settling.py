@@ -1,9 +1,11 @@
 """How decisions add up to a verdict."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import set_committed_value
 
 from review_queue.db.columns import now
 from review_queue.db.models import BarredUser, CurrentDecision, Decision, Item, Task
@@ -17,6 +19,7 @@ _CURRENT = (
     .join(CurrentDecision, CurrentDecision.decision_id == Decision.id)
     .where(CurrentDecision.item_id == bindparam("item"))
 )
+_UPDATE = update(Item).where(Item.id == bindparam("item"))
 
 
 def settle(
@@ -32,24 +35,25 @@ def settle(
     A caller that knows the current decisions passes them as `votes`, to save a statement.
     """
     if votes is None:
-        votes = session.execute(_CURRENT, {"item": item.id}).tuples().all()
+        votes = [(x.kind, x.labels) for x in session.execute(_CURRENT, {"item": item.id})]
     # Decisions keep the names that were chosen, and a label may have been renamed since.
     today = session.get_one(Task, item.task_id).current_labels
     ballots = sorted(today(labels) for kind, labels in votes if kind == "label" and labels)
-    item.votes = len(ballots)
-    item.ballots = ballots if len(ballots) > 1 else None
+    counts = {"votes": len(ballots), "ballots": ballots if len(ballots) > 1 else None}
 
+    verdict: list[str] | None
     if ruling:
-        move(session, item, "decided", today(ruling))
+        state, verdict = "decided", today(ruling)
     elif any(kind == "escalate" for kind, _ in votes):
-        move(session, item, "disputed")
+        state, verdict = "disputed", None
     elif len(ballots) < needed:
         wanted = item.needs_person or item.reopened or ballots
-        move(session, item, "open" if wanted else "accepted")
+        state, verdict = "open" if wanted else "accepted", None
     elif ballots[0] == ballots[-1]:
-        move(session, item, "decided", ballots[0])
+        state, verdict = "decided", ballots[0]
     else:
-        move(session, item, "disputed")
+        state, verdict = "disputed", None
+    _move(session, item, state, verdict, counts | {"verdict_origin": None})
 
 
 def start_round(session: Session, item: Item, *, barred_users: Iterable[int] = ()) -> None:
@@ -75,12 +79,35 @@ def move(
 
     `origin` says where a verdict came from, if not from the people on this site.
     """
-    item.verdict_origin = origin
+    _move(session, item, state, verdict, {"verdict_origin": origin})
+
+
+def _move(
+    session: Session, item: Item, state: str, verdict: list[str] | None, values: dict[str, Any]
+) -> None:
     if (item.state, item.verdict) == (state, verdict):
+        update_item(session, item, **values)
         return
     had_labels = item.final is not None
-    item.state, item.verdict, item.changed_at = state, verdict, now()
-    item.overruled = item.label not in verdict if verdict and item.label else None
-    item.held_by = item.held_until = None
+    update_item(
+        session,
+        item,
+        state=state,
+        verdict=verdict,
+        changed_at=now(),
+        overruled=item.label not in verdict if verdict and item.label else None,
+        held_by=None,
+        held_until=None,
+        **values,
+    )
     if had_labels or item.final is not None or state == "dropped":
         feed.publish(session, [item])
+
+
+def update_item(session: Session, item: Item, **values: Any) -> None:
+    """Set columns of a locked item at once. It takes a fifth of the time that a flush does."""
+    session.flush()
+    if changes := {name: new for name, new in values.items() if getattr(item, name) != new}:
+        session.connection().execute(_UPDATE, changes | {"item": item.id})
+        for name, new in changes.items():
+            set_committed_value(item, name, new)

@@ -53,8 +53,6 @@ def _find_user(reading: Session) -> None:
 
 def _admit(rule: Rule | None, writing: Session) -> None:
     _find_user(writing)
-    if g.user:
-        writing.expunge(g.user)  # a page may still need it after a rollback
     if refusal := _refusal(rule, forged=False):
         abort(make_response(refusal))
 
@@ -64,6 +62,7 @@ def _has_csrf_token() -> bool:
         validate_csrf(request.form.get("csrf_token"))
     except ValidationError:
         return False
+    g.csrf_token = request.form["csrf_token"]  # it serves the next page too, and saves signing one
     return True
 
 

@@ -13,6 +13,7 @@ from waitress import create_server
 
 from review_queue import limits
 from review_queue.accounts import users
+from review_queue.db import jobs
 from review_queue.db.engine import open_database
 from review_queue.errors import QueueError, quoted
 from review_queue.web import proxy
@@ -22,6 +23,8 @@ _WAIT_SECONDS = 30.0
 """Seconds that a request waits for SQLite's writer before its form is offered again."""
 _LARGEST_BODY = 4 * limits.API_REQUEST_BYTES
 """A body up to this size is taken in, since a client that is still sending misses the refusal."""
+_OBJECTS_BETWEEN_COLLECTIONS = 5_000
+"""By default Python would collect during every decision, and find almost nothing to free."""
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*", re.ASCII)
 
 
@@ -77,4 +80,6 @@ def run(
         click.echo("\n".join(lines))
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         gc.freeze()  # or a full collection would walk every imported module during some request
-        server.run()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        with jobs.finishing_in_background(database):
+            server.run()

@@ -81,6 +81,7 @@ async function turnTo(getAnswer, { push = false, quiet = false } = {}) {
   try {
     const { page, address } = await getAnswer();
     document.title = page.title;
+    if (!one(".top", page)) page.body.prepend(one(".top"));
     document.body.replaceWith(page.body);
     if (address) history[push ? "pushState" : "replaceState"](null, "", address);
     scrollTo(0, 0);
