@@ -5,26 +5,26 @@ from typing import Any
 
 from flask import abort, request
 from sqlalchemy import bindparam, exists, select
-from sqlalchemy.exc import NoResultFound
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.engine import Database
+from review_queue.db.columns import Id
+from review_queue.db.engine import Database, is_postgresql
 from review_queue.db.models import Decision, Draft, Item, Prediction, Task
 from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError
 from review_queue.pages.context import current_user
 from review_queue.pages.forms import fingerprint
-from review_queue.review import drafts, history, showing, tickets
+from review_queue.review import drafts, showing, tickets
 from review_queue.review.tickets import Ticket
 
+_ITEM = bindparam("item", type_=Id)
 _LINE = select(Prediction.line).where(
-    Prediction.item_id == bindparam("item"), Prediction.run_id == bindparam("run")
+    Prediction.item_id == _ITEM, Prediction.run_id == bindparam("run")
 )
-_TOUCHED = exists().where(Decision.item_id == bindparam("item")) | exists().where(
-    Draft.item_id == bindparam("item")
-)
-_PARTS = select(Task, _LINE.scalar_subquery(), _TOUCHED).where(Task.id == bindparam("task"))
+_TOUCHED = exists().where(Decision.item_id == _ITEM) | exists().where(Draft.item_id == _ITEM)
+_PARTS = select(Item, Task, _LINE.scalar_subquery(), _TOUCHED).join(Task).where(Item.id == _ITEM)
+_LOCK = select(Item.id).where(Item.id == _ITEM).with_for_update(key_share=True)
 
 
 @dataclass(frozen=True)
@@ -82,18 +82,20 @@ def receive(session: Session) -> Submission:
         abort(400, "This form was not made by this queue. Open the item again.")
     if ticket.user_id != current_user().id:
         abort(403, "That item was shown to someone else, so only they can decide it.")
-    try:
-        item = history.lock_item(session, ticket.item_id)
-    except NoResultFound:
-        abort(404, "That item is not in this queue, which may have been restored from a backup.")
-    return read(session, item, ticket, request.form.getlist("label"), request.form.get("note", ""))
+    if is_postgresql(session):
+        # A statement that waits for a lock goes on to read the other tables as they were before.
+        session.connection().execute(_LOCK, {"item": ticket.item_id})
+    sent = read(session, ticket, request.form.getlist("label"), request.form.get("note", ""))
+    return sent or abort(404, "That item is not in this queue. Has a backup been restored?")
 
 
 def read(
-    session: Session, item: Item, ticket: Ticket, positions: list[str], note: str = ""
-) -> Submission:
-    keys = {"item": item.id, "run": ticket.run_id, "task": item.task_id}
-    task, line, touched = session.execute(_PARTS, keys).one()
+    session: Session, ticket: Ticket, positions: list[str], note: str = ""
+) -> Submission | None:
+    found = session.execute(_PARTS, {"item": ticket.item_id, "run": ticket.run_id}).first()
+    if found is None:
+        return None
+    item, task, line, touched = found
     prediction = decode_line(line, task) if line else {}
     typed = note.replace("\r\n", "\n")
     return Submission(item, task, ticket, prediction, positions, typed, untouched=not touched)

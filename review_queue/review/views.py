@@ -196,8 +196,7 @@ def submission_in(form: unsent.Form) -> Submission | None:
     ticket = tickets.read(form.get("ticket"))
     if ticket and g.get("user") and ticket.user_id == current_user().id:
         with suppress(SQLAlchemyError), database().read() as session:
-            item = session.get_one(Item, ticket.item_id)
-            return submissions.read(session, item, ticket, form.getlist("label"))
+            return submissions.read(session, ticket, form.getlist("label"))
     return None
 
 
