@@ -9,7 +9,8 @@ from markupsafe import Markup, escape
 from review_queue.wording import visible
 
 # Only printable characters: a link must go where it appears to.
-_ADDRESS = r"""https?://[^\s<>"'`\x00-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069]+"""
+_UNSEEN = r"\x00-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff"
+_ADDRESS = rf"""https?://[^\s<>"`{_UNSEEN}]+"""
 _LINK = re.compile(rf"(?<!\w){_ADDRESS}", re.IGNORECASE)
 _NOT_PROSE = re.compile(rf"{_ADDRESS}|@[\w.]+", re.IGNORECASE)
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U0001efff]")
@@ -56,16 +57,16 @@ def _linked(text: str) -> Markup:
     """Make http and https addresses into links that open apart and learn nothing of this site."""
     anchor = Markup('<a href="{0}" target="_blank" rel="noopener noreferrer" dir="ltr">{0}</a>')
     parts, done = [], 0
-    for match in _LINK.finditer(visible_text := visible(text)):
-        address = match[0] if match[0] == visible_text.strip() else _without_punctuation(match[0])
-        parts += [escape(visible_text[done : match.start()]), anchor.format(address)]
+    for match in _LINK.finditer(text):
+        address = match[0] if match[0] == text.strip() else _without_punctuation(match[0])
+        parts += [_plain(text[done : match.start()]), anchor.format(address)]
         done = match.start() + len(address)
-    return Markup().join([*parts, escape(visible_text[done:])])
+    return Markup().join([*parts, _plain(text[done:])])
 
 
 def _without_punctuation(address: str) -> str:
     """Leave out what ends the sentence or the brackets around an address."""
-    return address.rstrip(".,;:!?" + ("" if "(" in address else ")"))
+    return address.rstrip(".,;:!?'" + ("" if "(" in address else ")"))
 
 
 def editable(text: str) -> Markup:

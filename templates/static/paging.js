@@ -81,8 +81,9 @@ async function turnTo(getAnswer, { push = false, quiet = false } = {}) {
   try {
     const { page, address } = await getAnswer();
     document.title = page.title;
-    if (!one(".top", page)) page.body.prepend(one(".top"));
+    const menu = one(".top");
     document.body.replaceWith(page.body);
+    if (!one(".top")) document.body.prepend(menu); // the next item comes without one
     if (address) history[push ? "pushState" : "replaceState"](null, "", address);
     scrollTo(0, 0);
     start();

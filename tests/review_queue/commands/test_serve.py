@@ -1,5 +1,8 @@
+import http.client
+import json
 import signal
 import socket
+from contextlib import closing
 
 import pytest
 
@@ -32,3 +35,13 @@ def test_serve_listens_on_loopback_and_stops_cleanly(sqlite_queue):
 @pytest.mark.parametrize("url", ["example.org/queue", "https://example.org/a b", "/queue"])
 def test_a_public_url_must_be_whole(url):
     assert "Write it as https://" in command("serve", "--public-url", url).output
+
+
+def test_a_post_just_over_the_limit_gets_the_apis_own_refusal(sqlite_queue):
+    headers = {"Authorization": f"Bearer {sqlite_queue.token()}"}
+    with Server(sqlite_queue.url) as server:
+        connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)
+        with closing(connection):
+            connection.request("POST", "/api/v1/predictions", b" " * 33 * limits.MEGABYTE, headers)
+            answer = connection.getresponse()
+            assert (answer.status, "32 MB" in json.load(answer)["error"]) == (413, True)

@@ -55,3 +55,28 @@ def test_filters(queue):
     assert walk(queue, label="spam") == walk(queue, only="overruled") == ["a"]
     assert walk(queue, label="spa") == []
     assert walk(queue, only="audit") == ["b"]
+
+
+def test_case_and_apostrophes_are_ignored_in_every_script(queue):
+    texts = {"a": "I don\u2019t", "b": "Don't [x]*?", "c": "ΟΔΟΣ (é)", "d": "STRASSE", "e": "dont"}
+    queue.add(*(line(key, text=text) for key, text in texts.items()))
+    for search, found in {
+        "DON'T": ["b", "a"],
+        "don\u2019t [X]*?": ["b"],
+        "οδος (É)": ["c"],
+        "straße": ["d"],
+        "'.*": [],
+    }.items():
+        assert walk(queue, search=search) == found
+    labels = {"labels": ["Грубо", "ok"], "label": "Грубо"}
+    queue.add(accepted("f", **labels), line("g", **labels), line("h", **labels))
+    queue.decide("mia", "g", "Грубо")
+    assert walk(queue, label="гРУБО") == ["g", "f"]
+    assert walk(queue, label="ok", search="g") == []
+
+
+def test_a_late_match_is_in_the_snippet(sqlite_queue):
+    sqlite_queue.add(line(text="word " * 400 + "the Needle here"))
+    with sqlite_queue.database.read() as session:
+        (row,) = browsing.page(session, browsing.Filter(search="needle")).rows
+    assert row.snippet == ("… word word word word word word word the ", "Needle", " here")

@@ -1,16 +1,19 @@
 import html
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import event, select, update
 
 from review_queue import limits
 from review_queue.db.columns import now
 from review_queue.db.engine import open_database
-from review_queue.db.models import Decision, Guidelines, Token
+from review_queue.db.models import Decision, Draft, Guidelines, Token
+from review_queue.labels import changes
+from review_queue.review import tickets
 from tests.review_queue import samples
-from tests.review_queue.serving import hidden_fields
+from tests.review_queue.serving import NEXT_PAGE, hidden_fields
 from tests.review_queue.support import Queue, audited, line
 from tests.review_queue.web.site import Site
 
@@ -38,17 +41,19 @@ def test_a_decision_records_who_when_how_long_and_which_guidelines(site):
     assert (site.queue.all(shown), decision.guess_visible) == (["First"], False)
 
 
-def test_the_page_is_the_same_whatever_the_guess_the_gold_or_the_audit(tmp_path):
+def test_the_page_is_the_same_whatever_the_guess_the_gold_or_the_sample():
     pages = []
-    for n, prediction in enumerate((line(), audited(label="spam", gold=["rude"], **samples.WHY))):
+    sampled = audited(label="spam", gold=["rude"], fields={"gold": "rude"}, **samples.WHY)
+    for n, prediction in enumerate((line(), sampled, line(reason="sample", priority=3))):
         with open_database(f"{n}.db") as database:
             site = Site(Queue(database))
             site.queue.add(prediction)
             page = site.moderator().get("/review").text
-        pages.append(
-            re.sub(r'(csrf_token" value|ticket" value|data-account|data-shown)="[^"]*', "", page)
-        )
-    assert pages[0] == pages[1]
+            with site.app.app_context():
+                ticket = tickets.read(hidden_fields(page)["ticket"])
+        varying = r'(csrf_token" value|ticket" value|data-account|data-shown)="[^"]*'
+        pages.append((re.sub(varying, "", page), replace(ticket, shown_at=0, nonce="", version="")))
+    assert pages[0] == pages[1] == pages[2]
 
 
 def test_the_guess_is_hidden_until_the_decision_and_recorded_once_seen(site):
@@ -151,7 +156,7 @@ def test_a_decision_is_offered_again_while_sqlite_is_busy(sqlite_queue):
         with sqlite_queue.database.write() as session:
             session.connection()
             busy = mia.post("/review", data=form)
-        assert busy.status_code == 503
+        assert (busy.status_code, "Text a" in busy.text, "rude" in busy.text) == (503, True, True)
         mia.post("/review", data=hidden_fields(busy.text))
     assert sqlite_queue.all(select(Decision.note)) == ["Kept"]
 
@@ -220,6 +225,122 @@ def test_undo_gives_back_the_item_and_the_note(site):
     page = mia.post("/review/undo", data=mia.form(), follow_redirects=True).text
     assert "Text a" in page
     assert ">Unsure</textarea>" in page
+
+
+def test_the_script_gets_the_next_item_from_one_short_transaction(site):
+    site.queue.add(line("a"), line("b"))
+    mia = site.moderator()
+    form, statements, commits = mia.form() | {"label": 1}, [], []
+    engine = site.queue.database.engine
+    listeners = {
+        "before_cursor_execute": lambda *x: statements.append(x[2]),
+        "commit": lambda connection: commits.append(connection),
+    }
+    for name, listener in listeners.items():
+        event.listen(engine, name, listener)
+    try:
+        answer = mia.post("/review", data=form, headers=NEXT_PAGE)
+    finally:
+        for name, listener in listeners.items():
+            event.remove(engine, name, listener)
+    assert (answer.status_code, answer.headers["Content-Location"]) == (200, "/review")
+    assert ("Text b" in answer.text, site.queue.item("a").verdict) == (True, ["rude"])
+    assert (len(statements), len(commits)) == (9 if site.queue.database.file else 10, 1)
+    again = mia.post("/review", data=form, headers=NEXT_PAGE).text
+    assert ("Text b" in again, hidden_fields(again)["decision"]) == (True, "1")
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"reason": "low confidence"}, "not sure enough"),
+        ({"reason": "always review"}, "must always confirm"),
+        ({"reason": "not read whole"}, "too long for the model"),
+        ({"reason": "audit", "audit": True, "review_probability": 0.1}, "drawn at random"),
+        ({"reason": "our rule 7"}, "the reason “our rule 7”"),
+        ({}, "gave no reason"),
+    ],
+)
+def test_why_flagged_gives_the_reason_first_and_sorts_the_silent_vote(sqlite_site, fields, words):
+    votes = [{"token": f"word{n}", "label": "calm", "share": n / 99} for n in range(13)]
+    sqlite_site.queue.add(line(explanation={"silent_vote": votes}, **fields))
+    mia = sqlite_site.moderator()
+    assert words not in mia.get("/review").text
+    mia.decide()
+    page = mia.get("/review/1/why").text
+    assert page.index(words) < page.index("Text a")
+    assert re.findall(r"word(\d+)", page) == [str(n) for n in range(12, 0, -1)]
+
+
+def test_undo_goes_on_past_what_cannot_be_undone(site):
+    site.queue.add(*map(line, "abcd"))
+    mia = site.moderator()
+    for action in ("label", "label", "skip"):
+        mia.decide(action=action)
+    assert site.queue.claim("omar") == "c"
+    site.queue.rule("b", "spam")
+    page = mia.get("/review").text
+    for words in ("Someone else has it now", "cannot be undone", "Text a"):
+        page = mia.post("/review/undo", data=hidden_fields(page), follow_redirects=True).text
+        assert words in page
+
+
+def test_undo_brings_back_an_item_of_another_task_and_keeps_the_filter(site):
+    site.queue.add(line("a"), line("b", task="other"))
+    mia = site.moderator()
+    mia.decide()
+    undone = mia.post("/review/undo", data=mia.form("/review?task=2"), follow_redirects=True)
+    assert ("Text a" in undone.text, undone.request.args["task"]) == (True, "2")
+    answer = mia.post("/review", data=hidden_fields(undone.text) | {"label": 1}, headers=NEXT_PAGE)
+    assert ("Text b" in answer.text, answer.headers["Content-Location"]) == (True, "/review?task=2")
+
+
+def test_a_draft_that_arrives_late_is_dropped(site):
+    site.queue.add(line("a"))
+    mia = site.moderator()
+    page = mia.get("/review").text
+    shown = int(re.search(r'data-shown="(\d+)', page)[1])
+
+    def drafts_after(note, milliseconds):
+        form = hidden_fields(page) | {"note": note, "label": 2, "edited": shown + milliseconds}
+        assert mia.post("/review/draft", data=form).status_code == 204
+        return [(x.labels, x.note) for x in site.queue.all(select(Draft))]
+
+    assert drafts_after("Second", 2) == drafts_after("First", 1) == [(["spam"], "Second")]
+    mia.post("/review", data=hidden_fields(page) | {"label": 1})
+    assert drafts_after("Third", 3) == []
+
+
+def test_a_skipped_item_comes_back_with_its_draft(sqlite_site):
+    sqlite_site.queue.add(line("a"))
+    mia = sqlite_site.moderator()
+    note = "See \u2067שלום\u2069"
+    mia.decide(2, action="skip", note=note)
+    page = html.unescape(mia.get(mia.send("/review/skipped").location).text)
+    assert (f">{note}</textarea>" in page, 'value="2" checked' in page) == (True, True)
+
+
+def test_a_form_from_before_a_merge_does_not_save_the_label_now_in_its_place(site):
+    site.queue.add(line())
+    mia = site.moderator()
+    form = mia.form() | {"label": 1, "note": "Kept"}
+    changes.merge(site.queue.database, "tone", ["rude"], "calm")
+    page = mia.post("/review", data=form).text
+    assert ("Choose again" in page, ">Kept</textarea>" in page, decisions(site)) == (True, True, [])
+
+
+def test_an_appeal_goes_to_someone_else_with_its_reason(site):
+    site.queue.add(line())
+    mia, omar = site.moderator(), site.moderator("omar")
+    mia.decide(1)
+    token = {"Authorization": f"Bearer {site.queue.token()}"}
+    appeal = {"task": "tone", "id": "a", "reason": "It was a <i>joke</i>"}
+    assert site.nobody().post("/api/v1/appeals", json=appeal, headers=token).status_code < 300
+    assert "You have done your part" in mia.get("/review").text
+    assert "It was a &lt;i&gt;joke" in omar.get("/review").text
+    omar.decide(0)
+    assert "author appealed" in omar.get("/review/1/why").text
+    assert "against rude, given by a person" in site.lead().get("/items/1").text
 
 
 def test_switching_task_gives_the_held_item_back(site):

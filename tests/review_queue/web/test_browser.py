@@ -169,7 +169,7 @@ def test_without_javascript(open_tab):
     tab = open_tab(java_script_enabled=False)
     tab.queue.add(line("a"), line("f", label="joy", **samples.FEELINGS))
     page = tab.page
-    page.goto(tab.url)
+    page.goto(f"{tab.url}/")
     page.get_by_label("Name").fill("lena")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Log in").click()

@@ -63,9 +63,9 @@ def test_a_draft_is_its_authors_in_any_browser_and_goes_at_logout_or_purge(tab, 
     elsewhere.start("lena", "/items/1")
     assert elsewhere.form() == ([], "")
 
-    with tab.server_down():
+    with tab.server_down(), page.expect_event("requestfailed"):
         tab.write_note("Quotes the text")
-        tab.queue.run("purge", "--id", "a", "--yes")
+    tab.queue.run("purge", "--id", "a", "--yes")
     with page.expect_response("**/review/draft"):
         page.reload()
     assert (tab.form(), tab.drafts()) == (([], ""), [])
@@ -129,12 +129,10 @@ def test_a_note_typed_during_a_save_goes_to_the_item_on_the_screen(tab):
     with tab.delaying("/review"):
         page.keyboard.type("2nthese ")
     expect(page.locator("#progress")).to_contain_text("Finish your note")
-    page.keyboard.type("uses seem ", delay=40)
-    page.keyboard.type("1 ")
+    page.keyboard.type("uses seem 1")
     expect(page.locator(".text")).to_have_text("Text a")
-    turn_after_escape = "body[data-ready] .text:has-text('Text b')"
     page.keyboard.press("Escape")
-    page.wait_for_selector(turn_after_escape)
+    expect(page.locator(".text")).to_have_text("Text b")
     assert (tab.made(), tab.form()) == ([("label", ["rude"], "these uses seem 1")], ([], ""))
 
 
@@ -142,12 +140,18 @@ def test_a_note_typed_during_a_save_goes_to_the_item_on_the_screen(tab):
 def test_no_key_of_a_stream_acts_on_an_item_that_appears_during_it(tab, labels):
     fields = {"label": "joy", **samples.FEELINGS} if labels == 28 else {}
     tab.queue.add(*(line(key, **fields) for key in "abcdefg"))
+    tab.page.clock.install(time=0)
     page = tab.start()
     ready(page)
+    page.clock.pause_at(600)  # from here on, time passes only as the test says
     with tab.delaying("/review"):
         page.keyboard.type("joy\n\nsa" if fields else "2 the")
-    page.keyboard.type("se 1 use\n\n!>ses", delay=60)
     expect(page.locator(".text")).to_have_text("Text b")
+    for key in "sen1\n!>":
+        page.clock.run_for(400)
+        page.keyboard.type(key)
+    expect(page.locator("#progress")).to_contain_text("Keys are paused")
+    page.clock.resume()
     ready(page)
     assert (len(tab.made()), tab.form()) == (1, ([], ""))
     turn(page, "!" if fields else "e")
