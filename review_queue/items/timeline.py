@@ -65,12 +65,12 @@ def of(session: Session, item: Item) -> Timeline:
         *_appeals(session, item),
         *_edits(session, item),
     ]
+    events.sort(key=lambda event: max(event.at, item.created_at))  # an import may have come first
     if item.state == "accepted":
         events.append(_acceptance(item))
     if item.purged_at:
         events.append(Event(kind="purged", at=item.purged_at))
-    # An imported label may have waited for its text.
-    return Timeline(sorted(events, key=lambda event: max(event.at, item.created_at)))
+    return Timeline(events)
 
 
 def predictions(session: Session, item_id: int) -> list[tuple[Run, dict[str, Any]]]:

@@ -45,7 +45,7 @@ def _ask(question: forms.Question) -> Response:
 
 
 def _busy(error: Busy) -> Response:
-    if "admit" in g:  # the transaction that was to find the user never began; reading still works
+    if "user" not in g:  # the transaction that was to find the user never began; reading still works
         with suppress(SQLAlchemyError):
             access.identify()
     return _unavailable(error.message)

@@ -324,7 +324,7 @@ def test_a_form_from_before_a_merge_does_not_save_the_label_now_in_its_place(sit
     site.queue.add(line())
     mia = site.moderator()
     form = mia.form() | {"label": 1, "note": "Kept"}
-    changes.merge(site.queue.database, "tone", ["rude"], "calm")
+    changes.merge(site.queue.database, "tone", "rude", "calm")
     page = mia.post("/review", data=form).text
     assert ("Choose again" in page, ">Kept</textarea>" in page, decisions(site)) == (True, True, [])
 
