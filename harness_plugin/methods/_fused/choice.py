@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
+from scipy.special import chdtrc
 
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.methods import Parameters, Training
@@ -12,6 +13,7 @@ from harness_plugin.methods import Parameters, Training
 _POWERS = (0.5, 0.25, 0)
 # A difference of merit varies by about 1/√n between samples of n labels, so this is two of those.
 _MARGIN = 2
+_SIGNIFICANCE = 0.01
 
 
 class Choice(Parameters):
@@ -20,14 +22,19 @@ class Choice(Parameters):
     power: NonNegativeFloat
 
     @classmethod
-    def fit(cls, training: Training, held_out: Floats) -> Self:
+    def fit(cls, training: Training, held_out: Floats) -> Self | None:
         """The highest power, unless held-out labels clearly give a lower one a higher sum of
         accuracy and macro-F1. They understate what a rare label gains, since each of its few
-        examples is judged by a fit that has one fewer."""
+        examples is judged by a fit that has one fewer.
+
+        None where no label is rare: with lettered choices, unequal shares are only chance.
+        """
         gold, weights = training.batch.gold, training.weights
         # One more example of each keeps a label that was seen once from winning everywhere.
         counts = weights @ (gold / gold.sum(axis=1, keepdims=True)) + 1
         seen = gold.any(axis=0)
+        if not _unequal(counts[seen]):
+            return None
 
         def merit(choice: Self) -> float:
             chosen = choice.columns(held_out)[:, None] == np.arange(len(counts))
@@ -42,3 +49,9 @@ class Choice(Parameters):
 
     def columns(self, probs: Floats) -> Ints:
         return (probs / np.power(self.shares, self.power)).argmax(axis=1)
+
+
+def _unequal(counts: Floats) -> bool:
+    """By Pearson's χ² test."""
+    statistic = len(counts) * counts.var() / counts.mean()
+    return len(counts) > 1 and chdtrc(len(counts) - 1, statistic) < _SIGNIFICANCE

@@ -33,7 +33,7 @@ class Correction(Parameters):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        heads = (self.head, self.text and self.text.weights)
+        heads = (self.head, self.text.weights if self.text else None)
         if any(x is not None and x.shape[1:] != (len(self.bias or ()),) for x in heads):
             raise ValueError("its head and bias do not fit together")
         return self

@@ -41,7 +41,7 @@ class _HiddenHead:
 
     def added(self, correction: Correction, matrix: Floats) -> Correction:
         head = (self.projection @ matrix).astype(np.float32)
-        bias = (correction.bias - self.origin @ head).tolist()
+        bias = (np.array(correction.bias) - self.origin @ head).tolist()
         return correction.model_copy(update={"head": head, "bias": bias})
 
 
@@ -54,7 +54,7 @@ class _TextHead:
     scale: Floats
 
     def added(self, correction: Correction, matrix: Floats) -> Correction:
-        text = TextHead(hashes=self.hashes, weights=self.scale[:, None] * matrix)
+        text = TextHead(hashes=self.hashes.astype(float), weights=self.scale[:, None] * matrix)
         return correction.model_copy(update={"text": text})
 
 

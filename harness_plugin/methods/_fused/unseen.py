@@ -36,7 +36,7 @@ class UnseenLabel(Parameters):
         rows = np.rint(shares * len(batch)).astype(int).clip(1) - 1
         return [
             cls(column=column, reached=reached.tolist())
-            for column, reached in zip(columns, falling[rows].T, strict=True)
+            for column, reached in zip(columns.tolist(), falling[rows].T, strict=True)
         ]
 
     def probability(self, batch: Batch) -> Floats:

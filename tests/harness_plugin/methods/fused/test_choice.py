@@ -18,3 +18,10 @@ def test_held_out_labels_lower_the_power_where_it_clearly_harms(doubtful_gold, p
     lines = [line(i, "ab", probs=[1 - p, p], gold=[gold]) for i, (p, gold) in enumerate(kinds)]
     data = training(lines)
     assert Choice.fit(data, np.exp(data.batch.log_probs)).power == power
+
+
+@pytest.mark.parametrize(("first", "corrected"), [(50, False), (62, False), (64, True)])
+def test_shares_that_differ_only_by_chance_change_no_answer(first, corrected):
+    # χ² is 5.6 for 62 of 100 and 7.7 for 64, and its 1% point is 6.6.
+    data = training([line(i, "ab", probs=[1, 1], gold=["ab"[i >= first]]) for i in range(100)])
+    assert (Choice.fit(data, np.exp(data.batch.log_probs)) is not None) == corrected
