@@ -100,33 +100,24 @@ class Pass:
 
         # Heads that share their keys count as more queries, so that no key is repeated for them.
         grouped = query.unflatten(1, (key.shape[1], -1)).transpose(0, 1).contiguous()
-        heads, tokens, group, _ = grouped.shape
-        own, own_total = kernel(
-            grouped.index_select(1, rows.queries)
-            .view(heads, count, width * group, -1)
-            .transpose(0, 1),
-            *(
-                x.index_select(0, rows.keys).unflatten(0, (count, -1)).transpose(1, 2)
-                for x in (key, value)
-            ),
-            rows.mask(group, value.dtype),
-        )
+        heads, _, group, _ = grouped.shape
 
-        def unpadded(values: Tensor) -> Tensor:
-            return values.unflatten(2, (width, group)).transpose(1, 2)[rows.row, rows.column]
+        def in_rows(values: Tensor) -> Tensor:
+            return values.index_select(0, rows.keys).unflatten(0, (count, -1)).transpose(1, 2)
 
-        output = unpadded(own)
+        def by_token(values: Tensor) -> Tensor:
+            """(rows, heads, tokens × group, ...) as (rows, tokens, heads, group, ...)."""
+            return values.unflatten(2, (-1, group)).transpose(1, 2)
+
+        asking = grouped.index_select(1, rows.queries).view(heads, count, width * group, -1)
+        mask = rows.mask(group, value.dtype)
+        own, own_total = kernel(asking.transpose(0, 1), in_rows(key), in_rows(value), mask)
+        output = by_token(own)[rows.row, rows.column]
         if self._prefix:
-            shared, total = (
-                x[0].unflatten(1, (tokens, group)).transpose(0, 1)
-                for x in kernel(
-                    grouped.flatten(1, 2)[None],
-                    *(x.transpose(0, 1)[None] for x in self._prefix[layer]),
-                    None,
-                )
-            )
-            share = (total - unpadded(own_total)).sigmoid_()
-            output.lerp_(shared, share[..., None].to(output.dtype))
+            keys, values = (x.transpose(0, 1)[None] for x in self._prefix[layer])
+            shared, total = kernel(grouped.flatten(1, 2)[None], keys, values, None)
+            share = (by_token(total)[0] - by_token(own_total)[rows.row, rows.column]).sigmoid_()
+            output.lerp_(by_token(shared)[0], share[..., None].to(output.dtype))
         return output.flatten(1, 2)
 
 

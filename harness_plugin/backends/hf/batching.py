@@ -12,6 +12,7 @@ from harness_plugin.backends.hf.transfers import upload
 from harness_plugin.core.arrays import Bools, Ints
 
 T = TypeVar("T")
+Row = Sequence[int] | Ints
 
 
 def batches(
@@ -31,27 +32,27 @@ def batches(
         yield batch
 
 
-def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Ints:
-    """(rows, width), filled on the right with 0. The default width is that of the longest row."""
-    filled = _filled(rows, width)
+def padded(rows: Sequence[Row]) -> Ints:
+    """(rows, longest), filled on the right with 0."""
+    filled = _filled(rows)
     table = np.zeros(filled.shape, dtype=np.int64)
     table[filled] = np.fromiter(chain.from_iterable(rows), np.int64)
     return table
 
 
-def pad(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+def pad(rows: Sequence[Row], device: torch.device) -> Tensor:
     """`padded(rows)` on a device."""
     return upload(padded(rows), device)
 
 
-def present(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+def present(rows: Sequence[Row], device: torch.device) -> Tensor:
     """Where `pad(rows)` holds a real token."""
     return upload(_filled(rows), device)
 
 
-def _filled(rows: Sequence[Sequence[int]], width: int | None = None) -> Bools:
+def _filled(rows: Sequence[Row]) -> Bools:
     lengths = np.fromiter(map(len, rows), np.int64)
-    return np.arange(width or lengths.max()) < lengths[:, None]
+    return np.arange(lengths.max()) < lengths[:, None]
 
 
 def starts(sizes: Ints) -> Ints:

@@ -46,7 +46,7 @@ def lay_out(
     nodes = np.array([len(trie) for trie in tries])
     column = np.arange(rows.shape[1])
 
-    inherited = np.zeros(len(rows), dtype=np.int64)
+    inherited: Ints = np.zeros(len(rows), dtype=np.int64)
     if first is not None:
         most = np.minimum(roots, first.lengths[documents])
         inherited = _agreement(rows, first.rows[documents], most)

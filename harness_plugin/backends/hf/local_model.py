@@ -150,7 +150,8 @@ class LocalModel(LanguageModel):
         return source
 
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        masses, unreadable = [], 0
+        masses: list[float] = []
+        unreadable = 0
         for index, scored in self._gather(questions, self._gatherer):
             if len(masses) < _MASSES_SEEN and questions[index].has_short_labels:
                 masses.append(sum(math.exp(value) for value, _ in scored.responses))

@@ -20,7 +20,7 @@ from harness_plugin.core.records import Votes
 
 _NEIGHBOUR_QUANTILE = 0.985
 _ROWS_AT_ONCE = 8192
-_NO_VOTES = Votes(tokens=[], probs=[], cosines=[], tau=0)
+_NO_VOTES = Votes(tokens=[], probs=np.empty(0), cosines=np.empty(0), tau=0)
 """Votes are rounded for a whole batch and put into a copy of this, which saves validating each."""
 
 

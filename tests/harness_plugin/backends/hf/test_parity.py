@@ -106,6 +106,22 @@ def test_distracted_answers_are_those_of_separate_prompts(tiny, architecture, cu
             assert found.confidence == pytest.approx(float(probs.max()), abs=1e-3)
 
 
+def test_hints_before_a_long_text_are_those_of_separate_prompts(tiny):
+    """They make a row so long that the kernel meets whole blocks of hidden keys."""
+    labels = ("joy", "anger", "fear", "pride")
+    endings = tuple(f" {label}" for label in labels)
+    question = Question("the film is\n", "the day was good " * 90 + "and", "", "", labels, endings)
+    model = LocalModel.load(Settings(), pretrained=tiny())
+    (scored,) = scores(model, [question])
+    hints = Hints(Settings()).against(
+        question, np.argsort(-scored.evidence.loglikelihoods).tolist()
+    )
+    alone = scores(model, [hint.question for hint in hints])
+    for found, expected in zip(scored.evidence.distracted, alone, strict=True):
+        probs = torch.tensor(expected.evidence.loglikelihoods).softmax(0)
+        assert found.confidence == pytest.approx(float(probs.max()), abs=1e-4)
+
+
 @pytest.mark.parametrize("architecture", ["llama", "t5"])
 def test_batch_size_and_order_change_nothing(tiny, architecture):
     questions = list(random_questions(5, count=12))
