@@ -1,9 +1,8 @@
 """The one rule for which evidence a back end gathers."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from harness_plugin.core.method_table import METHODS
-from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
 from harness_plugin.methods import Method
 from harness_plugin.methods.registry import METHOD_CLASSES
@@ -23,8 +22,8 @@ def needed_evidence(settings: Settings, routing: Iterable[Method] = ()) -> Needs
     for name, entry in METHODS.items():
         # A method that costs a server requests of its own must be asked for by name.
         if settings.wants(name) and (settings.methods or not entry.asks):
-            needs |= _essential(METHOD_CLASSES[name].applies)
-    return frozenset(needs.union(*map(_read_by, routing)))
+            needs |= METHOD_CLASSES[name].evidence_to_fit()
+    return frozenset(needs.union(*(method.evidence() for method in routing)))
 
 
 def calibrated_evidence(
@@ -41,16 +40,6 @@ def calibrated_evidence(
         reported += [method for name, method in methods.items() if settings.wants(name)]
     needs = needed_evidence(settings, routing)
     named = "calidist" in (settings.methods or ())
-    if named or any(_HINTS in _read_by(method) for method in routing + reported):
+    if named or any(_HINTS in method.evidence() for method in routing + reported):
         return needs
     return needs - {_HINTS}
-
-
-def _read_by(method: Method) -> set[str]:
-    return _essential(method.applies) | _essential(method.reads)
-
-
-def _essential(enough: Callable[[Collection[str]], bool]) -> set[str]:
-    """The fields without which the others are not `enough`."""
-    fields = set(Evidence.model_fields)
-    return {name for name in fields if not enough(fields - {name})}

@@ -27,6 +27,8 @@ class Backend(Protocol):
 
     cache_identity: str = ""
     """Whatever changes the evidence and is not in its `Source`, such as the precision."""
+    windows_at_once: int = 1
+    """How many of the pipeline's windows of texts one call of `classify` needs to keep busy."""
 
     @classmethod
     @abstractmethod

@@ -41,8 +41,9 @@ class Pipeline:
         cache: Cache[Evidence] = self.cache({}, self.source(task))
         texts = list(dict.fromkeys(_passage(document, task) for document in documents))
         with self.backend.reporting(len(texts), task):
-            for start in range(0, len(texts), WINDOW):
-                self.answer(texts[start : start + WINDOW], task, cache, shared=False)
+            size = WINDOW * self.backend.windows_at_once
+            for start in range(0, len(texts), size):
+                self.answer(texts[start : start + size], task, cache, shared=False)
         return self.route(list(self.scored(documents, task, cache))).predictions
 
     def source(self, task: Task) -> Source:

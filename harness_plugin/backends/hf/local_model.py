@@ -33,6 +33,8 @@ from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 logger = logging.getLogger(__name__)
 
 _BATCHES_PER_RELEASE = 16
+_GPU_WINDOWS = 16
+"""One window of short texts does not even fill one of a GPU's batches."""
 _LITTLE_MASS = 0.01
 _MASSES_SEEN = 200
 """Documents enough to tell whether the model answers with the labels."""
@@ -100,6 +102,7 @@ class LocalModel(LanguageModel):
         self._warnings: set[str] = set()
         # Only CUDA lets the host go on while a batch runs.
         self._batches_at_once = 2 if self._device_type == "cuda" else 1
+        self.windows_at_once = _GPU_WINDOWS if self._device_type == "cuda" else 1
 
     @classmethod
     def load(
