@@ -28,6 +28,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Text"}
+            example: {task: tone, id: "19", text: Nice try., fields: {parent: I fixed it.}}
           application/x-ndjson:
             schema: {type: string, description: A `Text` on each line.}
       responses:
@@ -63,8 +64,8 @@ paths:
       operationId: getItem
       summary: Read one item
       parameters:
-        - {name: task, in: query, required: true, schema: {type: string, minLength: 1}}
-        - {name: id, in: query, required: true, schema: {type: string, minLength: 1}}
+        - {name: task, in: query, required: true, schema: {type: string, minLength: 1}, example: tone}
+        - {name: id, in: query, required: true, schema: {type: string, minLength: 1}, example: "17"}
       responses:
         "200":
           description: The item as it is now.
@@ -86,6 +87,7 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Appeal"}
+            example: {task: tone, id: "17", reason: I was quoting the article.}
       responses:
         "200":
           description: The item, which now waits for a person.
@@ -110,6 +112,9 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/Prediction"}
+            example:
+              {format: 1, task: tone, id: "20", text: Nice try., labels: [calm, rude], label: calm,
+               confidence: 0.55}
           application/x-ndjson:
             schema: {type: string, description: A `Prediction` on each line.}
       responses:
@@ -248,11 +253,11 @@ components:
     Warning:
       type: string
       description: Present if the request had a query parameter that was ignored.
-    Task: {type: string, maxLength: 200, pattern: '\S'}
+    Task: {type: string, maxLength: 200, pattern: '\S', examples: [tone]}
     Id:
       description: The platform's own id. A whole number stands for its digits.
       oneOf:
-        - {type: string, maxLength: 300, pattern: '\S'}
+        - {type: string, maxLength: 300, pattern: '\S', examples: ["17"]}
         - {type: integer}
     Final:
       description: The labels to act on. Null while there are none, or when they are withdrawn.
