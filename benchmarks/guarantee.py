@@ -127,8 +127,8 @@ def advice_is_right(runs: Sequence[Run]) -> tuple[int, float]:
 
 def run_watch(population: Population, seed: int, factor: float, most: int) -> tuple[float, float]:
     """Prove a limit, then multiply each text's chance of a wrong answer by `factor`. A negative
-    one is a multiple of the limit in place of the error so far. Returns the true error, and the audited labels until the
-    guarantee was withdrawn."""
+    one gives the new error as a multiple of the limit. Returns the true error, and the audited
+    labels until the guarantee was withdrawn."""
     task = SimulatedTask(population, seed)
     task.arrive(4000)
     while len((step := task.queue.learn(task, ERROR, ask=500)).asked):

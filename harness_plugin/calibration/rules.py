@@ -26,8 +26,10 @@ def chance_of(prediction: Prediction, label: str) -> float:
     doubt is taken to be about that label."""
     if label not in prediction.labels:
         return 0.0
-    answer = prediction.methods.get(prediction.method or "")
-    probs = answer.probs if answer else prediction.probs
+    probs = prediction.probs
+    # Only where our own methods have answered: another tool's `methods` take no part in a test.
+    if (prediction.evidence or probs) and prediction.method in prediction.methods:
+        probs = prediction.methods[prediction.method].probs
     if probs is None:
         return 1 - prediction.confidence
     return probs[prediction.labels.index(label)]

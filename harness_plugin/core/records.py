@@ -96,7 +96,8 @@ class _SmallRecord(Record):
     A run holds some twenty of these for each document, so they share one set."""
 
     def model_post_init(self, context: Any) -> None:
-        self.__pydantic_fields_set__ = _field_names(type(self))
+        # Pydantic's own __setattr__ would take longer than all the rest of validation.
+        object.__setattr__(self, "__pydantic_fields_set__", _field_names(type(self)))
 
 
 class Votes(Record):

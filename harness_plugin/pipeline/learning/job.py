@@ -13,6 +13,7 @@ from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.guarantee import Guarantee
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.sampling import text_digest
+from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.learning.deciding import Step, Wishes, decide
@@ -71,7 +72,7 @@ class _Memory(BaseModel):
 
 def learn_task(db: Queue, task: str | None = None, **options: Any) -> Outcome:
     """Run `learn` on a task, or on the only one. `options` are the fields of `Options`."""
-    with queued_task(db, task) as queued:
+    with seldom_collecting(), queued_task(db, task) as queued:
         for _ in range(_ATTEMPTS):
             remembered = queued.remembered()
             try:
