@@ -8,24 +8,8 @@ from sqlalchemy.orm import Session
 from review_queue.db.columns import now
 from review_queue.db.models import Learning, StoredCalibrator, Task
 from review_queue.errors import QueueError, quoted
-from review_queue.tasks import settings
 
 DEFAULT_CONFIDENCE = 0.95
-
-
-def chosen_task(session: Session, name: str | None) -> Task:
-    """The task with this name, or else the only one."""
-    if name is not None:
-        return settings.task_named(session, name)
-    tasks = settings.all_tasks(session)
-    if not tasks:
-        raise QueueError(
-            "This database has no texts yet. Run `secondlook score` or `enqueue` first."
-        )
-    if len(tasks) > 1:
-        names = ", ".join(quoted(task.name) for task in tasks)
-        raise QueueError(f"There are several tasks: {names}. Choose one with --task.")
-    return tasks[0]
 
 
 def locked(session: Session, task_id: int) -> Learning:

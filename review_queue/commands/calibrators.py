@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
+from review_queue.commands.labels import task_option
 from review_queue.commands.shared import db_option, echo_table, reading, writing
-
-_task_option = click.option("--task", metavar="NAME", help="The task, where there are several.")
 
 
 @click.group()
@@ -15,16 +14,17 @@ def calibrators() -> None:
 
 
 @calibrators.command("list")
-@_task_option
+@task_option
 @db_option
 def list_calibrators(task: str | None, db: str | None) -> None:
     """List a task's calibrators, newest first."""
     from review_queue.calibrators import history
     from review_queue.db.columns import stamp
     from review_queue.db.models import Learning
+    from review_queue.labels.listing import chosen_task
 
     with reading(db) as session:
-        found = history.chosen_task(session, task)
+        found = chosen_task(session, task)
         learning = session.get(Learning, found.id) or Learning()
         in_force = "chosen by a lead" if learning.pinned else "yes"
         rows = [
@@ -44,14 +44,15 @@ def list_calibrators(task: str | None, db: str | None) -> None:
 
 @calibrators.command()
 @click.argument("calibrator")
-@_task_option
+@task_option
 @db_option
 def use(calibrator: str, task: str | None, db: str | None) -> None:
     """Go back to CALIBRATOR, and keep it. With `newest`, let `learn` choose again."""
     from review_queue.calibrators import history
+    from review_queue.labels.listing import chosen_task
 
     with writing(db) as session:
-        task_id = history.chosen_task(session, task).id
+        task_id = chosen_task(session, task).id
         if calibrator == "newest":
             history.follow_newest(session, task_id)
             said = "`learn` chooses the calibrator again."

@@ -39,7 +39,8 @@ class ItemRoutes:
         promised: Bools | bool = bool(self.step.router.proven)
         if self.digest is None:
             promised = np.array([row.own.promised for row in self.task.rows])
-        return float(np.mean(self.would_accept & (promised | (not self.require_guarantee))))
+        accepted = self.would_accept & (promised | (not self.require_guarantee))
+        return float(accepted.mean(where=self._current)) if self._current.any() else 0.0
 
     def batches(self) -> Iterator[list[Routing]]:
         """The items whose routing changes, with those that are asked for first."""
@@ -61,6 +62,10 @@ class ItemRoutes:
         audited = task.audit_rates * (task.snapshot.draw < task.audit_rates)
         return np.maximum(self.step.sample_rates, audited)
 
+    @property
+    def _current(self) -> Bools:
+        return self.step.teaching.sides.current
+
     @cached_property
     def _held_out(self) -> Bools:
         return self.step.teaching.sides.held_out(self.step.router.draft)
@@ -78,8 +83,9 @@ class ItemRoutes:
             return True
         if self.digest is None:
             return row.calibrator != row.own.calibrator
+        # Texts from before a change keep the routing that was right for them.
         wanted = (self.digest, bool(self.step.router.proven), self._held_out[number])
-        return (row.calibrator, row.promised, row.held_out) != wanted
+        return self._current[number] and (row.calibrator, row.promised, row.held_out) != wanted
 
     def _routings(self, rows: Ints) -> list[Routing]:
         items = [self.task.rows[row] for row in rows]
@@ -102,7 +108,7 @@ class ItemRoutes:
                 "method": found.method[row],
                 "would_accept": accepted,
                 "reason": None if accepted else found.forced[row] or doubt,
-                "promised": bool(router.proven),
+                "promised": bool(router.proven and self._current[row]),
                 "calibrator": self.digest,
                 "held_out": bool(self._held_out[row]),
             }

@@ -107,7 +107,7 @@ class _Run:
         self._models = StoredModels(task, fits, {*limited, *self._limits.max_miss})
 
     def finish(self) -> Outcome | None:
-        """None if the task was changed by someone else before this run was through."""
+        """None if the task was changed by someone else before this run could store its result."""
         queued, remembered, task = self._queued, self._remembered, self._task
         wishes = Wishes(
             limits=self._limits,
@@ -145,6 +145,7 @@ class _Run:
             accepted_share=routes.accepted_share(),
             require_guarantee=routes.require_guarantee,
             pinned=self._pinned is not None,
+            own_routes=routes.digest is None,
             opened=opened,
             closed=closed,
             serve_command=queued.serve_command,
@@ -156,7 +157,7 @@ class _Run:
             "sentences": said,
         }
         if not queued.finish(version, remembered.counts, step.state.asked.tolist(), progress):
-            return None
+            said.append("A lead or another run changed the task meanwhile, so run this again.")
         return Outcome(
             sentences=said,
             promised=step.promised,
@@ -179,9 +180,9 @@ class _Run:
         if options.forget_limits:
             limits = Limits()
         if options.limits is not None:
-            options.limits.check_labels(self._task.name, self._task.snapshot.labels)
+            options.limits.check_labels(self._task.name, self._task.classes)
             limits = limits.overlaid(options.limits)
-        for label in limits.max_miss.keys() - set(self._task.snapshot.labels):
+        for label in limits.max_miss.keys() - set(self._task.classes):
             raise SecondlookError(
                 f"{self._task.name} has a miss limit for {label!r}, which is no longer one of its "
                 "labels. Run `secondlook learn --forget-limits` with the limits that you want."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.costs import about
@@ -18,6 +19,8 @@ _PURPOSE = {
 _NOTABLE_MISSES = (5, 0.25)
 """A label without a limit is named where so many examples show so large a share of it missed."""
 _NAMED = 3
+_MANY_LABELS = 3000
+"""Where a proof takes more, a cheaper limit is named."""
 _FEWEST_TO_TELL = 50
 """An error rate is told from no fewer accepted texts."""
 
@@ -30,6 +33,8 @@ class Report:
     accepted_share: float
     require_guarantee: bool
     pinned: bool
+    own_routes: bool
+    """Whether the items keep the routes of their lines."""
     opened: int
     closed: int
     serve_command: str
@@ -44,7 +49,7 @@ def sentences(report: Report) -> Iterator[str]:
     yield from _guarantee(report)
     yield from _what_gets_through(outlook)
     yield from _warnings(report)
-    if outlook.limits and not outlook.step.promised:
+    if outlook.limits and not outlook.step.promised and not report.pinned:
         yield from _prospects(outlook)
     yield from _next_step(report)
 
@@ -67,6 +72,10 @@ def _news(report: Report) -> Iterator[str]:
         )
     if news.narrowed:
         yield "Some of the test's verdicts have changed, so less is proven than before."
+    elif not (news.ended_by or news.withdrawn or report.fit.guarantee or report.own_routes):
+        current = compress(report.task.rows, report.outlook.sides.current)
+        if any(row.promised for row in current):
+            yield "The items were routed under a guarantee, and this run's routing replaces it."
 
 
 def _guarantee(report: Report) -> Iterator[str]:
@@ -74,7 +83,7 @@ def _guarantee(report: Report) -> Iterator[str]:
     if fit.guarantee:
         yield f"Guaranteed: with {fit.guarantee.limits}. In the test, {fit.guarantee.counts()}."
         if limits and not step.promised:
-            yield f"Not proven yet: that, with {limits}."
+            yield f"The aim, which is not proven yet, is that, with {limits}."
     elif limits:
         yield f"Nothing is guaranteed yet. The aim is that, with {limits}."
     else:
@@ -84,6 +93,8 @@ def _guarantee(report: Report) -> Iterator[str]:
         yield f"Calibrator {fit.digest} accepts {share} under that guarantee. People get the rest."
     elif report.require_guarantee:
         yield "This task accepts nothing without a guarantee, so every text goes to a person."
+    elif report.own_routes:
+        yield f"The items keep the routes that they came with, which accept {share}."
     elif limits:
         yield f"Meanwhile {share} are accepted without one. --require-guarantee stops that."
     else:
@@ -139,10 +150,10 @@ def _warnings(report: Report) -> Iterator[str]:
             "so that they count."
         )
     if task.unread:
-        yield f"{len(task.unread):,} lines have damaged evidence or settings, which were ignored."
+        yield f"The evidence is damaged, and was ignored, in {len(task.unread):,} of the lines."
     rows, present = outlook.items.rows_of(outlook.step.state.order)
     if disputed := int(outlook.items.disputed[rows[present]].sum()):
-        yield f"{disputed:,} texts of the test count as mistakes until a lead rules on them."
+        yield f"Disputed texts count against the test until a lead rules. It has {disputed:,}."
 
 
 def _prospects(outlook: Outlook) -> Iterator[str]:
@@ -157,6 +168,8 @@ def _prospects(outlook: Outlook) -> Iterator[str]:
         yield f"The guarantee should take {about(needed)} more labels."
     elif needed := step.fewest_labels():
         yield f"The guarantee will take {about(needed)} more labels at best, and perhaps far more."
+    elif step.forecast:
+        yield "That is probably out of reach for this model. More labels will tell."
     else:
         fewest = [
             f"{outlook.fewest_examples(x):,} " + (f"{x.label!r}" if x.label else "accepted")
@@ -167,6 +180,8 @@ def _prospects(outlook: Outlook) -> Iterator[str]:
             "It is too early to say how many labels that takes. The test needs enough random ones "
             f"to hold at least {' and '.join(fewest)} texts{teach}."
         )
+    if step.forecast and outlook.costs and (needed is None or needed > _MANY_LABELS):
+        yield from outlook.costs.advice(limits)
     if needed and needed - step.to_teach > outlook.untested_texts and step.stage != "done":
         yield f"Only {outlook.untested_texts:,} texts are left to test on, so score more of them."
 
@@ -174,7 +189,7 @@ def _prospects(outlook: Outlook) -> Iterator[str]:
 def _next_step(report: Report) -> Iterator[str]:
     outlook, step = report.outlook, report.outlook.step
     if report.opened or report.closed:
-        yield f"The queue gained {report.opened:,} items, and {report.closed:,} now need nobody."
+        yield f"Items opened for review: {report.opened:,}. Closed as accepted: {report.closed:,}."
     if step.promised and step.stage == "testing" and step.forecast and not report.pinned:
         more = max(step.forecast.texts, len(step.asked))
         if (share := step.forecast.accepted([more])[0]) > report.accepted_share:

@@ -21,6 +21,7 @@ from review_queue.exports.stored_items import StoredItem, read_items
 from review_queue.intake.entries import route_of
 from review_queue.intake.rerouting import Rerouted, Routing, reroute
 from review_queue.intake.routes import Route
+from review_queue.labels.listing import chosen_task
 from review_queue.tasks import settings
 
 __all__ = ["NewCalibrator", "Route", "Routing", "StoredItem", "route_of"]
@@ -93,7 +94,7 @@ class QueuedTask:
     def __init__(self, database: Database, name: str | None) -> None:
         self._database = database
         with database.read() as session:
-            task = history.chosen_task(session, name)
+            task = chosen_task(session, name)
             self.id, self.name = task.id, task.name
         self.serve_command = urls.serve_command(database.url)
 
@@ -164,17 +165,17 @@ class QueuedTask:
 @contextmanager
 def queued_task(db: Queue, name: str | None) -> Iterator[QueuedTask]:
     """The task with this name, or else the only one."""
-    with _opened(db) as database:
+    with _opened(db, must_exist=True) as database:
         yield QueuedTask(database, name)
 
 
 @contextmanager
-def _opened(db: Queue) -> Iterator[Database]:
+def _opened(db: Queue, *, must_exist: bool = False) -> Iterator[Database]:
     try:
         if isinstance(db, Database):
             yield db
         else:
-            with open_database(db) as database:
+            with open_database(db, must_exist=must_exist) as database:
                 yield database
     except QueueError as error:
         raise SecondlookError(error.message) from None

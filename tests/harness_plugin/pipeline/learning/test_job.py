@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 from sqlalchemy import select
 
-from benchmarks.moderated import InDatabase, InMemory, in_new_order, spend
+from benchmarks.moderated import InDatabase, InMemory, in_new_order
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.predicting import predict
@@ -109,9 +109,11 @@ def test_it_names_the_rare_label_that_an_error_limit_lets_through(sqlite_queue):
 
 
 def test_it_says_early_what_is_out_of_reach_and_what_is_within(sqlite_queue):
-    task = InDatabase(sqlite_queue.database, rare_harm(600, noise=6))
-    spend(task, Limits(max_error=0.001), 500)
-    words = said(sqlite_queue)
+    InDatabase(sqlite_queue.database, lines := rare_harm(400))
+    for prediction in lines[::6]:
+        prediction.gold = ["hate"]
+    imported(sqlite_queue, lines[:300])
+    words = said(sqlite_queue, "--max-error", "0.01")
     assert "out of reach" in words
     assert "is within reach, and would accept about" in words
     (progress,) = sqlite_queue.all(select(Learning.progress))
@@ -181,6 +183,7 @@ def test_drift_withdraws_the_guarantee_and_the_newer_texts_are_tested_afresh(sql
     lines = exported(sqlite_queue)
     assert {x["id"][0] for x in lines if x["state"] == "open" and x["reason"] == "sample"} == {"1"}
     assert not any(x["promised"] for x in lines if x["id"][0] == "1" and x["state"] == "accepted")
+    assert all(x["promised"] for x in lines if x["id"][0] == "0")
     assert not learn_task(sqlite_queue.database).promised
 
 
@@ -241,7 +244,8 @@ def test_it_works_on_the_database_of_release_0_1():
     with open_database("old.db", prepare=False) as database:
         database.upgrade()
         with database.read() as session:
-            verdicts = session.scalars(select(Item.key).where(Item.state == "decided")).all()
+            decided = select(Item.key).where(Item.state == "decided", Item.purged_at.is_(None))
+            verdicts = session.scalars(decided).all()
         outcomes = [learn_task(database, x, limits=TEN) for x in ("comments", "feelings", "tone")]
     assert sum(outcome.labels for outcome in outcomes) == len(verdicts) > 0
     assert not any(outcome.promised for outcome in outcomes)
@@ -311,14 +315,15 @@ def test_texts_of_another_prompt_and_damaged_lines_are_named(sqlite_queue):
     sqlite_queue.add(json.dumps(damaged))
     words = said(sqlite_queue, "--review-rate", "0")
     assert "10 other texts, 0 of them with verdicts, were scored with another model" in words
-    assert "1 lines have damaged evidence" in words
+    assert "was ignored, in 1 of the lines" in words
     assert sqlite_queue.item("x").state == "open"
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("", 1, "several tasks: 'quiz', 'toy'. Choose one with --task"),
+        ("", 1, "the tasks 'quiz', 'toy'. Choose one with --task"),
+        ("--db absent.db", 1, "There is no queue at"),
         ("--task nope", 1, "There is no task 'nope'"),
         ("--task toy --max-miss hat=0.1", 1, "Did you mean 'hate'?"),
         ("--task quiz", 1, "differ from text to text"),
