@@ -172,5 +172,7 @@ def _snippet(text: str, search: str) -> tuple[str, str, str]:
     if match is None:
         return text[:SNIPPET], "", ""
     start = max(0, match.start() - _BEFORE_MATCH)
-    before = ("…" if start else "") + text[start : match.start()]
+    before = text[start : match.start()]
+    if start:
+        before = "…" + before.split(" ", 1)[-1]  # without the half of a word
     return before, match[0], text[match.end() : match.end() + SNIPPET]

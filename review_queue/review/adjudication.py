@@ -141,7 +141,9 @@ def _is_new(history: History, ticket: Ticket, answer: Answer) -> bool:
     item, sent = history.item, history.sent_with(ticket)
     if item.purged_at:
         raise Stale("This item has been purged.")
-    if history.absorb(answer, sent):
+    if repeated := history.absorb(answer, sent):
+        if len(answer.note) > len(repeated.note):  # its note has just been completed
+            drafts.discard(history.session, item, ticket.user_id)
         return False
     # A second action from one form is never applied, as it may be the earlier one, delayed.
     if sent or tickets.version_of(item) != ticket.version:

@@ -95,6 +95,8 @@ def decide(
 
     if repeated := history.absorb(answer, history.sent_with(ticket) + decided):
         if repeated.is_current:
+            if len(note) > len(repeated.note):  # its note has just been completed
+                _carry_over_draft(session, item, ticket, answer, ticked)
             return Outcome.REPEATED, _saved(repeated)
         return Outcome.TOO_LATE if late else Outcome.UNDONE, None
     if decided and decided[0].id != replaces:

@@ -92,10 +92,11 @@ def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
     """The names of the fields that the task's latest items have, and of those that are shown."""
     of_task = select(Item).where(Item.task_id + 0 == task.id, Item.purged_at.is_(None))
     latest = session.scalars(of_task.order_by(Item.id.desc()).limit(_ITEMS_FOR_COLUMNS)).all()
-    line = read_prediction(session, latest[0].id, latest[0].run_id) if latest else {}
+    one_of_each_run = {item.run_id: item.id for item in latest}
+    lines = [read_prediction(session, item, run) for run, item in one_of_each_run.items()]
     fields = select(ItemText.fields).where(ItemText.item_id.in_([item.id for item in latest]))
     names = [name for each in session.scalars(fields) for name in each or ()]
-    shown = shown_columns(task, line)
+    shown = list(dict.fromkeys(x for line in lines or [{}] for x in shown_columns(task, line)))
     return list(dict.fromkeys(shown + names)), shown
 
 

@@ -70,8 +70,8 @@ async function send(key) {
   try {
     const signal = AbortSignal.timeout(GIVE_UP_MS);
     const options = { method: "POST", body, redirect: "error", signal };
-    const { ok } = await fetch(document.body.dataset.drafts, options);
-    if (ok && copies[key] === stored) {
+    const { ok, status } = await fetch(document.body.dataset.drafts, options);
+    if ((ok || status === 404) && copies[key] === stored) {
       copies[key] = JSON.stringify({ ticket, labels, note, edited, sent: true });
     }
   } catch {

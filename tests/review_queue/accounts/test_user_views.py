@@ -3,10 +3,10 @@ import re
 
 from sqlalchemy import select
 
-from review_queue.accounts import logins, users
+from review_queue.accounts import logins
 from review_queue.db.models import ApiToken, Token, User
 from tests.review_queue.serving import hidden_fields
-from tests.review_queue.support import cheap_hash, line
+from tests.review_queue.support import line
 
 NEW = {"password": "a new phrase", "again": "a new phrase"}
 
@@ -116,8 +116,7 @@ def test_a_form_about_an_account_that_has_changed_is_refused(sqlite_site):
     assert sqlite_site.queue.all(select(User.role).filter_by(name="mia")) == ["moderator"]
 
 
-def test_a_password_link_lifts_a_lockout(sqlite_site, monkeypatch):
-    monkeypatch.setattr(users, "hash_password", lambda _: cheap_hash())
+def test_a_password_link_lifts_a_lockout(sqlite_site):
     lena, mia = sqlite_site.lead(), sqlite_site.queue.user("mia")
     person = sqlite_site.nobody()
     for _ in range(logins.PER_NAME_AND_ADDRESS):

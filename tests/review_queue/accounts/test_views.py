@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import select, update
+from werkzeug.security import generate_password_hash
 
 from review_queue.accounts import logins, users
 from review_queue.db.columns import now
@@ -13,7 +14,8 @@ from tests.review_queue.web.site import Site
 NEW = {"password": "a new phrase", "again": "a new phrase"}
 
 
-def test_the_first_lead_comes_from_a_link_that_works_once(site):
+def test_the_first_lead_comes_from_a_link_that_works_once(site, monkeypatch):
+    monkeypatch.setattr(users, "generate_password_hash", generate_password_hash)
     with site.queue.database.write() as session:
         first, second = (f"/setup/{users.issue_token(session, 'setup', None)}" for _ in "12")
     person = site.nobody()

@@ -79,4 +79,4 @@ def test_a_late_match_is_in_the_snippet(sqlite_queue):
     sqlite_queue.add(line(text="word " * 400 + "the Needle here"))
     with sqlite_queue.database.read() as session:
         (row,) = browsing.page(session, browsing.Filter(search="needle")).rows
-    assert row.snippet == ("… word word word word word word word the ", "Needle", " here")
+    assert row.snippet == ("…word word word word word word word the ", "Needle", " here")
