@@ -1,4 +1,4 @@
-"""Random work on a queue, beside a plain model of it. Every view of the queue must agree with it."""
+"""Random work on a queue, beside a plain model with which every view of the queue must agree."""
 
 import random
 from collections import Counter
