@@ -12,7 +12,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harness_plugin.backends.hf.batching import additive, ancestors, batches, pad, present, runs
+from harness_plugin.backends.hf.batching import (
+    additive,
+    ancestors,
+    batches,
+    pad,
+    padded,
+    present,
+    runs,
+)
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start
@@ -59,16 +67,28 @@ class T5Runner:
         )
 
     def _encode(self, contexts: list[list[int]]) -> Tensor:
-        encoder = self._model.get_encoder()
-        states = encoder.embed_tokens(pad(contexts, self._device))
-        bias = _position_bias(encoder, states.shape[1]).contiguous()[None]
-        if min(map(len, contexts)) < states.shape[1]:
+        """(prompts, longest, width). The tokens are put into padded rows only for attention."""
+        encoder, device = self._model.get_encoder(), self._device
+        sizes = np.array([len(context) for context in contexts])
+        row, column = runs(sizes)
+        index = np.zeros((len(sizes), sizes.max()), dtype=np.int64)
+        index[row, column] = np.arange(len(row))
+        rows, real = upload(index.ravel(), device), upload(row * sizes.max() + column, device)
+
+        def in_rows(values: Tensor) -> Tensor:
+            return values.index_select(0, rows).unflatten(0, index.shape)
+
+        states = encoder.embed_tokens(upload(padded(contexts)[row, column], device))
+        bias = _position_bias(encoder, index.shape[1]).contiguous()[None]
+        if sizes.min() < sizes.max():
             bias = bias + additive(present(contexts, bias.device), bias.dtype)[:, None, None]
         for block in encoder.block:
             attend, feed = block.layer
-            normed = attend.layer_norm(states)
-            states = feed(states + _attention(attend.SelfAttention, normed, normed, bias))
-        return encoder.final_layer_norm(states)
+            layer, normed = attend.SelfAttention, attend.layer_norm(states)
+            query, key, value = (in_rows(x(normed)) for x in (layer.q, layer.k, layer.v))
+            mixed = _mix(layer, query, key, value, bias).flatten(0, 1).index_select(0, real)
+            states = feed(states + layer.o(mixed))
+        return in_rows(encoder.final_layer_norm(states))
 
     def _decode(self, tries: list[LabelTrie], encoded: Tensor, mask: Tensor) -> Tensor:
         model, device = self._model, self._device
@@ -104,11 +124,13 @@ def _heads(layer: nn.Module, states: Tensor) -> Tensor:
 
 
 def _attention(layer: nn.Module, asking: Tensor, asked: Tensor, bias: Tensor) -> Tensor:
-    query, key, value = (
-        _heads(layer, x) for x in (layer.q(asking), layer.k(asked), layer.v(asked))
-    )
+    return layer.o(_mix(layer, layer.q(asking), layer.k(asked), layer.v(asked), bias))
+
+
+def _mix(layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    query, key, value = (_heads(layer, x) for x in (query, key, value))
     output = functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
-    return layer.o(output.transpose(1, 2).flatten(2))
+    return output.transpose(1, 2).flatten(2)
 
 
 def _cross(layer: nn.Module, asking: Tensor, encoded: Tensor, mask: Tensor) -> Tensor:
