@@ -2,13 +2,11 @@
 
 Run as `python -m benchmarks.queue_speed sqlite --release PATH`, or with `postgresql`, where PATH is
 a checkout of the release. It starts its own PostgreSQL, with default settings, and both databases
-write every commit to disk. `--bulk` measures enqueue, export and start-up instead.
+write every commit to disk.
 """
 
 import os
-import random
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,8 +18,7 @@ import click
 
 from benchmarks.queue_filling import fill
 from tests.review_queue import postgres
-from tests.review_queue.serving import NEXT_PAGE, SECONDLOOK, Server, Visitor, hidden_fields
-from tests.review_queue.support import line
+from tests.review_queue.serving import NEXT_PAGE, Server, Visitor, hidden_fields
 
 SMALL = 10_000
 WARM_UP = 20
@@ -45,29 +42,6 @@ def databases(kind: str, folder: Path) -> Iterator[Callable[[], str]]:
     else:
         with postgres.cluster(durable=True) as cluster:
             yield cluster.new_database
-
-
-def run(*arguments: object) -> tuple[float, float]:
-    """The seconds and the peak megabytes of a command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([SECONDLOOK, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
-def write_lines(path: Path, count: int) -> None:
-    chance = random.Random(0)
-    with path.open("w") as file:
-        for n in range(count):
-            comment = f"Comment number {n}, which is about as long as comments tend to be online."
-            key = f"{chance.getrandbits(64):016x}"
-            file.write(line(key, round(chance.random(), 4), text=comment) + "\n")
-
-
-def enqueue(url: str, path: Path, count: int) -> None:
-    seconds, megabytes = run("enqueue", path, "--db", url)
-    print(f"enqueue {count:,}: {count / seconds:,.0f} lines a second, {megabytes:.0f} MB")
 
 
 def decide_and_next(servers: dict[str, Server], turns: int) -> dict[str, float]:
@@ -109,42 +83,15 @@ def lead_pages(server: Server) -> None:
         print(f"{path}: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms")
 
 
-def export(url: str, count: int) -> None:
-    seconds, megabytes = run("export", "--all", "--out", os.devnull, "--db", url)
-    print(f"export {count:,}: {count / seconds:,.0f} lines a second, {megabytes:.0f} MB")
-
-
-def start_up(new_database: Callable[[], str]) -> None:
-    def serve(url: str) -> float:
-        start = time.perf_counter()
-        with Server(url) as server:
-            assert Visitor().request(server.port, "/login")[0] == 200
-            return time.perf_counter() - start
-
-    urls = [new_database() for _ in range(3)]
-    first, later = (statistics.median(map(serve, urls)) for _ in range(2))
-    usage = statistics.median(run("--help")[0] for _ in urls)
-    print(f"serve to its first page: {later:.2f} s, or {first:.2f} s creating the tables")
-    print(f"--help: {usage:.2f} s")
-
-
 @click.command()
 @click.argument("kind", type=click.Choice(["sqlite", "postgresql"]))
 @click.option("--release", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--items", default=1_000_000, type=click.IntRange(SMALL + 1))
 @click.option("--turns", default=500, type=click.IntRange(20, SMALL // 4))
-@click.option("--bulk", is_flag=True)
-def main(kind: str, release: Path | None, items: int, turns: int, bulk: bool) -> None:
+def main(kind: str, release: Path | None, items: int, turns: int) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         new_database = stack.enter_context(databases(kind, folder))
-        if bulk:
-            url = new_database()
-            write_lines(folder / "lines.jsonl", items)
-            enqueue(url, folder / "lines.jsonl", items)
-            export(url, items)
-            start_up(new_database)
-            return
         ours, theirs = f"at {items:,} items", f"the release at {items:,} items"
         plan = [(ours, items, None), (f"at {SMALL:,} items", SMALL, None)]
         plan += [(theirs, items, release)] if release else []

@@ -82,7 +82,7 @@ def invitation(token: str) -> ResponseReturnValue:
     with database().read() as reading:
         invited = users.token_owner(reading, "invitation", token)
     if invited is None:
-        abort(404, f"{_USED_UP} Ask a lead for a new one.")
+        abort(404, f"{_USED_UP} Log in if you chose a password with it, or ask a lead for another.")
     if request.method != "POST":
         return render_template("password.html", invited=invited)
     try:

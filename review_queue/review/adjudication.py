@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session, aliased
 from review_queue.db.models import (
     IS_DISPUTED,
     Appeal,
-    BarredUser,
     Decision,
     ImportedLabel,
     Item,
@@ -88,8 +87,7 @@ def _voided_by_reopening(history: History) -> list[str]:
             f"The {counted(votes, 'decision')} given so far will no longer count. "
             "Moderators start afresh, and the history keeps everything."
         )
-    barred = exists().where(BarredUser.item_id == item.id, BarredUser.round == item.round)
-    if history.session.scalar(select(barred)):
+    if history.bars():
         voided.append("The people who decided it before its appeal may be given it again.")
     return voided
 

@@ -90,7 +90,7 @@ def decide(
     history = History(session, item, []) if untouched else History.of(session, item)
     answer = Answer(action, sorted(set(ticked)) if action == "label" else None, note)
     current = history.current(user_id)
-    late = ticket.round != item.round or history.is_closed
+    late = ticket.round != item.round or history.is_closed or history.bars(user_id)
     decided = [current] if current and current.kind != "skip" and ticket.round == item.round else []
 
     if repeated := history.absorb(answer, history.sent_with(ticket) + decided):

@@ -9,7 +9,7 @@ from sqlalchemy import Boolean, bindparam, exists, insert, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, Id, now
-from review_queue.db.models import CurrentDecision, Decision, Item, SeenGuess
+from review_queue.db.models import BarredUser, CurrentDecision, Decision, Item, SeenGuess
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts.settling import Vote
 
@@ -83,6 +83,12 @@ class History:
     def is_closed(self) -> bool:
         """Whether a ruling or an import has given the verdict, which no vote can then change."""
         return bool(self.rulings or self.item.verdict_origin)
+
+    def bars(self, user_id: int | None = None) -> bool:
+        """Whether this round is an appeal that this person, or else anyone, may not decide."""
+        barred = select(BarredUser).filter_by(item_id=self.item.id, round=self.item.round)
+        barred = barred if user_id is None else barred.filter_by(user_id=user_id)
+        return self.item.reopened and self.session.scalar(barred.limit(1)) is not None
 
     def sent_with(self, ticket: Ticket) -> list[AnyRow]:
         """The decisions that this very form has already made."""

@@ -12,6 +12,7 @@ from review_queue.db.engine import open_database
 from review_queue.db.models import Decision, Draft, Guidelines, Token
 from review_queue.labels import changes
 from review_queue.review import tickets
+from review_queue.review.decisions import Outcome
 from tests.review_queue import samples
 from tests.review_queue.serving import NEXT_PAGE, hidden_fields
 from tests.review_queue.support import Queue, audited, line
@@ -337,6 +338,7 @@ def test_an_appeal_goes_to_someone_else_with_its_reason(site):
     appeal = {"task": "tone", "id": "a", "reason": "It was a <i>joke</i>"}
     assert site.nobody().post("/api/v1/appeals", json=appeal, headers=token).status_code < 300
     assert "You have done your part" in mia.get("/review").text
+    assert site.queue.decide("mia", "a", "rude") is Outcome.TOO_LATE
     assert "It was a &lt;i&gt;joke" in omar.get("/review").text
     omar.decide(0)
     assert "author appealed" in omar.get("/review/1/why").text
