@@ -25,13 +25,21 @@ import click
     show_default=True,
     help="How long after this worker falls silent its texts go to another.",
 )
+@click.option(
+    "--model-args",
+    "--model_args",
+    default="",
+    metavar="A=1,B=2",
+    help="This worker's own, such as device or base_url, in place of the setup's.",
+)
 @click.option("--db", metavar="URL", help="The queue's database, in place of SECONDLOOK_DB.")
-def work(tasks: tuple[str, ...], batch: int, lease: int, db: str | None) -> None:
+def work(tasks: tuple[str, ...], batch: int, lease: int, model_args: str, db: str | None) -> None:
     """Score the texts that are posted to the site, run `learn` when it is due, and send webhooks.
 
     Each task is scored as `secondlook score` last scored it, or as `secondlook setup` says.
     Several workers may share one queue. Ctrl-C stops this one, and nothing is lost.
     """
+    from harness_plugin.pipeline.arguments import model_arguments
     from harness_plugin.pipeline.worker import loop
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -39,4 +47,10 @@ def work(tasks: tuple[str, ...], batch: int, lease: int, db: str | None) -> None
         logging.getLogger(package).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        loop.work(db, tasks or None, batch=batch, lease=timedelta(seconds=lease))
+        loop.work(
+            db,
+            tasks or None,
+            batch=batch,
+            lease=timedelta(seconds=lease),
+            arguments=model_arguments(model_args),
+        )

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from review_queue.db.columns import AnyRow, UtcTime, now
+from review_queue.db.columns import AnyRow, AnyText, UtcTime, now
 from review_queue.db.models import Arrival, Item, Receipt, Setup, Worker
 from review_queue.intake.storing import store_lines
 
@@ -22,7 +22,7 @@ MOST_ATTEMPTS = 3
 LONGEST_HOLD = timedelta(minutes=30)
 """After this a batch goes to another worker, since a model can hang while the heartbeat goes on."""
 
-_WORKER, _NOW = bindparam("worker"), bindparam("now", type_=UtcTime)
+_WORKER, _NOW = bindparam("worker", type_=AnyText), bindparam("now", type_=UtcTime)
 _FREE = or_(
     Arrival.held_by.is_(None),
     # A worker asks only with empty hands. It may never have heard that its last claim went through.

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
+from review_queue.db.columns import AnyText
 from review_queue.db.engine import Database
 from review_queue.db.models import Arrival, Item, Task
 
@@ -15,7 +16,7 @@ Name = tuple[str, str]
 """A task's name and an id."""
 
 _POLL_SECONDS = 0.01
-_KEYS, _TASK = bindparam("keys", expanding=True), bindparam("task")
+_KEYS, _TASK = bindparam("keys", expanding=True, type_=AnyText), bindparam("task", type_=AnyText)
 _TASK_ID = select(Task.id).where(Task.name == _TASK).scalar_subquery()
 # "+ 0" hides the task from the planner, which would walk all its rows.
 _UNSCORED = select(Arrival.key).where(Arrival.key.in_(_KEYS), Arrival.task_id + 0 == _TASK_ID)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import exists, or_, select
 from sqlalchemy.orm import Session
 
-from review_queue.db.models import Setup, Task
+from review_queue.db.models import Arrival, Receipt, Setup, Task
 from review_queue.tasks import settings
 
 DEFAULT_BACKLOG = 50_000
@@ -18,6 +18,8 @@ class StoredSetup:
     task_id: int
     version: int
     max_backlog: int
+    has_texts: bool
+    """Whether a text has ever been posted to the task."""
 
 
 def remember(
@@ -41,12 +43,13 @@ def remember(
 
 def every_setup(session: Session) -> dict[str, StoredSetup]:
     """By the task's name, without the contents."""
+    has_texts = or_(*(exists().where(x.task_id == Setup.task_id) for x in (Arrival, Receipt)))
     rows = session.execute(
-        select(Task.name, Setup.task_id, Setup.version, Setup.max_backlog)
+        select(Task.name, Setup.task_id, Setup.version, Setup.max_backlog, has_texts)
         .join(Setup, Setup.task_id == Task.id)
         .order_by(Task.name)
     )
-    return {name: StoredSetup(*rest) for name, *rest in rows}
+    return {row.name: StoredSetup(*row[1:]) for row in rows}
 
 
 def content_of(session: Session, name: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, delete, exists, func, insert, select
+from sqlalchemy import delete, exists, func, insert, select
 from sqlalchemy.orm import Session, aliased
 
 from review_queue.db.columns import now
@@ -35,8 +35,8 @@ class Failure:
     retry_after: float = 0.0
 
 
-def uncollected(webhook: Webhook) -> Select[Any]:
-    """The feed's entries for this webhook that lie beyond its cursor."""
+def uncollected(webhook: Webhook) -> Any:
+    """A query for the feed's entries for this webhook that lie beyond its cursor."""
     entries = select(Verdict.id, Verdict.item_id).where(Verdict.id > webhook.cursor)
     if webhook.task_id is None:
         return entries

@@ -89,7 +89,7 @@ def figures_of(session: Session, webhook: Webhook) -> dict[str, Any]:
         strict=True,
     )
     first = next(filter(None, firsts), None)
-    age = first and now() - session.get_one(Verdict, first).created_at
+    age = now() - session.get_one(Verdict, first).created_at if first else None
     failed = select(Delivery.error).where(own, Delivery.error.is_not(None))
     error = session.scalar(failed.order_by(Delivery.due_at.desc()).limit(1))
     return {

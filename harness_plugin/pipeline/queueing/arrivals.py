@@ -32,7 +32,8 @@ __all__ = ["Claimed", "Current", "LabelChanges", "LiveQueue", "StoredSetup"]
 _log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @contextmanager
@@ -128,8 +129,13 @@ class LiveQueue:
 
     @_outlasting_outages
     def setups(self) -> dict[str, StoredSetup]:
+        """Those of the tasks to score. `score` leaves a setup behind for every experiment, so of
+        several that were not asked for by name, only those count that get texts."""
         with self._database.read() as session:
-            return {x: setup for x, setup in setups.every_setup(session).items() if self._takes(x)}
+            every = setups.every_setup(session)
+        if self._tasks is None and len(every) > 1:
+            return {name: setup for name, setup in every.items() if setup.has_texts}
+        return {name: setup for name, setup in every.items() if self._takes(name)}
 
     @_outlasting_outages
     def setup_content(self, task: str) -> dict[str, Any]:

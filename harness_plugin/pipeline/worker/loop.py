@@ -4,10 +4,11 @@ import gc
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 from weakref import WeakValueDictionary
 
 from harness_plugin.backends import SERVED, load_backend
@@ -46,20 +47,34 @@ class _Slot:
         self.resources.close()
 
 
-def work(db: str | None, tasks: Sequence[str] | None, *, batch: int, lease: timedelta) -> None:
-    """Work until interrupted. What the worker then holds is handed back."""
-    with LiveQueue.open(db, tasks, lease) as queue, Worker(queue, batch=batch) as worker:
+def work(
+    db: str | None,
+    tasks: Sequence[str] | None,
+    *,
+    batch: int,
+    lease: timedelta,
+    arguments: Mapping[str, Any],
+) -> None:
+    """Work until interrupted. What the worker then holds is handed back.
+
+    `arguments` are this worker's own model arguments, which replace those of each setup.
+    """
+    Settings.take(arguments)  # What can be refused is refused before the worker counts as alive.
+    with (
+        LiveQueue.open(db, tasks, lease) as queue,
+        Worker(queue, batch=batch, arguments=arguments) as worker,
+    ):
         _log.info("Working on %s.", queue)
         if not queue.setups():
-            _log.info("No task has a model yet. `secondlook setup` or `score` gives it one.")
+            _log.info("No model is loaded until a task that is set up gets a text.")
         while True:
             if not worker.step():
                 time.sleep(_IDLE_SECONDS)
 
 
 class Worker:
-    def __init__(self, queue: LiveQueue, *, batch: int) -> None:
-        self._queue, self._batch = queue, batch
+    def __init__(self, queue: LiveQueue, *, batch: int, arguments: Mapping[str, Any]) -> None:
+        self._queue, self._batch, self._arguments = queue, batch, dict(arguments)
         self._slots: dict[str, _Slot] = {}
         self._setups: dict[str, Setup] = {}
         self._backends: WeakValueDictionary[str, Backend] = WeakValueDictionary()
@@ -102,7 +117,9 @@ class Worker:
     def _load(self, slot: _Slot) -> None:
         started = time.monotonic()
         try:
-            setup = self._setups[slot.name] = Setup.read(self._queue.setup_content(slot.name))
+            setup = Setup.read(self._queue.setup_content(slot.name))
+            setup = setup.model_copy(update={"arguments": setup.arguments | self._arguments})
+            self._setups[slot.name] = setup
             backend = self._backend(setup)
             scorer = Scorer(setup, backend, self._queue)
             # Entered once, so that a served model reports its cost at the end and not each batch.

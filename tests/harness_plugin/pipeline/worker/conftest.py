@@ -55,9 +55,9 @@ class Team:
     def learn(self, **options):
         return learn_task(None, "tone", **options)
 
-    def start_worker(self, tasks=None, batch=64):
+    def start_worker(self, tasks=None, **arguments):
         live = self._stack.enter_context(LiveQueue.open(None, tasks, timedelta(minutes=1)))
-        self.worker = self._stack.enter_context(loop.Worker(live, batch=batch))
+        self.worker = self._stack.enter_context(loop.Worker(live, batch=64, arguments=arguments))
 
     def work(self):
         """Until there is nothing to do."""

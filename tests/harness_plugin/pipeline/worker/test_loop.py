@@ -85,6 +85,14 @@ def test_a_worker_takes_only_its_tasks_and_follows_a_new_setup(team):
     assert "There is no task 'tones'" in team.run("work", "--task", "tones", status=1)
 
 
+def test_an_old_experiments_model_is_not_loaded_and_a_worker_has_its_own_arguments(team):
+    team.run("setup", "--labels", "ham,spam", "--model", "toy", "--model-args", "name=old")
+    team.set_up("name=new,down_if=.")
+    team.start_worker(down_if="nowhere")
+    assert team.post(text())[0]["label"] == "calm"
+    assert ToyModel.loads == [{"name": "new", "down_if": "nowhere"}]
+
+
 def test_a_scored_batch_outlasts_a_database_that_is_down(team, monkeypatch):
     finish, outages = claims.finish, [OperationalError("", None, OSError("gone"))] * 5
 
