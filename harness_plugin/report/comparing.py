@@ -124,13 +124,13 @@ class Comparison:
             values = (fields_of(p).get(self._by) for p in document)
             for name in groups_of(next((x for x in values if x is not None), None)):
                 members[NO_VALUE if name is None else name].append(n)
-        figures = []
+        accuracy, automated = [], []
         for name in sorted(members, key=lambda x: (-len(members[x]), x))[:GROUPS_SHOWN]:
             inside = np.isin(np.arange(len(self._weights)), members[name])
             if self._labelled.any():
-                figures.append(self._share(f"{name}: Accuracy", 1, self._right, inside))
-            figures += self._automated(f"{name}: Automated", inside)
-        return figures
+                accuracy.append(self._share(f"Accuracy: {name}", 1, self._right, inside))
+            automated += self._automated(f"Automated: {name}", inside)
+        return accuracy + automated
 
     @cached_property
     def differing(self) -> list[Sequence[Prediction]]:

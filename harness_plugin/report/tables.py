@@ -110,7 +110,8 @@ def summarise(part: Part) -> Summary:
         accuracy=accuracy,
         commonest=_commonest(part) if accuracy.enough else None,
         confidence=float(confidence),
-        reasons=reasons.most_common(),
+        # An export's reasons are those of all rounds, and do not add up to today's routing.
+        reasons=[] if part.from_queue else reasons.most_common(),
         shortened=sum(bool(p.evidence and p.evidence.shortened) for p in part.predictions),
     )
 

@@ -1,7 +1,7 @@
 """What is and is not guaranteed for a task, and what its lead should do next."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from review_queue.calibrators import history
 from review_queue.dashboard.task_rates import TaskRates
 from review_queue.db.models import IS_DISPUTED, IS_OPEN, Item, Learning, StoredCalibrator, Task
+from review_queue.rates.sentences import describe, percent
 from review_queue.wording import counted
 
 Limits = dict[str | None, float]
@@ -103,7 +104,7 @@ class Guarantee:
     def gaps(self) -> list[str]:
         """What a lead might take to be guaranteed, and is not."""
         newest, everything = self.rates.newest, [self.rates.newest, *self.rates.others]
-        sentences = []
+        sentences = list(self._excesses())
         if self.in_force and self.in_force.state == "proven" and not self._holds:
             sentences.append(
                 f"Calibrator {self.in_force.digest} is proven, but did not route the newest texts."
@@ -142,8 +143,8 @@ class Guarantee:
             return f"The last run of `learn` failed. {' '.join(self.progress['sentences'])}"
         if not self.wanted:
             return (
-                "Set the most errors or misses that you can bear, on the dashboard or with "
-                f"`--max-error` and `--max-miss`. Then {learn}."
+                "Set the most errors or misses that you can bear: under Limits on the dashboard, "
+                "or with `secondlook learn --max-error R --max-miss LABEL=R`."
             )
         if not self.progress:
             return f"{learn[0].upper()}{learn[1:]}, which asks for the labels that a proof needs."
@@ -154,10 +155,12 @@ class Guarantee:
             )
         again = "A worker learns from them." if worker_alive else f"Then run {command}."
         if self.asked:
-            remaining = self.unproven and self.progress.get("remaining")
+            remaining = self.progress.get("remaining")
             outlook = (
                 f" The proof needs about {counted(remaining, 'more label')}." if remaining else ""
             )
+            if not self.unproven:
+                outlook = " They test the guarantee, and may raise the share automated."
             texts = counted(self.asked, "text")
             return f"Review the {texts} that `learn` asked for, which come first.{outlook} {again}"
         if self.unproven and self.progress.get("wants_texts"):
@@ -182,6 +185,14 @@ class Guarantee:
     def needs_explaining(self) -> bool:
         """Whether the words of `learn` itself are worth reading at once."""
         return self._has("withdrawn") or self._has("out of reach")
+
+    def _excesses(self) -> Iterator[str]:
+        """The watch acts only when `learn` runs, and a lead should not have to wait for that."""
+        for label, limit in (self.wanted | self.proven).items():
+            measured = self.rates.newest.against(label)
+            if measured.enough and measured.interval[0] > limit:
+                found = describe(label, percent(measured.share))
+                yield f"The audit sample shows that {found}, clearly above the limit."
 
     def _has(self, state: str) -> bool:
         return any(limit.state == state for limit in self.limits())
@@ -230,14 +241,7 @@ def _count_asked(session: Session, task: Task) -> int:
 
 
 def _in_words(limits: Limits) -> str:
-    return _joined(
-        [
-            f"at most {as_percent(limit)} of the accepted texts are wrong"
-            if label is None
-            else f"at most {as_percent(limit)} of the “{label}” texts are missed"
-            for label, limit in limits.items()
-        ]
-    )
+    return _joined([describe(x, f"at most {as_percent(limit)}") for x, limit in limits.items()])
 
 
 def _named(labels: list[str]) -> str:

@@ -16,7 +16,7 @@ from review_queue.live.status import live_status
 from review_queue.pages import forms
 from review_queue.pages.context import chosen_task, database, get_or_404, see_other
 from review_queue.pages.roles import allow
-from review_queue.rates import sentences
+from review_queue.rates import Rates, sentences
 from review_queue.tasks import settings
 
 pages = Blueprint("dashboard", __name__)
@@ -25,6 +25,7 @@ GROUP_TEXTS = 100_000
 """Groups need each text's fields, and this many take about a second to read."""
 LABELS_SHOWN = 50
 CALIBRATORS_SHOWN = 20
+_SHORT_LIST = 8
 
 
 @pages.get("/dashboard")
@@ -158,7 +159,7 @@ def _of_one_task(session: Session, guarantee: Guarantee) -> dict[str, Any]:
         "guarantee": guarantee,
         "rates": rates,
         "recent": recent_error(session, task, rates),
-        "labels": list(dict.fromkeys([*limited, *rates.by_label]))[:LABELS_SHOWN],
+        **_label_rows(rates, limited),
         "limit_fields": limit_form.fields(guarantee),
         "limits_version": forms.version(limit_form.stored(guarantee.learning, labels)),
         "calibrators": _history(session, guarantee),
@@ -167,6 +168,19 @@ def _of_one_task(session: Session, guarantee: Guarantee) -> dict[str, Any]:
         "by": by,
         "groups": by and read_groups(session, task, rates, by, limited=limited, latest=GROUP_TEXTS),
     }
+
+
+def _label_rows(rates: Rates, limited: list[str]) -> dict[str, list[str]]:
+    """In a long list, the labels of which nothing can be told are folded away."""
+    listed = list(dict.fromkeys([*limited, *rates.by_label]))[:LABELS_SHOWN]
+    scarce = [
+        label
+        for label in listed
+        if len(listed) > _SHORT_LIST
+        and label not in limited
+        and not (rates.of(label).missed.enough or rates.of(label).wrongly_accepted.enough)
+    ]
+    return {"labels": [x for x in listed if x not in scarce], "scarce_labels": scarce}
 
 
 def _history(session: Session, guarantee: Guarantee) -> list[StoredCalibrator]:

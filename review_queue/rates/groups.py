@@ -96,9 +96,7 @@ def compare_groups(
 
 
 def _comparable(inside: Rates, outside: Rates) -> dict[str | None, tuple[Estimate, Estimate]]:
-    pairs: dict[str | None, tuple[Estimate, Estimate]] = {None: (inside.error, outside.error)}
-    for label, rates in inside.by_label.items():
-        pairs[label] = (rates.missed, outside.of(label).missed)
+    pairs = {x: (inside.against(x), outside.against(x)) for x in (None, *inside.by_label)}
     return {label: pair for label, pair in pairs.items() if pair[0].enough and pair[1].enough}
 
 

@@ -50,6 +50,10 @@ class Rates:
     def of(self, label: str) -> LabelRates:
         return self.by_label.get(label, LabelRates(0, Estimate(), Estimate()))
 
+    def against(self, label: str | None) -> Estimate:
+        """The rate that a limit is on: this label's misses, or without a label the error."""
+        return self.error if label is None else self.of(label).missed
+
     def as_json(self) -> dict[str, Any]:
         return {
             "calibrator": self.calibrator,

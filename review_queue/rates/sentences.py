@@ -27,7 +27,7 @@ def interval(estimate: Estimate) -> str:
 
 
 def counts(estimate: Estimate) -> str:
-    return f"{estimate.count:,} of {estimate.of:,}" if estimate.of else "none sampled"
+    return f"{estimate.count:,} of {estimate.of:,}" if estimate.of else "no labels"
 
 
 def details(estimate: Estimate) -> str:
@@ -53,20 +53,24 @@ def basis(rates: Rates, *, labels_are: str = "from the audit sample") -> str:
     """Which texts the rates are about, and which labels they rest on."""
     sample = rates.sample
     sentences = [
-        f"These figures are about the {_counted(rates.texts, 'text')} routed with {router(rates)}.",
-        f"The rates rest on {_counted(sample.labels, 'label')} {labels_are}.",
+        f"The rates are about the {_counted(rates.texts, 'text')} routed with {router(rates)}, "
+        f"and rest on {_counted(sample.labels, 'label')} {labels_are}."
     ]
+    if sample.taught:
+        left_out = _counted(sample.taught, "label")
+        sentences.append(f"They leave out {left_out} that may have taught the calibrator.")
     if sample.waiting:
-        verb = "has" if sample.waiting == 1 else "have"
-        sentences.append(f"{_counted(sample.waiting, 'more sampled text')} {verb} no label yet.")
+        sentences.append(f"The sample lacks the labels of {_counted(sample.waiting, 'text')}.")
         if sample.labels and sample.waiting > _MANY_WAITING * (sample.labels + sample.waiting):
             sentences.append("If those are the harder ones, the true rates are higher.")
-    if sample.taught:
-        sentences.append(
-            f"They leave out {_counted(sample.taught, 'label')} that may have taught this "
-            "calibrator."
-        )
     return " ".join(sentences)
+
+
+def describe(label: str | None, amount: str) -> str:
+    """A label's miss rate, or without a label the error, as a clause."""
+    if label is None:
+        return f"{amount} of the accepted texts are wrong"
+    return f"{amount} of the “{label}” texts are missed"
 
 
 def group_name(group: Group) -> str:
@@ -75,11 +79,8 @@ def group_name(group: Group) -> str:
 
 def finding(group: Group, label: str | None) -> str:
     """The way in which a group stands out, as the rest of a sentence that begins with its name."""
-    if label is None:
-        found = f"{share(group.rates.error)} of the accepted texts are wrong"
-    else:
-        found = f"{share(group.rates.of(label).missed)} of the “{label}” texts are missed"
-    return f"{found}, against {share(group.worse_than[label])} elsewhere."
+    inside, outside = share(group.rates.against(label)), share(group.worse_than[label])
+    return f"{describe(label, inside)}, against {outside} elsewhere."
 
 
 def groups_summary(table: GroupTable) -> str:

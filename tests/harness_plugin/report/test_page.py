@@ -101,7 +101,7 @@ def test_a_comparison_names_the_better_run(compared):
     assert table_rows(page, "#task1-answers")["Accuracy"] == [
         *("95.0%", "82.5%", "−12.5 points (−17.1 to −7.6) worse", "200")
     ]
-    assert table_rows(page, "#task1-groups")["news: Accuracy"][2].endswith("no clear difference")
+    assert table_rows(page, "#task1-groups")["Accuracy: news"][2].endswith("no clear difference")
 
 
 def test_runs_without_gold_or_routes_can_be_compared(tmp_path):

@@ -75,7 +75,7 @@ def test_the_dashboard(site):
         "Agreement": "0.36",
     }
     assert "rest on 1 label from the audit sample" in words(page)
-    assert table_rows(page, "#labels")["threat"][0] == "too few to tell (none sampled)"
+    assert table_rows(page, "#labels")["threat"][0] == "too few to tell (no labels)"
     assert table_rows(lena.get("/dashboard").text, "#tasks")["comments"][:2] == ["no", "25.0%"]
 
 
@@ -118,6 +118,18 @@ def test_a_guarantee_is_not_claimed_for_texts_that_it_did_not_route(lena, sqlite
     assert f"calibrator {FIRST}" in table_rows(lena.get("/dashboard").text, "#calibrators")
     sqlite_queue.add(accepted("last", calibrator=FIRST, promised=True))
     assert "Routing accepts 1 text without this guarantee" in first_lines(lena)
+
+
+def test_a_rate_that_is_clearly_above_its_limit_is_named_at_the_top(sqlite_site):
+    lines, truth = forums(120, {"cars": 0.3})
+    sqlite_site.queue.add(*lines)
+    review(sqlite_site.queue, truth)
+    learned(sqlite_site.queue, FIRST, proven=True)
+    found = first_lines(sqlite_site.lead())
+    assert re.search(
+        r"shows that \S+ of the accepted texts are wrong, clearly above the limit", found
+    )
+    assert "texts are missed, clearly" not in found
 
 
 def test_a_withdrawn_guarantee_is_said_to_be(lena, sqlite_queue):
@@ -242,7 +254,7 @@ def test_a_forum_with_planted_errors_stands_out_and_the_others_do_not(site, monk
     page = lena.get("/dashboard?by=forum").text
     rows = table_rows(page, "#groups")
     assert [name for name, cells in rows.items() if "▲" in "".join(cells)] == [MARKUP]
-    assert rows["tiny"][1] == rows["(no value)"][1] == "too few to tell (none sampled)"
+    assert rows["tiny"][1] == rows["(no value)"][1] == "too few to tell (no labels)"
     assert "<img src=x" not in page
     assert "latest texts has the field “nope”" in words(lena.get("/dashboard?by=nope").text)
 
@@ -265,3 +277,34 @@ def test_live_moderation(sqlite_site):
     start_worker(queue)
     assert tiles(lena.get("/dashboard").text)["Workers"] == "1 running"
     assert queue.stats()["live"]["worker_alive"]
+
+
+def test_in_a_browser_it_fits_and_keeps_text_as_text(chromium, sqlite_site):
+    from axe_playwright_python.sync_playwright import Axe
+
+    queue, long = sqlite_site.queue, MARKUP + "long" * 30
+    lines, truth = forums(200, {"cars": 0.02, long: 0.5}, labels=["calm", "rude", long])
+    queue.add(*lines)
+    review(queue, truth)
+    points = [{"limit": 0.05, "accepted": 0}, {"limit": 0.1, "accepted": 0.62}]
+    progress = {"curves": [{"label": long, "labels": 9, "points": points}], "sentences": [long]}
+    learned(queue, FIRST, proven=False)
+    learned(queue, SECOND, proven=True, progress=progress)
+    start_worker(queue)
+    lena = sqlite_site.lead()
+
+    def answer(route):
+        response = lena.get(route.request.url)
+        route.fulfill(body=response.data, content_type=response.content_type)
+
+    page = chromium.new_page()
+    page.route("**/*", answer)
+    for scheme, width in (("light", 1280), ("dark", 390)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto("http://localhost/dashboard?by=forum")
+        page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
+        assert MARKUP in page.inner_text(".guarantee") and page.title().startswith("Dashboard")
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        violations = Axe().run(page).response["violations"]
+        assert [x["id"] for x in violations if x["impact"] in ("serious", "critical")] == []

@@ -59,11 +59,11 @@ def test_a_case_worked_by_hand():
     assert rates.of("fine").missed.share == pytest.approx(10 / (540 + 180 + 10))
     assert rates.of("fine").wrongly_accepted.share == pytest.approx(60 / (600 + 180))
     assert list(rates.by_label) == ["fine", "hate", "threat"]
-    assert sentences.in_full(rates.of("threat").missed) == "too few to tell (none sampled)"
+    assert sentences.in_full(rates.of("threat").missed) == "too few to tell (no labels)"
     assert sentences.basis(rates) == (
-        "These figures are about the 1,000 texts routed with no calibrator. The rates rest on 200 "
-        "labels from the audit sample. 20 more sampled texts have no label yet. They leave out 40 "
-        "labels that may have taught this calibrator."
+        "The rates are about the 1,000 texts routed with no calibrator, and rest on 200 labels "
+        "from the audit sample. They leave out 40 labels that may have taught the calibrator. The "
+        "sample lacks the labels of 20 texts."
     )
 
 
