@@ -60,7 +60,8 @@ def appeal(session: Session, task: str, key: str, reason: str) -> dict[str, Any]
     )
     if item.state == "accepted":
         item.review_probability = 1.0  # its author chose it, so it stands for no other text
-    item.reason = REASON
+    # By its confidence it would come last, while its author waits and it has no final labels.
+    item.reason, item.priority = REASON, min(item.priority, 0.0)
     appealed = [item.round, *(opened - 1 for opened in rounds)]
     settling.start_round(session, item, barred_users=_deciders(session, item, appealed))
     return results.result_of(task, item)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from jsonschema import Draft202012Validator
+from sqlalchemy import event
 
 from review_queue import limits
 from review_queue.db.models import STATES, Arrival
@@ -139,6 +140,26 @@ def test_odd_requests_get_a_documented_answer(site):
             seen.add(platform.request("GET", query).status_code)
     seen.add(platform.request("GET", "health", headers={"Authorization": "Bearer x"}).status_code)
     assert seen == {200, 400, 401, 404, 409}
+
+
+def test_a_full_disk_is_named_by_a_post_and_by_health_until_there_is_room(sqlite_site):
+    def no_room(connection, _):
+        connection.execute("PRAGMA max_page_count = 1")  # which means no more than it has
+
+    platform, database = Platform(sqlite_site), sqlite_site.queue.database
+    set_up(sqlite_site.queue)
+    event.listen(database.engine, "connect", no_room)
+    database.close()
+    large = "x" * 90_000
+    for answer in (
+        platform.post(text(text=large)),
+        platform.request("POST", "predictions", data=line(text=large)),
+        platform.request("GET", "health"),
+    ):
+        assert (answer.status_code, "disk is full" in answer.json["error"]) == (503, True)
+    event.remove(database.engine, "connect", no_room)
+    database.close()
+    assert platform.live()["unscored"] == 0
 
 
 def test_waiting_requests_never_starve_the_pages(sqlite_queue):

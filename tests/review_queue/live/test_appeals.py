@@ -7,7 +7,7 @@ from tests.review_queue.support import accepted, audited, line
 
 def test_a_models_verdict_goes_to_a_person_who_sees_the_reason(site, platform):
     queue = platform.queue
-    queue.add(accepted("a"))
+    queue.add(line("doubtful", 0.1), accepted("a"))
     answer = platform.appeal("a", "I was <b>quoting</b> them.").json
     assert (answer["state"], answer["final"], answer["reason"]) == ("open", None, "appeal")
     assert platform.appeal("a", "Please!").json == answer
