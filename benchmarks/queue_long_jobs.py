@@ -22,11 +22,12 @@ import click
 
 from benchmarks.queue_speed import databases
 from review_queue.db.engine import open_database
-from tests.review_queue.serving import NEXT_PAGE, SECONDLOOK, Server, Visitor, hidden_fields
+from tests.review_queue.serving import SECONDLOOK, Server, Visitor, hidden_fields
 from tests.review_queue.support import Queue, line
 
 LIMIT_SECONDS = 2.0
 READING_SECONDS = 0.2  # far quicker than people read, so that every step of a job meets a decision
+REVIEW = "/review?task=1"
 TEXT = "Comment number {}, which is about as long as comments tend to be online."
 
 
@@ -42,14 +43,18 @@ class Traffic:
         self._lock = threading.Lock()
 
     def moderate(self, visitor: Visitor) -> None:
+        """A decision is timed as in a browser without scripts: two requests, and two writes."""
+
+        def decide(form: dict[str, object]) -> tuple[int, str]:
+            status, page = visitor.request(self.port, REVIEW, form)
+            return visitor.request(self.port, REVIEW) if status == 303 else (status, page)
+
         with closing(visitor):
-            page = visitor.request(self.port, "/review?task=1")[1]
+            page = visitor.request(self.port, REVIEW)[1]
             while not self.stop.wait(READING_SECONDS):
                 form = hidden_fields(page) | {"label": 1}
-                assert "ticket" in form, "the moderators ran out of items"
-                page = self._timed(
-                    "decision", visitor.request, self.port, "/review?task=1", form, NEXT_PAGE
-                )
+                assert "ticket" in form, "the moderators were given no item"
+                page = self._timed("decision", decide, form)
 
     def post(self, token: str) -> None:
         def ask(path: str, body: str | None) -> tuple[int, str]:
