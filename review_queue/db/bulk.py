@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Dialect, TypeDecorator, bindparam, text, update
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import UtcTime
 from review_queue.db.engine import Lock, is_postgresql, lock
-from review_queue.db.models import Base, Item
+from review_queue.db.models import Base
 
-BATCH_ROWS = 1_000
+BATCH_ROWS = 400
 BATCH_BYTES = 4_000_000
+"""A decision may wait for one batch, which at these sizes takes about a tenth of a second."""
 Row = TypeVar("Row")
 
 
@@ -44,27 +45,35 @@ def add(session: Session, table_name: str, rows: list[dict[str, Any]]) -> None:
     """Insert rows that all name the same columns. Only the database's own defaults apply."""
     if not rows:
         return
-    table, connection = Base.metadata.tables[table_name], session.connection()
-    columns = [
-        _for_driver(table.columns[name], [row[name] for row in rows], connection.dialect)
-        for name in rows[0]
-    ]
+    connection = session.connection()
+    values = _values(table_name, rows, list(rows[0]), connection.dialect)
     names = ", ".join(f'"{name}"' for name in rows[0])
-    target, values = f"{table.name} ({names})", list(zip(*columns, strict=True))
     if is_postgresql(session):
-        _copy(connection, f"COPY {target} FROM STDIN", values)
+        _copy(connection, f"COPY {table_name} ({names}) FROM STDIN", values)
     else:
-        marks = ", ".join("?" * len(columns))
-        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", values)
+        marks = ", ".join("?" * len(rows[0]))
+        connection.exec_driver_sql(f"INSERT INTO {table_name} ({names}) VALUES ({marks})", values)
 
 
 def update_items(session: Session, rows: Iterable[dict[str, Any]]) -> None:
-    """Set the columns that each row names, on the item whose id it gives as `item`."""
+    """Set the columns that each row names, on the item that has its `id`."""
     alike = defaultdict(list)
     for row in rows:
         alike[tuple(row)].append(row)
+    connection, mark = session.connection(), "%s" if is_postgresql(session) else "?"
     for group in alike.values():
-        session.connection().execute(update(Item).where(Item.id == bindparam("item")), group)
+        names = [name for name in group[0] if name != "id"]
+        changes = ", ".join(f'"{name}" = {mark}' for name in names)
+        values = _values("items", group, [*names, "id"], connection.dialect)
+        connection.exec_driver_sql(f"UPDATE items SET {changes} WHERE id = {mark}", values)
+
+
+def _values(
+    table_name: str, rows: list[dict[str, Any]], names: list[str], dialect: Dialect
+) -> list[tuple[Any, ...]]:
+    table = Base.metadata.tables[table_name]
+    columns = [_for_driver(table.c[name], [row[name] for row in rows], dialect) for name in names]
+    return list(zip(*columns, strict=True))
 
 
 def _for_driver(column: Column[Any], values: list[Any], dialect: Dialect) -> list[Any]:

@@ -35,6 +35,8 @@ def digest(value: str | bytes) -> bytes:
 
 def storable(text: str) -> str:
     """Escape NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot hold."""
+    if text.isascii() and "\0" not in text:  # nearly all are, and this is far quicker to find out
+        return text
     return _UNSTORABLE.sub(lambda match: f"{_MARK}{ord(match[0]):04x}", text)
 
 
@@ -48,7 +50,9 @@ class AnyText(TypeDecorator[str]):
         return None if value is None else storable(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        return None if value is None else _MARKED.sub(lambda match: chr(int(match[1], 16)), value)
+        if value is None or _MARK not in value:
+            return value
+        return _MARKED.sub(lambda match: chr(int(match[1], 16)), value)
 
 
 class JsonText(str):

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cache
 
-from sqlalchemy import func, select
+from sqlalchemy import Executable, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow
@@ -17,23 +18,30 @@ _COMPARED = (
     *(Item.text_digest, Item.line_digest, Item.purged_at, Item.revision, Item.first_round),
     *(Item.state, Item.votes, Item.round, Item.asked, Item.rerouted, Item.sample_rate),
 )
+_TASKS = select(Task.id, Task.name).where(Task.name.in_(bindparam("names")))
 
 
 def stored_items(
     session: Session, batch: list[Entry], *columns: AnyRow, lock: bool = False
 ) -> dict[tuple[str, str], AnyRow]:
     """The items that these entries name, by task and id."""
-    tasks = select(Task.id, Task.name).where(Task.name.in_({entry.task for entry in batch}))
-    names = {row.id: row.name for row in session.execute(tasks)}
+    connection = session.connection()
+    tasks = connection.execute(_TASKS, {"names": list({entry.task for entry in batch})})
+    names = {row.id: row.name for row in tasks}
+    wanted = {"keys": [entry.key for entry in batch], "tasks": list(names)}
+    rows = connection.execute(_items_query(columns, lock=lock), wanted)
+    return {(names[row.task_id], row.key): row for row in rows}
+
+
+@cache  # for a single live text, building the statement takes longer than running it
+def _items_query(columns: tuple[AnyRow, ...], *, lock: bool) -> Executable:
     query = (
         select(Item.id, Item.task_id, Item.key, *_COMPARED, *columns)
-        .where(Item.key.in_([entry.key for entry in batch]))
+        .where(Item.key.in_(bindparam("keys")))
         # "+ 0" hides this from the planner, which would walk the whole task for each batch.
-        .where((Item.task_id + 0).in_(names))
+        .where((Item.task_id + 0).in_(bindparam("tasks")))
     )
-    if lock:
-        query = query.order_by(Item.id + 0).with_for_update(key_share=True)
-    return {(names[row.task_id], row.key): row for row in session.connection().execute(query)}
+    return query.order_by(Item.id + 0).with_for_update(key_share=True) if lock else query
 
 
 def stored_evidence(session: Session, item_ids: Iterable[int]) -> set[tuple[int, bytes]]:

@@ -80,7 +80,7 @@ def _write(session: Session, task: Task, batch: list[Routing], order: ServingOrd
         columns["rerouted"] = True
         stored = item._mapping
         if different := {name: x for name, x in columns.items() if stored[name] != x}:
-            changes.append({"item": item.id} | different)
+            changes.append({"id": item.id} | different)
     bulk.update_items(session, changes)
     feed.publish_by_id(session, router.to_publish)
     return router.counts + Counter(changed=len(changes))

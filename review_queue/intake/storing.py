@@ -24,6 +24,8 @@ from review_queue.labels import waiting
 from review_queue.receipt import Enqueued
 from review_queue.tasks import settings
 
+LINES_IN_ONE_TRANSACTION = 1_000
+"""More than a job's step holds, so that a platform's usual post never waits for a long job."""
 _ANALYZE_FROM = 5_000  # after this many lines, PostgreSQL's planner needs fresh statistics
 _ITEM_BYTES = 350  # an item's row and its index entries, as measured on SQLite
 _LIVE_RUN = timedelta(hours=1)
@@ -33,7 +35,7 @@ _LIVE_RUN = timedelta(hours=1)
 def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
     with closing(Spool()) as spool:
         spool.fill(lines)
-        is_small = spool.lines <= bulk.BATCH_ROWS and spool.size <= bulk.BATCH_BYTES
+        is_small = spool.lines <= LINES_IN_ONE_TRANSACTION and spool.size <= bulk.BATCH_BYTES
         counts = (_store_at_once if is_small else _store_as_job)(database, spool)
     if not database.file and spool.lines >= _ANALYZE_FROM:
         with suppress(Busy), database.write(durable=False) as session:
@@ -104,7 +106,7 @@ def _plan(session: Session, spool: Spool, comparison: Comparison, *, live: bool)
     tasks: dict[str, dict[str, Any]] = {}
     for name, summary in spool.tasks.items():
         task = settings.register_task(session, name, summary.guidelines)
-        share = waiting.uniform_share(session, task.id, summary.lines)
+        share = 1.0 if live else waiting.uniform_share(session, task.id, summary.lines)
         tasks[name] = {"id": task.id, "uniform_share": share}
     runs = [
         (name, model, _run(session, tasks[name]["id"], model, totals, live=live).id)

@@ -123,7 +123,7 @@ class _Batch:
         columns = self._start(entry, item.id, item.revision + 1)
         if columns["state"] == "open" and item.state in ("accepted", "decided"):
             self._router.to_publish.append(item.id)
-        self._changed_items.append({"item": item.id} | reset | newest | columns)
+        self._changed_items.append({"id": item.id} | reset | newest | columns)
         return int(item.id)
 
     def _start(self, entry: Entry, item_id: int, revision: int) -> dict[str, Any]:
@@ -165,7 +165,7 @@ class _Batch:
         )
         if "state" in columns:  # nobody has acted on it
             columns["run_id"] = newest["newest_run_id"]
-        self._changed_items.append({"item": item.id} | newest | columns)
+        self._changed_items.append({"id": item.id} | newest | columns)
         if entry.fields is not None:
             self._changed_fields.append({"item": item.id, "new": _fields(entry)})
         return int(item.id)

@@ -141,7 +141,7 @@ def write_step(
     for item in session.connection().execute(items.with_for_update(key_share=True)).all():
         columns = _renamed(item, task)
         if any(item._mapping[name] != value for name, value in columns.items()):
-            changes.append({"item": item.id} | columns)
+            changes.append({"id": item.id} | columns)
             final = "label" if item.state == "accepted" else "verdict"
             if columns[final] != item._mapping[final]:
                 finals.append(item.id)

@@ -181,12 +181,12 @@ def _write_verdicts(
         if effect in ("decided", "corrected", "overwritten"):
             columns = matching.verdict_columns(item._asdict(), verdict, plan["origin"], share)
             columns |= {"changed_at": source["created_at"], "held_by": None, "held_until": None}
-            changes.append({"item": item.id} | columns)
+            changes.append({"id": item.id} | columns)
             about = {"item_id": item.id, "revision": revision}
             history.append(source | about | {"labels": verdict, "replaced": item.verdict})
         elif share is not None and effect != "purged":
             # Without the texts that people had decided already, the sample would not be uniform.
-            changes.append({"item": item.id} | matching.sample_columns(item._asdict(), share))
+            changes.append({"id": item.id} | matching.sample_columns(item._asdict(), share))
     bulk.update_items(session, changes)
     bulk.add(session, ImportedLabel.__tablename__, history)
     waiting.forget(session, task.id, [x.key for x in items], [x.text_digest for x in items])

@@ -12,6 +12,7 @@ from review_queue.accounts import users
 from review_queue.db import bulk, jobs, pacing, sqlite
 from review_queue.db.engine import open_database
 from review_queue.db.models import Base
+from review_queue.intake import storing
 from tests.review_queue import postgres
 from tests.review_queue.support import Queue
 from tests.review_queue.web.site import Site
@@ -115,6 +116,7 @@ def queue(request):
 def small_steps(monkeypatch):
     """Make a few lines a long job of several steps, which others take over at once."""
     monkeypatch.setattr(bulk, "BATCH_ROWS", 2)
+    monkeypatch.setattr(storing, "LINES_IN_ONE_TRANSACTION", 2)
     monkeypatch.setattr(jobs, "STALLED_AFTER", timedelta(0))
     monkeypatch.setattr(pacing, "_SHORT_PAUSE_SECONDS", 0)
 

@@ -21,7 +21,8 @@ LINES = [accepted("old"), *map(line, "abcde")]
 KILLS_ITSELF = """
 import os, signal, sys, review_queue
 from review_queue.db import bulk, jobs
-bulk.BATCH_ROWS, step = 2, jobs._do_step
+from review_queue.intake import storing
+bulk.BATCH_ROWS, storing.LINES_IN_ONE_TRANSACTION, step = 2, 2, jobs._do_step
 jobs._do_step = lambda *arguments: step(*arguments) and os.kill(os.getpid(), signal.SIGKILL)
 review_queue.enqueue(sys.argv[2:], sys.argv[1])
 """
