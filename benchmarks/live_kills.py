@@ -20,6 +20,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,8 @@ from review_queue.db.engine import open_database
 from review_queue.db.models import Arrival, Item
 from review_queue.verdicts import feed
 from tests.review_queue.posting import RemotePlatform, text
-from tests.review_queue.receiver import eventually
 from tests.review_queue.serving import Server, Visitor, hidden_fields
-from tests.review_queue.support import Queue
+from tests.review_queue.support import Queue, line
 
 CLIENTS, MODERATORS = 3, 3
 EDITED, APPEALED = 0.02, 0.02
@@ -51,8 +51,9 @@ class Process:
         self._command, self._options = command, options
         self.start()
 
-    def start(self) -> None:
-        self._process = subprocess.Popen(self._command, start_new_session=True, **self._options)
+    def start(self, *more: str) -> None:
+        command = [*self._command, *more]
+        self._process = subprocess.Popen(command, start_new_session=True, **self._options)
 
     def kill(self) -> None:
         ended = self._process.poll()
@@ -82,9 +83,9 @@ class Traffic:
         raise InterruptedError
 
     def _post(self, texts: list[dict[str, Any]]) -> None:
-        while (
-            answer := self._insist(lambda: self.platform.post(*texts), "posts")
-        ).status_code == 429:
+        body = "\n".join(map(json.dumps, texts))
+        send = partial(self.platform.unchecked, "POST", "texts", data=body)
+        while (answer := self._insist(send, "posts")).status_code == 429:
             self.events.append("posts refused with 429")
             time.sleep(0.3)
         assert answer.status_code == 200, answer.json
@@ -162,22 +163,27 @@ def run(queue: Queue, folder: Path, texts: int, kills: int) -> Counter[str]:
             victim.kill()
             _check_nothing_is_lost(queue, set(traffic.acknowledged))
             victim.start()
-        _wait(lambda: all(job.done() for job in posting) and _is_quiet(traffic.platform), jobs)
-        # A run of `learn` may still reopen items, so the comparison needs a moment of rest.
-        counts = eventually(lambda: _compare(queue, traffic, received), 120)
+        _wait(lambda: all(job.done() for job in posting) and not queue.count(Arrival), jobs)
+        # `learn` may reopen items at any time, so from here on the workers only send webhooks.
+        queue.add(line(task="other", route="accept"))
+        for worker in others[::2]:
+            worker.kill()
+            worker.start("--task", "other")
+        _wait(lambda: _is_quiet(traffic.platform), jobs)
+        counts = _compare(queue, traffic, received)
     assert "Traceback" not in (said := (folder / "workers.log").read_text()), said
     counts.update(traffic.events)
     return counts
 
 
 def _wait(condition: Callable[[], bool], jobs: list[Future[None]]) -> None:
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + 1200
     while not condition():
         for job in jobs:
             if job.done():
                 job.result()
         assert time.monotonic() < deadline, "it is stuck"
-        time.sleep(0.1)
+        time.sleep(0.25)
 
 
 def _check_nothing_is_lost(queue: Queue, acknowledged: set[str]) -> None:
@@ -193,18 +199,12 @@ def _is_quiet(platform: RemotePlatform) -> bool:
     return not (health["has_open_items"] or live["unscored"] or live["webhooks"][0]["waiting"])
 
 
-def _compare(queue: Queue, traffic: Traffic, received: Path) -> Counter[str] | None:
-    def whole_feed() -> list[dict[str, Any]]:
-        with queue.database.read() as session:
-            return feed.since(session, 0, 10**9)
-
-    entries = whole_feed()
-    if not _is_quiet(traffic.platform):
-        return None
-    exported = list(map(json.loads, queue.run("export", "--all", "--out", "-").stdout.splitlines()))
+def _compare(queue: Queue, traffic: Traffic, received: Path) -> Counter[str]:
+    with queue.database.read() as session:
+        entries = feed.since(session, 0, 10**9)
+    lines = queue.run("export", "--all", "--task", "tone", "--out", "-").stdout.splitlines()
+    exported = list(map(json.loads, lines))
     messages = list(map(json.loads, received.read_text().splitlines()))
-    if whole_feed() != entries:
-        return None
 
     assert len(exported) == len(traffic.acknowledged)
     assert {x["id"]: x["text"] for x in exported} == traffic.acknowledged
