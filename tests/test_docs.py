@@ -53,6 +53,15 @@ def test_each_public_name_and_environment_variable_is_documented():
     assert [name for name in names if not re.search(rf"\b{name}\b", MANUAL)] == []
 
 
+def test_the_architecture_names_every_folder():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    packages = [
+        *ROOT.glob("harness_plugin/**/__init__.py"),
+        *ROOT.glob("review_queue/**/__init__.py"),
+    ]
+    assert [x.parent for x in packages if f"{x.parent.name}/`" not in text] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
