@@ -110,8 +110,8 @@ class Part:
         never among them, since routing chose those texts for being hard."""
         if self.random or self.from_queue:
             return self.rates.sample
-        as_given = {"sampled": True, "sample_rate": 1.0, "held_out": True}
-        return Sample(Tally(row._replace(**as_given) for row in self.rows if row.verdict))
+        given = (row for row in self.rows if row.verdict)
+        return Sample(Tally(x._replace(sampled=True, sample_rate=1, held_out=True) for x in given))
 
     @cached_property
     def models(self) -> list[str]:

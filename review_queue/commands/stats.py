@@ -123,6 +123,11 @@ def _print_task(guarantee: "Guarantee", *, worker_alive: bool) -> None:
             for other in guarantee.rates.others
         ),
     )
+    if rates.sample.labels:
+        _print_labels(rates)
+
+
+def _print_labels(rates: Rates) -> None:
     click.echo()
     echo_table(
         ("right label", "missed", "accepted as it", "wrong among those"),

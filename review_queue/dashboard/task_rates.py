@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, literal_column, select
+from sqlalchemy import ColumnElement, func, literal_column, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow
@@ -57,12 +57,12 @@ def read_rates(session: Session, task: Task) -> TaskRates:
     counted = select(*_ROUTING, func.count(), func.max(Item.id)).where(Item.task_id == task.id)
     tally, last = Tally(), 0
     for *routing, n, last_here in session.execute(counted.group_by(*_ROUTING)):
-        tally[Row(*routing)] += n
+        tally[_routed_row(*routing)] += n
         last = max(last, last_here)
     # Grouped by the routing first, SQLite would walk the index of all items to save a sort.
     sampled = _sample_of(task).add_columns(func.count()).group_by(*_SAMPLING, *_ROUTING)
     for *columns, n in session.execute(sampled):
-        tally[Row(*columns[: len(_ROUTING)])] -= n
+        tally[_routed_row(*columns)] -= n
         tally[_sampled_row(*columns)] += n
 
     item = session.get(Item, last)
@@ -113,7 +113,7 @@ def read_groups(
         nonlocal found
         for *columns, audit, fields in rows:
             found = found or field in (fields or ())
-            row = _sampled_row(*columns) if audit else Row(*columns[: len(_ROUTING)])
+            row = _sampled_row(*columns) if audit else _routed_row(*columns)
             yield row, groups_of((fields or {}).get(field))
 
     rows = session.connection().execute(query.execution_options(yield_per=1000))
@@ -121,13 +121,17 @@ def read_groups(
     return table if found else None
 
 
-def _sample_of(task: Task) -> Select[Any]:
+def _sample_of(task: Task) -> Any:
     return select(*_ROUTING, *_SAMPLING).where(Item.task_id == task.id, *_IN_SAMPLE)
 
 
+def _routed_row(*columns: Any) -> Row:
+    return Row(*columns[: len(_ROUTING)])
+
+
 def _sampled_row(*columns: Any) -> Row:
-    *routing, sample_rate, held_out, late, verdict = columns
-    return Row(*routing)._replace(
+    sample_rate, held_out, late, verdict = columns[len(_ROUTING) :]
+    return _routed_row(*columns)._replace(
         sampled=True,
         sample_rate=sample_rate,
         held_out=held_out,

@@ -22,7 +22,7 @@ from review_queue.tasks import settings
 pages = Blueprint("dashboard", __name__)
 
 GROUP_TEXTS = 100_000
-"""Groups need each text's fields, and this many take about a second to read."""
+"""Groups need each text's fields, and this many take a second or two to read."""
 LABELS_SHOWN = 50
 CALIBRATORS_SHOWN = 20
 _SHORT_LIST = 8

@@ -156,6 +156,8 @@ def test_another_classifiers_audited_lines_count_in_one_way(site):
     review(queue, dict.fromkeys(sampled, "rude"))
     rates = same_figures(site)
     assert (rates["accepted"], rates["sample"]["labels"], rates["error"]["of"]) == (4, 5, 3)
+    assert len(table_rows(site.lead().get("/items?only=audit").text, "main")) == 5
+    assert queue.stats()["runs"][0]["audited"] == 5
 
     # This line may have been fitted to the verdict, and must not flatter the audit.
     queue.add(audited("by reason", label="rude"))

@@ -7,8 +7,9 @@ from sqlalchemy import select, update
 
 from review_queue.dashboard import views
 from review_queue.db.columns import now
-from review_queue.db.models import Learning, StoredCalibrator, Worker
+from review_queue.db.models import Arrival, Delivery, Learning, StoredCalibrator
 from review_queue.live import appeals
+from review_queue.webhooks import receivers
 from tests.review_queue import samples
 from tests.review_queue.dashboard.scenes import (
     FIRST,
@@ -20,6 +21,7 @@ from tests.review_queue.dashboard.scenes import (
     table_rows,
     words,
 )
+from tests.review_queue.posting import Hand, Platform, set_up, text
 from tests.review_queue.support import accepted, line
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -46,9 +48,8 @@ def learning(queue):
 
 
 def start_worker(queue):
-    times = {"seen_at": now(), "alive_until": now() + timedelta(minutes=5)}
-    with queue.database.write() as session:
-        session.add(Worker(id="1", name="host-1", problems=[], **times))
+    set_up(queue)
+    Hand(queue)
 
 
 @pytest.fixture
@@ -277,6 +278,28 @@ def test_live_moderation(sqlite_site):
     start_worker(queue)
     assert tiles(lena.get("/dashboard").text)["Workers"] == "1 running"
     assert queue.stats()["live"]["worker_alive"]
+
+
+def test_a_backlog_a_failing_webhook_and_the_time_to_a_verdict(sqlite_site):
+    queue = sqlite_site.queue
+    set_up(queue)
+    platform, hand = Platform(sqlite_site), Hand(queue)
+    platform.post(text("a"))
+    with queue.database.write() as session:
+        session.execute(update(Arrival).values(received_at=now() - timedelta(seconds=130)))
+    hand.score()
+    platform.post(text("b"), text("c"))
+    hand.die()
+    with queue.database.write() as session:
+        webhook = receivers.add(session, "http://127.0.0.1/hook", None)
+        failed = {"attempts": 3, "due_at": now(), "error": "It answered 500."}
+        session.add(Delivery(webhook_id=webhook.id, verdict_id=1, item_id=1, **failed))
+    page = sqlite_site.lead().get("/dashboard").text
+    found = tiles(page.replace("&#39;", "'"))
+    titles = ("Workers", "Unscored", "Time to the model's label", "Webhooks")
+    assert [found[title] for title in titles] == ["none running", "2", "2 min", "1 failing"]
+    assert words(page).index("Warning: No worker is running") < words(page).index("guaranteed")
+    assert "Warning: No worker is running" in queue.run("stats").output
 
 
 def test_in_a_browser_it_fits_and_keeps_text_as_text(chromium, sqlite_site):
