@@ -29,14 +29,8 @@ _ENTRIES = (
     .order_by(Decision.id)
 )
 _HAS_SEEN_GUESS = exists().where(SeenGuess.item_id == _ITEM, SeenGuess.user_id == _USER)
-_APPEND = (
-    insert(Decision)
-    .values(
-        item_id=_ITEM,
-        user_id=_USER,
-        guess_visible=bindparam("shown", type_=Boolean) | _HAS_SEEN_GUESS,
-    )
-    .returning(Decision.id)
+_APPEND = insert(Decision).values(
+    item_id=_ITEM, user_id=_USER, guess_visible=bindparam("shown", type_=Boolean) | _HAS_SEEN_GUESS
 )
 
 
@@ -127,7 +121,8 @@ class History:
             "nonce": f"{ticket.nonce}.{made}" if made else ticket.nonce,
             "created_at": moment,
         }
-        return self.session.connection().execute(_APPEND, values).scalar_one()
+        key: AnyRow = self.session.connection().execute(_APPEND, values).inserted_primary_key
+        return int(key.id)
 
     def append_undo(self, entry: AnyRow) -> None:
         values = {"item_id": entry.item_id, "user_id": entry.user_id, "round": entry.round}
