@@ -1,10 +1,9 @@
 """What `secondlook learn` makes of a number of labels, alone and beside BARGAIN.
 
-    python -m benchmarks.loop civil TEST.jsonl VALIDATION.jsonl [--queue]
-    python -m benchmarks.loop bargain TEST.jsonl --fit-on VALIDATION.jsonl
+    python -m benchmarks.loop civil TEST.jsonl VALIDATION.jsonl [--queue] [--fixed] [--bargain]
     python -m benchmarks.loop speed GOEMOTIONS.jsonl
 
-The files are labelled predictions of one task. `bargain` needs `pip install bargain==0.1.3`.
+The files are labelled predictions of one task. `--bargain` needs `pip install bargain==0.1.3`.
 """
 
 import resource
@@ -35,7 +34,6 @@ from review_queue.intake.storing import store
 from review_queue.labels.importing import import_labels
 
 CASES = ((Limit(None, 0.05), 1000), (Limit("toxic", 0.2), 1500))
-RIVAL_CASES = (*CASES, (Limit(None, 0.02), 1000), (Limit("toxic", 0.2), 1000))
 
 
 @click.group()
@@ -47,49 +45,25 @@ def main() -> None:
 @click.argument("files", nargs=-1, required=True)
 @click.option("--orders", default=20, show_default=True)
 @click.option("--queue", is_flag=True, help="Go through a real queue, not the one in memory.")
-def civil(files: Sequence[str], orders: int, queue: bool) -> None:
+@click.option("--fixed", is_flag=True, help="Start from fixed, fitted scores, not the model's own.")
+@click.option("--bargain", is_flag=True, help="Give BARGAIN the same texts, scores and labels.")
+def civil(files: Sequence[str], orders: int, queue: bool, fixed: bool, bargain: bool) -> None:
     """Civil Comments. Shares and rates are those of all the texts."""
     predictions = _read(files)
+    answered = _cross_fitted(predictions) if fixed else _answers(predictions, _fit(predictions, []))
+    scores = labelled_sample(bare := list(map(_bare, answered)), _fit(bare, []))
     click.echo(f"{len(predictions):,} texts.\n")
-    _header("Limit", "Labels", "Proven", "Accepted", "Rate", "Over the limit")
+    _header("Limit", "Labels", "By", "Proven", "Accepted", "Rate", "Over the limit")
     for limit, labels in CASES:
         found = []
         for order in range(orders):
-            texts = in_new_order(predictions, order)
+            texts = in_new_order(bare if fixed else predictions, order)
             with _queue_of(texts, real=queue) as task:
                 found.append(_measured(spend(task, Limits.just(limit), labels), texts, limit))
-        accepted, rate = np.array(found).T
-        proven = f"{(accepted > 0).sum()} of {orders}"
-        cells = f"{accepted.mean():.1%}", f"{np.nanmean(rate):.1%}", (rate > limit.share).sum()
-        _row(f"`{limit.option}`", f"{labels:,}", proven, *cells)
-
-
-@main.command()
-@click.argument("file")
-@click.option("--fit-on", required=True, help="Other texts, on which the fixed scores are fitted.")
-@click.option("--orders", default=20, show_default=True)
-@click.option("--zero-shot/--fixed", default=False, help="Which scores both start from.")
-def bargain(file: str, fit_on: str, orders: int, zero_shot: bool) -> None:
-    """The share that each accepts by its threshold, with the same texts, limit and labels."""
-    predictions, other = _read([file]), _read([fit_on])
-    (pool,) = survey((p, 1) for p in other)
-    fit, _ = fit_methods(pool, [] if zero_shot else other, np.ones(0 if zero_shot else len(other)))
-    fixed = [_bare(p) for p in _answers(predictions, fit)]
-    sample = labelled_sample(fixed, fit.model_copy(update={"route_by": None}))
-    _header("Limit", "Labels", "`learn`", "Over the limit", "BARGAIN", "Over the limit")
-    for limit, labels in RIVAL_CASES[: 2 if zero_shot else None]:
-        ours, theirs = [], []
-        for order in range(orders):
-            texts = in_new_order(predictions if zero_shot else fixed, order)
-            task = InMemory(texts, "evidence" if zero_shot else "nothing")
-            ours.append(_measured(spend(task, Limits.just(limit), labels), texts, limit))
-            theirs.append(_by_bargain(sample, limit, labels, order))
-        cells = [
-            cell
-            for accepted, rate in (np.array(found).T for found in (ours, theirs))
-            for cell in (f"{accepted.mean():.1%}", (rate > limit.share).sum())
-        ]
-        _row(f"`{limit.option}`", f"{labels:,}", *cells)
+        _result(limit, labels, "`learn`", found)
+        if bargain:
+            found = [_by_bargain(scores, limit, labels, order) for order in range(orders)]
+            _result(limit, labels, "BARGAIN", found)
 
 
 @main.command()
@@ -173,6 +147,25 @@ def _rate(sample: Sample, rule: Rule | None, limit: Limit) -> tuple[float, float
     return sample.accepted(rule).mean(), losses / examples
 
 
+def _result(limit: Limit, labels: int, by: str, found: list[tuple[float, float]]) -> None:
+    accepted, rate = np.array(found).T
+    proven = accepted > 0
+    mean_rate = f"{rate[proven].mean():.1%}" if proven.any() else ""
+    cells = f"{proven.sum()} of {len(found)}", f"{accepted.mean():.1%}", mean_rate
+    _row(f"`{limit.option}`", f"{labels:,}", by, *cells, (rate > limit.share).sum())
+
+
+def _fit(texts: list[Prediction], taught: list[Prediction]) -> Fit:
+    (pool,) = survey((p, 1) for p in texts)
+    return fit_methods(pool, taught, np.ones(len(taught)))[0]
+
+
+def _cross_fitted(texts: list[Prediction]) -> list[Prediction]:
+    """Each half as answered by `fused` from the other half's labels."""
+    one, other = texts[::2], texts[1::2]
+    return _answers(one, _fit(texts, other)) + _answers(other, _fit(texts, one))
+
+
 def _answers(texts: list[Prediction], fit: Fit) -> list[Prediction]:
     plan = Plan(fit.labels, [fit.methods], fit.route_by, routing_only=True)
     return list(answer(texts, {texts[0].task: plan}))
@@ -192,7 +185,7 @@ def _read(files: Sequence[str]) -> list[Prediction]:
 @contextmanager
 def _queue_of(texts: list[Prediction], *, real: bool) -> Iterator[InDatabase | InMemory]:
     if not real:
-        yield InMemory(texts, "evidence")
+        yield InMemory(texts, "evidence" if texts[0].evidence else "nothing")
         return
     with tempfile.TemporaryDirectory() as folder, _database(folder) as database:
         yield InDatabase(database, texts)
