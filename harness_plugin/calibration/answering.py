@@ -38,6 +38,8 @@ class Plan:
     """The calibrator's, where there is one."""
     rule: Rule | None = None
     """None where the least confident share is reviewed."""
+    own_run: bool = False
+    """Whether the documents include some that taught `fit`."""
     routing_only: bool = False
     """Whether to spare the other methods wherever the one that routes can answer."""
 

@@ -13,7 +13,7 @@ from harness_plugin.calibration.guarantee import Guarantee
 from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.pool import difference
-from harness_plugin.core.records import Source
+from harness_plugin.core.records import Probability, Source
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import describe
 from harness_plugin.methods import Method, Parameters
@@ -42,6 +42,9 @@ class Fit(Parameters):
     """What routes where there is no guarantee. Without either, `review_rate` does."""
     taught: Annotated[str, Field(pattern="^([0-9a-f]{8})*$")] | None = None
     """`text_digests` of the texts whose labels it was given. Format 1 does not say."""
+    reserved: tuple[Probability, Probability] | None = None
+    """Where chosen texts taught it, the others of their run are no fair sample, except for those
+    whose `side_draw` is at least the first number and whose `audit_draw` is below the second."""
     digest: Annotated[str, Field(pattern="^([0-9a-f]{12})?$")] = ""
     """Its name. It follows from how it routes, so it outlasts a guarantee that is withdrawn."""
     left_out: dict[str, str] = Field(default_factory=dict)

@@ -122,6 +122,9 @@ def guaranteed_fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learn
     rest = [x for x in labels if x.prediction.text not in tested]
     learned = _fit(pool.without((x.prediction, x.pool_weight) for x in reserved), rest, goal)
     fit = learned.fit
+    if fit.reserved:
+        rates = [x.prediction.sample_rate or 1 / x.weight for x in tested.values()]
+        fit = fit.model_copy(update={"reserved": (share, min(rates, default=0))})
     reserved = _answered(reserved, pool, [fit.methods], fit.route_by)
     answers = _answered(list(tested.values()), pool, [fit.methods], fit.route_by)
     test = labelled_sample([x.prediction for x in answers], fit)
@@ -199,6 +202,8 @@ def fit_methods(
 def _fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learned:
     documents, weights = [x.prediction for x in labels], np.array([x.weight for x in labels], float)
     fit, training = fit_methods(pool, documents, weights, calidist_scale=goal.calidist_scale)
+    if training and not all(label.uniform for label in labels):
+        fit = fit.model_copy(update={"reserved": (1, 0)})
     folds = [fit.methods]
     if training and fit.route_by:
         folds = [fitted.methods for fitted in cross_fitting.cross_fit(training, [fit.route_by])]

@@ -12,6 +12,7 @@ from harness_plugin.calibration.answering import Plan, answer, in_batches
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
 from harness_plugin.calibration.routing import Ranking, Router, routing_method
+from harness_plugin.calibration.sampling import side_draw, text_digest
 from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
@@ -42,6 +43,8 @@ class _Seen:
     always_review: set[frozenset[str]] = field(default_factory=set)
     audit_rate: float | None = None
     """Of the first line that tells it."""
+    own_run: bool = False
+    """Whether some of them taught the calibrator."""
 
     def add(self, document: ScoredDocument) -> None:
         self.always_review.add(frozenset(document.always_review or ()))
@@ -94,6 +97,8 @@ def _plans(
 ) -> tuple[dict[str, Plan], dict[str, _Seen]]:
     seen: defaultdict[str, _Seen] = defaultdict(_Seen)
     labelled: defaultdict[str, list[ScoredDocument]] = defaultdict(list)
+    fits = calibrator.fits if calibrator else []
+    taught = {digest for fit in fits if fit.reserved for digest in fit.taught_digests()}
     will_fit = calibrator is None and any(
         METHOD_CLASSES[x].needs_gold for x in filter(settings.wants, METHOD_CLASSES)
     )
@@ -101,6 +106,8 @@ def _plans(
     def keeping_labelled() -> Iterator[tuple[ScoredDocument, float]]:
         for document in read():
             seen[document.task].add(document)
+            if taught and text_digest(side_draw(document.text)) in taught:
+                seen[document.task].own_run = True
             if will_fit and cross_fitting.can_teach(document):
                 labelled[document.task].append(document)
             yield document, 1
@@ -119,7 +126,7 @@ def _plans(
                 group=pool.group,
                 carry_calidist=settings.carry_calidist,
             )
-            plans[task] = _calibrated(pool, fit, settings)
+            plans[task] = replace(_calibrated(pool, fit, settings), own_run=seen[task].own_run)
     return plans, seen
 
 
@@ -194,7 +201,12 @@ def _finisher(
     if not all(plan.rule for plan in plans.values()):
         ranking = Ranking(answered({x: replace(plans[x], routing_only=True) for x in plans}))
     routers = {
-        task: Router(x.route_by, x.rule or ranking.cutoff(task, settings.review_rate), x.fit)
+        task: Router(
+            x.route_by,
+            x.rule or ranking.cutoff(task, settings.review_rate),
+            x.fit,
+            own_run=x.own_run,
+        )
         for task, x in plans.items()
     }
 

@@ -97,23 +97,28 @@ class Ranking:
 class Router:
     """Routes one task's predictions, by a rule or else by a cutoff from their ranking."""
 
-    def __init__(self, method: str | None, by: Rule | Cutoff, fit: Fit | None) -> None:
+    def __init__(
+        self, method: str | None, by: Rule | Cutoff, fit: Fit | None, *, own_run: bool
+    ) -> None:
+        """`own_run` is whether the predictions include texts that taught the fit."""
         self._method, self._fit = method, fit
         self._rule, self._cutoff = (by, None) if isinstance(by, Rule) else (Rule(), by)
         self._taught = fit.taught_digests() if fit else set()
+        self._reserved = (own_run and fit and fit.reserved) or (0, 1)
 
     def route(self, prediction: Prediction, audit_rate: float) -> dict[str, Any]:
         """The fields of a line that say where it goes, and why."""
         reason, fit = review_reason(prediction, self._method, self._rule), self._fit
         if reason is None and self._cutoff and _rank(prediction) < self._cutoff:
             reason = LOW_CONFIDENCE
-        audit = audit_draw(prediction.task, prediction.id) < audit_rate
+        draw = audit_draw(prediction.task, prediction.id)
+        audit = draw < audit_rate
         guarantee = fit and fit.guarantee
         held_out = None
         if fit is None or fit.taught is not None:
-            held_out = (
-                not self._taught or text_digest(side_draw(prediction.text)) not in self._taught
-            )
+            side, (least_side, most_draw) = side_draw(prediction.text), self._reserved
+            fair = side >= least_side and draw < most_draw
+            held_out = fair and text_digest(side) not in self._taught
         return {
             "route": "review" if reason or audit else "accept",
             "reason": reason or (AUDIT if audit else None),

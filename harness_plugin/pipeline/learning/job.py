@@ -205,6 +205,8 @@ class _Run:
     def _fit_in_force(self, step: Step, outlook: Outlook) -> Fit:
         router = step.router
         fit = self._models.fits[router.draft.name]
+        if fit.labelled and not self._pinned:
+            fit = fit.model_copy(update={"reserved": outlook.sides.bounds})
         if router.proven is None:
             return fit.routing_by(router.rule)
         if self._pinned:

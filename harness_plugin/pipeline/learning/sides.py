@@ -30,6 +30,8 @@ class Sides:
     """Came since the texts last changed."""
     reserved: Bools
     """Kept for the test. Only a text's first copy is."""
+    bounds: tuple[float, float]
+    """As `Fit.reserved`: among which hashes the reserved texts are complete."""
 
     @classmethod
     def of(cls, items: Snapshot, state: State, *, testing: bool) -> Self:
@@ -38,8 +40,10 @@ class Sides:
         eligible = current & items.is_first & (items.side >= share) & ~items.has(state.retired)
         if testing:
             near = items.audit | (items.draw * eligible.sum() < _RESERVE)
-            return cls(items, current, (eligible & near) | items.has(state.order))
-        return cls(items, current, eligible & (items.draw < _MEASURING_RATE) & ~items.imported)
+            bounds = share, _RESERVE / max(int(eligible.sum()), _RESERVE)
+            return cls(items, current, (eligible & near) | items.has(state.order), bounds)
+        near = (items.draw < _MEASURING_RATE) & ~items.imported
+        return cls(items, current, eligible & near, (share, _MEASURING_RATE))
 
     @property
     def may_teach(self) -> Bools:

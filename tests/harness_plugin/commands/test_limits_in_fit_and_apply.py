@@ -170,3 +170,16 @@ def test_a_text_that_was_not_read_is_never_accepted():
     ]
     routed = predict(lines, Settings(review_rate=0, audit_rate=0)).predictions
     assert [p.reason for p in routed] == ["unreadable", "not read whole", None]
+
+
+def test_texts_that_escaped_review_by_being_confident_are_no_fair_sample():
+    lines = predict(rare_harm(300, offers="evidence", gold=None), Settings(review_rate=0.3))
+    truth = {p.id: p.gold for p in rare_harm(300)}
+    verdicts = [
+        p.model_copy(update={"gold": truth[p.id], "decided_by": "person"})
+        for p in lines.predictions
+        if p.route == "review"
+    ]
+    invoke(fit, "labels.jsonl --out c.json", labels=verdicts)
+    assert not any(p.held_out for p in applied(lines.predictions)[1])
+    assert all(p.held_out for p in applied(rare_harm(50, seed=1, offers="evidence"))[1])
