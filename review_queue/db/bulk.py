@@ -15,7 +15,7 @@ from review_queue.db.models import Base
 
 BATCH_ROWS = 400
 BATCH_BYTES = 4_000_000
-"""A decision may wait for one batch, which at these sizes takes about a tenth of a second."""
+"""A decision may wait for one batch, which at these sizes takes a tenth or two of a second."""
 Row = TypeVar("Row")
 
 

@@ -131,7 +131,7 @@ class NewJob:
             raise
         with self._database.read() as session:
             counts = session.scalar(select(Job.counts).where(Job.id == self._id))
-        with suppress(Busy):
+        with suppress(Busy, SQLAlchemyError):  # the work is done, and a later job tidies up
             _discard(self._pace, self._id)
         return Counter(counts)
 

@@ -17,8 +17,8 @@ from review_queue import limits
 from review_queue.db import sqlite
 from review_queue.db.engine import Database, is_full
 
-QUICK_REWRITE_BYTES = 32 * limits.MEGABYTE
-"""Writers wait while the file is rewritten, which for this much takes under a second."""
+QUICK_REWRITE_BYTES = 16 * limits.MEGABYTE
+"""Writers wait while the file is rewritten, so one that is in use must be this small."""
 _LOG_TRIES = 10
 _LOG_WAIT_SECONDS = 0.1  # writers wait during each try, and get as long again after it
 
