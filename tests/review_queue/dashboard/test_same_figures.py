@@ -127,10 +127,10 @@ def test_after_rounds_of_learn_and_a_leads_overrules(sqlite_site, truth):
     assert same_figures(sqlite_site) == rates
 
 
-def test_after_fit_apply_and_enqueue(sqlite_site, truth):
+def test_after_fit_apply_and_enqueue_with_a_rising_audit_rate(sqlite_site, truth):
     queue = sqlite_site.queue
     review(queue, truth)
-    for audit_rate in ("0.6", "0.6"):
+    for audit_rate in ("0.25", "0.6"):
         assert queue.run("export", "--all", "--out", "all.jsonl").exit_code == 0
         secondlook("fit", "all.jsonl", "--out", "fit.json", "--max-error", "0.15")
         applied = ("--out", "applied.jsonl", "--audit-rate", audit_rate)
