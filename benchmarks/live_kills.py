@@ -29,7 +29,7 @@ from sqlalchemy import select
 
 from benchmarks.queue_speed import databases
 from review_queue.db.engine import open_database
-from review_queue.db.models import Arrival, Item
+from review_queue.db.models import Arrival, Item, StoredCalibrator
 from review_queue.verdicts import feed
 from tests.review_queue.posting import RemotePlatform, text
 from tests.review_queue.serving import Server, Visitor, hidden_fields
@@ -37,6 +37,7 @@ from tests.review_queue.support import Queue, line
 
 CLIENTS, MODERATORS = 3, 3
 EDITED, APPEALED = 0.02, 0.02
+FIRST_TEXTS = 100
 BACKLOG = 400
 """Small, so that the posts also meet a full backlog, and go on for as long as the scoring does."""
 RECEIVER = [sys.executable, "-m", "tests.review_queue.receiver"]
@@ -153,7 +154,13 @@ def run(queue: Queue, folder: Path, texts: int, kills: int) -> Counter[str]:
         pool = stack.enter_context(ThreadPoolExecutor(CLIENTS + MODERATORS))
         stack.callback(traffic.stop.set)
         keys = list(map(str, range(texts)))
-        posting = [pool.submit(traffic.post, keys[n::CLIENTS]) for n in range(CLIENTS)]
+        # On a busy machine the kills could cut every run of `learn` short, and with no cutoff no
+        # text would be accepted. So the first run is spared.
+        traffic.post(keys[:FIRST_TEXTS])
+        _wait(lambda: queue.count(StoredCalibrator) > 0, [])
+        posting = [
+            pool.submit(traffic.post, keys[FIRST_TEXTS + n :: CLIENTS]) for n in range(CLIENTS)
+        ]
         jobs = posting + [pool.submit(traffic.moderate, f"user{n}") for n in range(MODERATORS)]
 
         victims = [server, *others] * kills
@@ -219,6 +226,7 @@ def _compare(queue: Queue, traffic: Traffic, received: Path) -> Counter[str]:
     return Counter(
         {
             "texts, each with one final state": len(exported),
+            "of them accepted by the model": sum(x["decided_by"] == "model" for x in exported),
             "entries in the feed, all received": len(entries),
             "messages received again": len(messages) - len(entries),
             "texts that went to a person unscored": sum(not x["label"] for x in exported),
@@ -228,7 +236,7 @@ def _compare(queue: Queue, traffic: Traffic, received: Path) -> Counter[str]:
 
 @click.command()
 @click.argument("kind", type=click.Choice(["sqlite", "postgresql"]))
-@click.option("--texts", default=10_000, type=click.IntRange(CLIENTS))
+@click.option("--texts", default=10_000, type=click.IntRange(2 * FIRST_TEXTS))
 @click.option("--kills", default=4, type=click.IntRange(0), help="For each of the four processes.")
 def main(kind: str, texts: int, kills: int) -> None:
     with (
