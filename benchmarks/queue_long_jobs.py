@@ -84,7 +84,8 @@ def write_files(folder: Path, lines: int) -> None:
         for n in range(lines):
             # Multiplying scatters the ids over their index, as digests would be.
             key = f"{n * 0x9E3779B97F4A7C15 % 2**64:016x}"
-            file.write(line(key, n % 997 / 997, task="new", text=TEXT.format(n)) + "\n")
+            fields = {"task": "new", "text": TEXT.format(n), "route": ("review", "accept")[n % 2]}
+            file.write(line(key, n % 997 / 997, **fields) + "\n")
     rows = (f'"{TEXT.format(n)}",rude\n' for n in range(0, lines, 4))
     (folder / "labels.csv").write_text("text,label\n" + "".join(rows))
 
