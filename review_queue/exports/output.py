@@ -40,7 +40,7 @@ def export(database: Database, wanted: records.Selection, out: Path) -> Written:
     is_table = out.suffix.lower() in TABLES
     with closing(_read(database, replace(wanted, evidence=not is_table))) as lines:
         if is_table:
-            return _export_table(lines, out)
+            return _export_table(lines, out, users_first=wanted.everything)
         if str(out) == "-" or is_stream(out):
             return _export_stream(lines, out)
         with replacing(out) as partial, partial.open("w", **_TEXT) as file:
@@ -77,10 +77,10 @@ def _export_stream(lines: Iterable[dict[str, Any]], out: Path) -> Written:
     return Written(count)
 
 
-def _export_table(lines: Iterable[dict[str, Any]], out: Path) -> Written:
+def _export_table(lines: Iterable[dict[str, Any]], out: Path, *, users_first: bool) -> Written:
     with tempfile.TemporaryFile() as spool:
         with _temporary_room():
-            table = Table(lines, spool)
+            table = Table(lines, spool, users_first=users_first)
         notes = table.notes()
         with replacing(out) as partial:
             if out.suffix.lower() == ".xlsx":

@@ -1,4 +1,4 @@
-"""An export as a table: the user's own columns in their order, then ours."""
+"""An export as a table: the user's own columns in their order, and ours."""
 
 import json
 import pickle
@@ -24,7 +24,9 @@ _LABEL_LISTS = ("gold", "final")
 class Table:
     """The header depends on every record, so the rows wait in `spool`, an empty binary file."""
 
-    def __init__(self, records: Iterable[dict[str, Any]], spool: IO[bytes]) -> None:
+    def __init__(
+        self, records: Iterable[dict[str, Any]], spool: IO[bytes], *, users_first: bool
+    ) -> None:
         self.count = 0
         self._spool = spool
         self._renamed: dict[str, str] = {}
@@ -41,7 +43,8 @@ class Table:
             pickle.dump((_our_cells(record) | users, extra), spool)
         spool.flush()
 
-        self._columns = list(in_tables | dict.fromkeys(COLUMNS) | loose)
+        ours = dict.fromkeys(COLUMNS)
+        self._columns = list((in_tables | ours if users_first else ours | in_tables) | loose)
         self._optional = [name for name in OPTIONAL_COLUMNS if name in optional]
         taken = set(self._columns)
         self.header = self._columns + [_free(x, "secondlook_", taken) for x in self._optional]

@@ -52,8 +52,8 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
     evidence, stored, fields = None, data, None
     try:
         if line.get("evidence") is not None:
-            evidence = _encode(line["evidence"])
-            stored = _encode({name: value for name, value in line.items() if name != "evidence"})
+            evidence = as_json(line["evidence"])
+            stored = as_json({name: value for name, value in line.items() if name != "evidence"})
         if isinstance(line.get("fields"), dict):
             fields = json.dumps(line["fields"])
     except RecursionError:
@@ -117,7 +117,7 @@ def _number(value: Any, lowest: float, highest: float) -> float | None:
     return float(value) if type(value) in (int, float) and lowest <= value <= highest else None
 
 
-def _encode(value: Any) -> bytes:
+def as_json(value: Any) -> bytes:
     # Inside a JSON string, Python's escape for a lone surrogate is JSON's too.
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.encode("utf-8", "backslashreplace")

@@ -1,5 +1,6 @@
 """An edit: the item gets the new text and starts afresh, and its past stays with the old text."""
 
+import json
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
@@ -15,6 +16,19 @@ from review_queue.db.models import (
     Revision,
     SeenGuess,
 )
+from review_queue.intake.entries import as_json
+
+
+def with_old_columns(session: Session, item_id: int, line: bytes) -> bytes:
+    """The edit's line, with the `fields` and `table` that keep it a row of the user's table."""
+    kept: dict[str, Any] = {}
+    stored = select(Prediction.line).where(Prediction.item_id == item_id)
+    for old in map(json.loads, session.scalars(stored.order_by(Prediction.run_id))):
+        kept |= {name: old[name] for name in ("fields", "table") if isinstance(old.get(name), dict)}
+    kept.get("table", {}).pop("text_cell", None)
+    new = json.loads(line)
+    missing = {name: value for name, value in kept.items() if new.get(name) is None}
+    return as_json(new | missing) if missing else line
 
 
 def replace_text(

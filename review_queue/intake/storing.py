@@ -72,12 +72,11 @@ def _store_at_once(database: Database, spool: Spool) -> Counter[str]:
 
 def _write(session: Session, spool: Spool, *, live: bool) -> Counter[str]:
     comparison = Comparison(session, edits=live)
-    news = [comparison.news(session, batch) for batch in _batches(spool)]
+    news = [entry for batch in _batches(spool) for entry in comparison.news(session, batch)]
     plan = _plan(session, spool, comparison, live=live)
-    counts = Counter(purged=comparison.purged)
-    for batch in filter(None, news):
-        counts += write_entries(session, plan, batch)
-    return counts
+    # All in one, since to lock more items after telling the feed could deadlock with a decision.
+    counts = write_entries(session, plan, news) if news else Counter()
+    return counts + Counter(purged=comparison.purged)
 
 
 def _store_as_job(database: Database, spool: Spool) -> Counter[str]:

@@ -84,6 +84,8 @@ class _Batch:
             self._counts["purged"] += 1
             return
         elif item.text_digest != entry.text_digest and self._plan["live"]:
+            line_with_columns = revisions.with_old_columns(self._session, item.id, entry.line)
+            entry = entry._replace(line=line_with_columns)
             item_id = self._revise(entry, item, newest | {"run_id": run_id})
         elif item.text_digest != entry.text_digest or item.newest_run_id >= run_id:
             return  # a live text has overtaken this job

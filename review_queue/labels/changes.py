@@ -5,7 +5,7 @@ former names. So a former name always means its successor, and cannot be given t
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import func, select
@@ -16,7 +16,7 @@ from review_queue.calibrators import history as calibrators
 from review_queue.db import bulk, jobs
 from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database
-from review_queue.db.models import Appeal, Item, LabelChange, Learning, Task
+from review_queue.db.models import Appeal, Draft, Item, LabelChange, Learning, Revision, Task
 from review_queue.errors import QueueError, quoted
 from review_queue.labels import listing
 from review_queue.verdicts import feed, settling
@@ -148,10 +148,22 @@ def write_step(
             if item.state == "disputed":
                 disputes.append(item.id)
     bulk.update_items(session, changes)
-    for appeal in session.scalars(select(Appeal).join(Item).where(*in_range)):
-        appeal.labels = task.current_labels(appeal.labels)
+    _rename_elsewhere(session, task, in_range)
     feed.publish_by_id(session, finals)
     return Counter(final=len(finals), settled=sum(_settle(session, task, x) for x in disputes))
+
+
+def _rename_elsewhere(session: Session, task: Task, in_range: Sequence[Any]) -> None:
+    """Drafts, appeals and earlier revisions are compared with today's labels, so they follow."""
+    for draft in session.scalars(
+        select(Draft).join(Item).where(*in_range).with_for_update(of=Draft)
+    ):
+        draft.labels = task.current_labels(draft.labels)
+    for appeal in session.scalars(select(Appeal).join(Item).where(*in_range)):
+        appeal.labels = task.current_labels(appeal.labels)
+    for revision in session.scalars(select(Revision).join(Item).where(*in_range)):
+        revision.label = task.current_label(revision.label)
+        revision.verdict = revision.verdict and task.current_labels(revision.verdict)
 
 
 def _renamed(item: AnyRow, task: Task) -> dict[str, Any]:

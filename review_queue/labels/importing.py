@@ -67,6 +67,7 @@ def import_labels(
         if latecomers:
             counts += _run(database, name, known, plan, latecomers, [])[0]
             counts["waiting"] = len(table.unmatched())
+    counts["edited"] = table.edited
     return Imported(task=name, rows=table.count, kept_ids=tuple(kept_ids), **counts)
 
 
@@ -113,6 +114,7 @@ def _checked(
     newest = (Prediction.item_id == Item.id) & (Prediction.run_id == Item.newest_run_id)
     items = (
         select(Item.id, Item.key, Item.revision, Item.verdict, Item.verdict_origin, Prediction.line)
+        .add_columns((Item.round > Item.first_round).label("reopened"))
         .outerjoin(Prediction, newest)
         .where(Item.id.in_(rows))
         .order_by(Item.id)
@@ -124,7 +126,7 @@ def _checked(
         if item.line is not None and verdict != item.verdict:
             verdict = _verdict(row, offered_labels(json.loads(item.line)["labels"], task), task)
             differs = item.verdict not in (None, verdict) and item.verdict_origin is None
-            if differs and len(kept_ids) < _EXAMPLES:
+            if (differs or (item.reopened and not item.verdict)) and len(kept_ids) < _EXAMPLES:
                 kept_ids.append(item.key)
         verdicts.append((item.id, item.revision, verdict))
     return verdicts
@@ -166,15 +168,13 @@ def _write_verdicts(
     wanted = {item_id: (revision, labels) for item_id, revision, labels in work}
     locked = select(Item.__table__).where(Item.id.in_(wanted)).order_by(Item.id)
     items = session.connection().execute(locked.with_for_update(key_share=True)).all()
-    earlier = _latest_imports(session, task, list(wanted))
     counts: Counter[str] = Counter()
     changes: list[dict[str, Any]] = []
     history: list[dict[str, Any]] = []
     for item in items:
         revision, labels = wanted[item.id]
         verdict, share = task.current_labels(labels), plan["uniform_share"]
-        was_imported = earlier.get((item.id, revision)) == verdict
-        effect = _effect(item, verdict, was_imported=was_imported, overwrite=plan["overwrite"])
+        effect = _effect(item, verdict, overwrite=plan["overwrite"])
         if item.revision != revision:
             effect, share = "kept", None  # its text was edited during the import
         counts[effect] += 1
@@ -194,26 +194,15 @@ def _write_verdicts(
     return counts
 
 
-def _effect(item: AnyRow, verdict: list[str], *, was_imported: bool, overwrite: bool) -> str:
+def _effect(item: AnyRow, verdict: list[str], *, overwrite: bool) -> str:
     """The field of `Imported` under which the item counts."""
     if item.purged_at:
         return "purged"
     if item.verdict == verdict:
         return "same"
     if item.verdict is None:
-        # A lead or an appeal has reopened this very verdict, so the same file must not close it.
-        return "kept" if was_imported and not overwrite else "decided"
+        # A lead or an appeal has asked for a fresh look, which an older table must not cut short.
+        return "kept" if item.round > item.first_round and not overwrite else "decided"
     if item.verdict_origin is not None:
         return "corrected"
     return "overwritten" if overwrite else "kept"
-
-
-def _latest_imports(
-    session: Session, task: Task, item_ids: list[int]
-) -> dict[tuple[int, int], list[str]]:
-    """The labels that were last imported for each item and revision."""
-    columns = select(ImportedLabel.item_id, ImportedLabel.revision, ImportedLabel.labels)
-    rows = session.execute(
-        columns.where(ImportedLabel.item_id.in_(item_ids)).order_by(ImportedLabel.id + 0)
-    )
-    return {(row.item_id, row.revision): task.current_labels(row.labels) for row in rows}

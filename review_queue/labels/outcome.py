@@ -8,7 +8,7 @@ from review_queue.wording import counted
 
 @dataclass(frozen=True, kw_only=True)
 class Imported:
-    """`rows` and `waiting` count rows. The others count items, of which a text may have several."""
+    """`rows`, `waiting` and `edited` count rows. The others count items."""
 
     task: str
     rows: int
@@ -25,6 +25,8 @@ class Imported:
     """The first few of those."""
     waiting: int = 0
     """Rows whose text the queue does not have."""
+    edited: int = 0
+    """Rows about a text that has been edited since."""
     purged: int = 0
 
     def __str__(self) -> str:
@@ -33,6 +35,7 @@ class Imported:
             "in place of earlier imports": self.corrected,
             "in place of the moderators' own": self.overwritten,
             "already stored": self.same,
+            "left out as their text has been edited since": self.edited,
             "left out as purged": self.purged,
         }
         verdicts = ", ".join(f"{count:,} {what}" for what, count in parts.items() if count)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from review_queue import limits
 from review_queue.db.columns import AnyRow, digest
-from review_queue.db.models import Item
+from review_queue.db.models import Item, Revision
 from review_queue.errors import BadRow, quoted
 
 GivenRow = tuple[str | None, str | None, Sequence[str]]
@@ -32,6 +32,8 @@ class LabelRows:
 
     def __init__(self, given: Iterable[GivenRow]) -> None:
         self.count = 0
+        self.edited = 0
+        """How many rows are about a text that an edit has replaced."""
         self._rows: dict[str | bytes, LabelRow] = {}
         shared = cache(tuple)  # most rows have the same few labels, and need no copy each
         for self.count, (key, text, labels) in enumerate(given, 1):
@@ -54,14 +56,17 @@ class LabelRows:
         pairs = []
         for item in _items(session, task_id, after):
             if (row := self._rows.get(item.key)) and not row.matched:
-                if item.text_digest and row.text_digest not in (None, item.text_digest):
+                row.matched = True
+                if item.text_digest is None or row.text_digest in (None, item.text_digest):
+                    pairs.append((item.id, row))
+                elif row.text_digest in _earlier_texts(session, item.id):
+                    self.edited += 1
+                else:
                     raise BadRow(
                         row.number,
                         f"the queue has other text under the id {quoted(item.key)}. Check that "
                         "the id column is the one that was scored, or import without the texts.",
                     )
-                row.matched = True
-                pairs.append((item.id, row))
         by_text = defaultdict(list)
         for row in self.unmatched():
             if row.text_digest:
@@ -97,6 +102,10 @@ def _require_same_labels(earlier: LabelRow, row: LabelRow, what: str) -> None:
             f"it gives {quoted(list(row.labels))} to the same {what} to which row "
             f"{earlier.number} gives {quoted(list(earlier.labels))}. Keep one of the two.",
         )
+
+
+def _earlier_texts(session: Session, item_id: int) -> Sequence[bytes]:
+    return session.scalars(select(Revision.text_digest).where(Revision.item_id == item_id)).all()
 
 
 def _items(session: Session, task_id: int, after: int) -> Iterator[AnyRow]:

@@ -162,6 +162,8 @@ def _erase(session: Session, chosen: list[int]) -> int:
         .with_for_update(key_share=True)
     ).all()
     ids = [item.id for item in items]
+    earlier_texts = select(Revision.text_digest).where(Revision.item_id.in_(ids))
+    texts = [*(item.text_digest for item in items), *connection.scalars(earlier_texts)]
     for table in (Prediction, Evidence, ItemText, Revision, Draft):
         connection.execute(delete(table).where(table.item_id.in_(ids)))
     # A note or a reason may quote the text, and a short text could be found from its digest.
@@ -169,7 +171,7 @@ def _erase(session: Session, chosen: list[int]) -> int:
     connection.execute(noted.values(note=""))
     connection.execute(update(Appeal).where(Appeal.item_id.in_(ids)).values(reason=""))
     for task_id in {item.task_id for item in items}:
-        same_text = ImportedLabel.text_digest.in_([item.text_digest for item in items])
+        same_text = ImportedLabel.text_digest.in_(texts)
         connection.execute(
             delete(ImportedLabel).where(ImportedLabel.task_id == task_id, WAITS, same_text)
         )

@@ -92,3 +92,9 @@ def test_fields_without_a_table_follow_the_released_columns(sqlite_queue):
     assert second[-4:] == ["theirs", "too", "cs", "3"]
     piped = sqlite_queue.run("export", "--all", "--out", "-").stdout.splitlines()
     assert json.loads(piped[1])["fields"] == fields
+
+
+def test_an_export_of_verdicts_keeps_the_released_columns_first(sqlite_queue, rows):
+    sqlite_queue.run("export", "--out", "out.csv")
+    header = next(csv.reader(Path("out.csv").read_text("utf-8-sig").splitlines()))
+    assert header[: len(table.COLUMNS) + 2] == [*table.COLUMNS, "post", "comment"]

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 from sqlalchemy import select
 
 from review_queue import QueueError
-from review_queue.db.models import Decision, Revision, Run
+from review_queue.db.columns import now
+from review_queue.db.models import Decision, Draft, ImportedLabel, Revision, Run
 from tests.review_queue.support import accepted, line
 
 
@@ -39,3 +42,30 @@ def test_an_edit_starts_afresh_and_the_old_decisions_stay_with_the_old_text(queu
     with pytest.raises(QueueError, match="other text"):
         queue.add(line("a", text="Never seen"))
     assert queue.export(everything=True)["a"]["text"] == "Edited again"
+
+
+def test_an_edited_item_stays_a_row_of_the_users_table(sqlite_queue):
+    table = {"columns": ["cid", "body", "parent"], "text_column": "body", "id_column": "cid"}
+    sqlite_queue.add(line("a", fields={"parent": "Up"}, table=table | {"text_cell": " Text a"}))
+    sqlite_queue.add_live(line("a", text="Edited"))
+    sqlite_queue.run("export", "--all", "--out", "out.csv")
+    assert Path("out.csv").read_text().splitlines()[1].startswith("a,Edited,Up,tone,")
+
+
+def test_imports_renames_and_purges_know_an_items_earlier_text(queue):
+    queue.add(line("a"), line("b"))
+    queue.decide("mia", "a", "rude")
+    queue.add_live(line("a", text="Edited"))
+    result = queue.import_labels(("a", "Text a", "rude"), ("b", "Text b", "rude"))
+    assert (result.edited, result.decided, queue.item("a").verdict) == (1, 1, None)
+
+    item, draft = queue.item("a"), {"labels": ["rude"], "note": "", "edited_at": now()}
+    user_id = queue.user("mia")
+    with queue.database.write() as session:
+        session.add(Draft(user_id=user_id, item_id=item.id, round=item.round, **draft))
+    queue.run("labels", "rename", "rude", "harsh")
+    assert queue.all(select(Revision.verdict)) == queue.all(select(Draft.labels)) == [["harsh"]]
+
+    assert queue.import_labels((None, "Text a", "harsh")).waiting == 1
+    queue.run("purge", "--id", "a", "--yes")
+    assert queue.all(select(ImportedLabel.text_digest)) == [None]

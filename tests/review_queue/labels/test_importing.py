@@ -37,13 +37,13 @@ def test_labels_become_verdicts_with_their_origin_and_a_repeat_changes_nothing(q
 
 def test_a_moderators_verdict_is_never_overwritten_in_silence(queue):
     queue.add(*map(line, "abc"))
-    queue.import_labels(("c", None, "spam"))
+    queue.decide("mia", "c", "spam")
     queue.reopen("c")
     queue.decide("mia", "a", "rude")
     queue.decide("mia", "b", "spam")
     rows = [(key, None, "spam") for key in "abc"]
     said = str(queue.import_labels(*rows))
-    assert "Left 2 items unchanged" in said and "(such as 'a'). Add --overwrite" in said
+    assert "Left 2 items unchanged" in said and "('a', 'c'). Add --overwrite" in said
     assert [queue.item(key).verdict for key in "abc"] == [["rude"], ["spam"], None]
 
     assert "1 in place of the moderators' own" in str(queue.import_labels(*rows, overwrite=True))
