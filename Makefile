@@ -34,8 +34,9 @@ bench-served: install
 
 # Needs PostgreSQL's server programs; see docs/queue.md.
 bench-queue: install
-	$(BIN)/python -m benchmarks.queue_speed sqlite
-	$(BIN)/python -m benchmarks.queue_speed postgresql
-	$(BIN)/python -m benchmarks.queue_crowd sqlite
-	$(BIN)/python -m benchmarks.queue_crowd postgresql
+	for database in sqlite postgresql; do \
+	  for name in queue_speed queue_long_jobs queue_scaling queue_crowd; do \
+	    $(BIN)/python -m benchmarks.$$name $$database || exit; \
+	  done; \
+	done
 	$(BIN)/python -m benchmarks.queue_crowd postgresql --servers 2

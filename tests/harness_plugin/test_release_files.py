@@ -13,7 +13,8 @@ from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import read_predictions, to_line
 
-RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("release-*"))
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RELEASES = sorted(path.parent for path in FIXTURES.glob("release-*/calibrator.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
