@@ -1,5 +1,6 @@
 """Storing posted texts until a worker takes them."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
-from review_queue.db.columns import now
+from review_queue.db.columns import AnyRow, now
 from review_queue.db.models import Arrival, Item, ItemText, Setup, Task
 from review_queue.errors import BadLine, QueueError, quoted
 
 if TYPE_CHECKING:
     from review_queue.live.bodies import PostedText
+
+_HALF_AN_EMOJI = re.compile("[\ud800-\udfff]")
 
 
 class NoSetup(BadLine):
@@ -74,14 +77,16 @@ def _receive(session: Session, name: str, setup: Setup, posted: dict[str, "Poste
     scored = _scored_texts(session, setup.task_id, list(posted))
     new = []
     for key, text in posted.items():
-        arrival = waiting.get(key)
-        if key in scored and (scored[key] is None or _reads_alike(scored[key], text.text)):
+        arrival, item = waiting.get(key), scored.get(key)
+        earlier = arrival or item
+        columns = _columns(text, earlier.fields if earlier else None)
+        if item and (item.text is None or _reads_alike(item.text, text.text)):
             if arrival:
                 session.delete(arrival)  # an edit was taken back before it was scored
         elif arrival is None:
-            new.append({"task_id": setup.task_id, "key": key} | _columns(text))
+            new.append({"task_id": setup.task_id, "key": key} | columns)
         elif not _reads_alike(arrival.text, text.text):
-            for column, value in _columns(text).items():
+            for column, value in columns.items():
                 setattr(arrival, column, value)
     if not new:
         return
@@ -93,28 +98,31 @@ def _receive(session: Session, name: str, setup: Setup, posted: dict[str, "Poste
     session.connection().execute(insert(Arrival), new)
 
 
-def _scored_texts(session: Session, task_id: int, keys: list[str]) -> dict[str, Any]:
-    """The text of each id that is an item already; None where it was purged."""
+def _scored_texts(session: Session, task_id: int, keys: list[str]) -> dict[str, AnyRow]:
+    """The text and fields of each id that is an item already. A purged one's text is None."""
     rows = session.execute(
-        select(Item.key, ItemText.text)
+        select(Item.key, ItemText.text, ItemText.fields)
         .outerjoin(ItemText, ItemText.item_id == Item.id)
         # "+ 0" hides the task from the planner, which would walk all its items.
         .where(Item.key.in_(keys), Item.task_id + 0 == task_id)
     )
-    return {row[0]: row[1] for row in rows}
+    return {row.key: row for row in rows}
 
 
 def _reads_alike(stored: str, posted: str) -> bool:
-    """`score` tidies white space and accents, which must not make a posted text seem edited."""
-    first, second = (unicodedata.normalize("NFC", text).split() for text in (stored, posted))
+    """Stored texts are tidied, which must not make a posted text seem edited."""
+    first, second = (
+        unicodedata.normalize("NFC", _HALF_AN_EMOJI.sub("\ufffd", text)).split()
+        for text in (stored, posted)
+    )
     return first == second
 
 
-def _columns(text: "PostedText") -> dict[str, Any]:
+def _columns(text: "PostedText", earlier_fields: dict[str, Any] | None) -> dict[str, Any]:
     """With no holder, so that a worker that is scoring an earlier wording stores nothing."""
     return {
         "text": text.text,
-        "fields": text.fields,
+        "fields": earlier_fields if text.fields is None else text.fields,
         "urgency": 0.0 - (text.priority or 0),
         "received_at": now(),
         "attempts": 0,

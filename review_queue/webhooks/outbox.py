@@ -25,6 +25,12 @@ LONGEST_PAUSE = 60.0
 """Seconds between the attempts to reach a receiver that seems to be down."""
 LONGEST_RETRY_AFTER = 3_600.0
 _AT_ONCE = 200
+_EARLIER = aliased(Delivery)
+_IS_BEHIND = exists().where(
+    _EARLIER.webhook_id == Delivery.webhook_id,
+    _EARLIER.item_id == Delivery.item_id,
+    _EARLIER.verdict_id < Delivery.verdict_id,
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,15 @@ def newest_cursor(session: Session) -> int:
 
 
 def collect(session: Session, webhook: Webhook) -> None:
-    """Move a locked webhook's cursor on, and keep what it passes as deliveries."""
+    """Move a locked webhook's cursor on, and keep what it passes as deliveries.
+
+    It stays while a delivery awaits its first attempt, so that the table stays small.
+    """
+    untried = select(Delivery.verdict_id).where(
+        Delivery.webhook_id == webhook.id, Delivery.attempts == 0, ~_IS_BEHIND
+    )
+    if session.scalar(untried.limit(1)):
+        return
     newest = newest_cursor(session)
     entries = uncollected(webhook).where(Verdict.id <= newest).order_by(Verdict.id)
     rows = session.execute(entries.limit(_AT_ONCE)).all()
@@ -67,15 +81,9 @@ def collect(session: Session, webhook: Webhook) -> None:
 
 def due(session: Session, webhook: Webhook) -> list[dict[str, Any]]:
     """The feed's entries that may be sent now. No two are about the same item."""
-    earlier = aliased(Delivery)
-    is_behind = exists().where(
-        earlier.webhook_id == Delivery.webhook_id,
-        earlier.item_id == Delivery.item_id,
-        earlier.verdict_id < Delivery.verdict_id,
-    )
     cursors = session.scalars(
         select(Delivery.verdict_id)
-        .where(Delivery.webhook_id == webhook.id, Delivery.due_at <= now(), ~is_behind)
+        .where(Delivery.webhook_id == webhook.id, Delivery.due_at <= now(), ~_IS_BEHIND)
         # What has failed goes to the back, so that it cannot keep the rest from being tried.
         .order_by(Delivery.due_at, Delivery.verdict_id)
         .limit(_AT_ONCE)

@@ -72,7 +72,7 @@ class Sender(threading.Thread):
                     self._stopping.wait(_ROUND_SECONDS)
 
     def step(self) -> bool:
-        """Send what is due, or else read on in the feed. Returns whether there was work."""
+        """Send what is due, and read on in the feed. Returns whether there was work."""
         with self._database.read() as session:
             webhook = session.scalar(self._own)
             if webhook is None or outbox.is_paused(webhook):
@@ -84,10 +84,8 @@ class Sender(threading.Thread):
         # If a power cut undoes this, the messages are only sent again.
         with self._database.write(durable=False) as session:
             if webhook := session.scalar(self._own.with_for_update()):
-                if entries:
-                    outbox.record(session, webhook, outcomes)
-                else:
-                    outbox.collect(session, webhook)
+                outbox.record(session, webhook, outcomes)
+                outbox.collect(session, webhook)
         if failure := next(filter(None, outcomes.values()), None):
             _log.warning("A message of %s will be sent again: %s.", self.name, failure.cause)
         return True

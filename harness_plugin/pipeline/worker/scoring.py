@@ -39,6 +39,7 @@ class Scorer:
         """Each text's prediction, by its number."""
         pipeline, task = self._pipeline, self._task
         pipeline.use(pipeline.calibrator)  # Another task may have used the same model since.
+        # Tidied as `score` and `import` do it, or they would take an export for other texts.
         documents = [
             Document(x.id, tidy(x.text), fields=x.fields or None, priority=x.priority or None)
             for x in claimed
@@ -52,18 +53,17 @@ class Scorer:
         scored = list(pipeline.scored(documents, task, cache))
         self.follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
         predictions = pipeline.route(list(map(self._with_todays_labels, scored))).predictions
-        return {x.number: self._line(x, p) for x, p in zip(claimed, predictions, strict=True)}
+        return {x.number: self._line(p) for x, p in zip(claimed, predictions, strict=True)}
 
     def try_out(self) -> None:
         """Raise if even a harmless text cannot be scored. No cache has the answer to this one."""
         text = f"Thank you for order {secrets.randbelow(10**9)}."
         self.lines([Claimed(number=0, id="0", text=text, fields=None, priority=0, given_up=None)])
 
-    def _line(self, text: Claimed, prediction: Prediction) -> str:
-        update = {"text": text.text}  # The model read it tidied; the queue keeps it as it came.
+    def _line(self, prediction: Prediction) -> str:
         if not self.has_cutoff and prediction.reason == LOW_CONFIDENCE:
-            update["reason"] = NO_CUTOFF
-        return to_line(prediction.model_copy(update=update))
+            prediction = prediction.model_copy(update={"reason": NO_CUTOFF})
+        return to_line(prediction)
 
     def _with_todays_labels(self, document: ScoredDocument) -> ScoredDocument:
         """The model keeps its prompt when labels change, and the calibrator knows the new ones."""

@@ -115,6 +115,18 @@ def test_a_dead_receiver_loses_nothing(hook, receiver):
         assert revived.finals() == {key: ["rude"] for key in "abc"}
 
 
+def test_messages_that_are_always_due_again_do_not_starve_later_ones(sqlite_hook, monkeypatch):
+    send, dropped = Sender._send, outbox.Failure("the connection failed")
+    monkeypatch.setattr(
+        Sender, "_send", lambda self, x: send(self, x) if x["id"] == "c" else dropped
+    )
+    for key in "abc":
+        sqlite_hook.queue.decide("mia", key, "rude")
+        for _ in range(4):
+            sqlite_hook.send(after=outbox.LONGEST_WAIT)
+    assert sqlite_hook.receiver.finals() == {"c": ["rude"]}
+
+
 def test_a_redirect_is_not_followed_and_retry_after_is_kept(sqlite_hook, receiver):
     receiver.answer = lambda entry: (307, {"Location": "/elsewhere", "Retry-After": "120"})
     sqlite_hook.queue.decide("mia", "a", "rude")

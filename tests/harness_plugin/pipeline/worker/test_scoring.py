@@ -34,7 +34,7 @@ def test_a_single_text_is_routed_by_the_stored_cutoff_as_in_a_batch_and_is_audit
     assert not any(item["promised"] for item in alone)
 
 
-def test_the_text_is_kept_as_posted_and_its_fields_reach_the_model(team):
+def test_the_text_is_tidied_as_by_score_and_its_fields_reach_the_model(team):
     template = "{instruction}\n{labels}\nParent: {fields.parent}\nText: {text}\nAnswer:"
     Path("tone.yaml").write_text(
         json.dumps({"name": "tone", "labels": ["calm", "rude"], "template": template})
@@ -44,9 +44,10 @@ def test_the_text_is_kept_as_posted_and_its_fields_reach_the_model(team):
     odd = text("a", text=" Half \ud83d\r\n\0", fields={"parent": "No!!!", "n": None}, priority=3)
     assert [item["label"] for item in team.post(odd, text("b"))] == ["rude", "calm"]
     record = team.queue.export(everything=True)["a"]
-    assert [record[name] for name in ("text", "fields", "priority")] == [
-        odd[name] for name in ("text", "fields", "priority")
-    ]
+    assert record["text"] == "Half \ufffd\n\0"
+    assert (record["fields"], record["priority"]) == (odd["fields"], 3)
+    assert team.platform.post(odd).json["items"][0]["state"] == "open", "a repeat is no edit"
+    assert team.post(text("a", text="Edited"))[0]["label"] == "rude", "the parent is still read"
 
 
 def test_a_calibrator_file_is_remembered_with_its_guarantee(team):
