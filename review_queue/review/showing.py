@@ -15,7 +15,7 @@ from review_queue.review.tickets import Ticket
 from review_queue.tasks import settings
 
 _ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
-_ANY_VERSION = aliased(Guidelines)
+_ANY_VERSION, _NEWER = aliased(Guidelines), aliased(Prediction)
 _IN_FORCE = select(func.max(_ANY_VERSION.id)).where(_ANY_VERSION.task_id == Item.task_id)
 # Columns load much more quickly than objects do, and this runs for every item.
 _PARTS = (
@@ -23,11 +23,18 @@ _PARTS = (
         *(Item.id, Item.key, Item.task_id, Item.run_id, Item.round, Item.state, Item.verdict),
         *(Item.votes, Item.changed_at, Item.label, Item.confidence, Item.method, Item.rerouted),
         *(Prediction.line, ItemText.fields, Appeal.reason.label("appeal")),
+        _NEWER.line.label("newer_line"),
         *(Draft.labels, Draft.note, Draft.edited_at),
         *(Guidelines.id.label("guidelines_id"), Guidelines.version, Guidelines.text),
     )
     .select_from(Item)
     .outerjoin(Prediction, (Prediction.item_id == _ITEM) & (Prediction.run_id == Item.run_id))
+    .outerjoin(
+        _NEWER,
+        (_NEWER.item_id == _ITEM)
+        & (_NEWER.run_id == Item.newest_run_id)
+        & (Item.newest_run_id != Item.run_id),
+    )
     .outerjoin(ItemText, ItemText.item_id == _ITEM)
     .outerjoin(Appeal, (Appeal.item_id == _ITEM) & (Appeal.round == Item.round))
     .outerjoin(
@@ -72,11 +79,13 @@ def show(session: Session, item_id: int, user_id: int, *, with_guess: bool = Fal
     parts = session.connection().execute(_PARTS, {"item": item_id, "user": user_id}).one()
     task = session.get_one(Task, parts.task_id)
     prediction = decode_line(parts.line, task) | _routing(parts) if parts.line else {}
+    # An item keeps its line once someone has acted on it, but a later run may hide a field.
+    newest = json.loads(parts.newer_line) if parts.newer_line else prediction
     return ShownItem(
         item=parts,
         task=task,
         prediction=prediction,
-        context=_context(parts.fields or {}, settings.shown_columns(task, prediction)),
+        context=_context(parts.fields or {}, settings.shown_columns(task, newest)),
         appeal=parts.appeal if prediction else None,
         guidelines=parts if parts.guidelines_id else None,
         draft=parts if parts.edited_at else None,

@@ -54,7 +54,7 @@ class Submission:
     def chosen_labels(self) -> list[str]:
         """The ticked labels, if they make a decision."""
         if not self._offered:
-            raise QueueError("The text or its labels changed while you read it. Choose again.")
+            raise QueueError("The labels changed while you read it. Choose again.")
         ticked = self.ticked
         if not ticked or len(ticked) < len(set(self.positions)):
             raise QueueError("Choose a label first.")
@@ -71,7 +71,15 @@ class Submission:
             )
         return text
 
+    @property
+    def was_edited(self) -> bool:
+        """Whether the item has another text than the form showed."""
+        return self.ticket.round < self.item.first_round
+
     def keep_as_draft(self, session: Session) -> None:
+        """A note about an earlier text must not attach to the new one, so it is given back."""
+        if self.was_edited:
+            abort(409, f"Item {self.item.key} was edited while you read it, so this is not saved.")
         drafts.keep(session, self.item, self.ticket.user_id, self.ticked, self.typed)
 
 
@@ -105,4 +113,5 @@ def keep_open_draft(database: Database) -> None:
     """Undo sends the form of the item on the screen along, so that its ticks and note stay."""
     if request.form.get("note") or "label" in request.form:
         with database.write(durable=False) as session:
-            receive(session).keep_as_draft(session)
+            if not (sent := receive(session)).was_edited:
+                sent.keep_as_draft(session)

@@ -92,7 +92,7 @@ def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
     """The names of the fields that the task's latest items have, and of those that are shown."""
     of_task = select(Item).where(Item.task_id + 0 == task.id, Item.purged_at.is_(None))
     latest = session.scalars(of_task.order_by(Item.id.desc()).limit(_ITEMS_FOR_COLUMNS)).all()
-    one_of_each_run = {item.run_id: item.id for item in latest}
+    one_of_each_run = {item.newest_run_id: item.id for item in latest}
     lines = [read_prediction(session, item, run) for run, item in one_of_each_run.items()]
     fields = select(ItemText.fields).where(ItemText.item_id.in_([item.id for item in latest]))
     names = [name for each in session.scalars(fields) for name in each or ()]

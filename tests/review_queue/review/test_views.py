@@ -10,6 +10,7 @@ from review_queue import limits
 from review_queue.db.columns import now
 from review_queue.db.engine import open_database
 from review_queue.db.models import Decision, Draft, Guidelines, Token
+from review_queue.intake.storing import store_lines
 from review_queue.labels import changes
 from review_queue.review import tickets
 from review_queue.review.decisions import Outcome
@@ -343,6 +344,29 @@ def test_an_appeal_goes_to_someone_else_with_its_reason(site):
     omar.decide(0)
     assert "author appealed" in omar.get("/review/1/why").text
     assert "against rude, given by a person" in site.lead().get("/items/1").text
+
+
+def test_a_later_run_hides_a_field_also_of_an_item_that_has_a_vote(sqlite_site):
+    queue, fields = sqlite_site.queue, {"parent": "Said before", "answer": "GOLDEN"}
+    queue.add(line(fields=fields, show_columns=["parent", "answer"]))
+    queue.need(2)
+    queue.decide("omar", "a", "rude")
+    queue.add(line(fields=fields, show_columns=["parent"]))
+    page = sqlite_site.moderator().get("/review").text
+    assert ("Said before" in page, "GOLDEN" in page) == (True, False)
+
+
+def test_a_note_about_a_text_that_was_edited_is_given_back_and_not_attached(sqlite_site):
+    queue = sqlite_site.queue
+    queue.add(line(text="Old"))
+    mia = sqlite_site.moderator()
+    form = mia.form() | {"label": 1, "note": "About the old"}
+    with queue.database.write() as session:
+        store_lines(session, [line(text="New")])
+    answer = mia.post("/review", data=form)
+    assert (answer.status_code, "About the old" in answer.text) == (409, True)
+    assert "About the old" not in mia.get("/review").text
+    assert queue.item("a").votes == 0
 
 
 def test_switching_task_gives_the_held_item_back(site):
