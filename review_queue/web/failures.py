@@ -45,7 +45,8 @@ def _ask(question: forms.Question) -> Response:
 
 
 def _busy(error: Busy) -> Response:
-    if "user" not in g:  # the transaction that was to find the user never began; reading still works
+    # The transaction that was to find the user never began, but reading still works.
+    if "user" not in g:
         with suppress(SQLAlchemyError):
             access.identify()
     return _unavailable(error.message)

@@ -95,7 +95,7 @@ def _choice(choice: dict[str, Any], reasoned: bool) -> Choice:
 
 def _positions(logprobs: Any) -> list[Position]:
     """The leading positions that have a usable list of top tokens."""
-    positions = []
+    positions: list[Position] = []
     content = logprobs.get("content") if isinstance(logprobs, dict) else None
     for entry in content if isinstance(content, list) else []:
         listed = entry.get("top_logprobs") if isinstance(entry, dict) else None
