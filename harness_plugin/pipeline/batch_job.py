@@ -135,7 +135,7 @@ class _Writer:
             smoothing=0,
             mininterval=0.1 if sys.stderr.isatty() else 15,
         ) as bar:
-            windows = self._windows()
+            windows = self._windows(WINDOW * pipeline.backend.windows_at_once)
             while texts := processes.gather(next(windows, []))[0]:
                 end = bar.n + sum(map(copies, texts))
                 pipeline.answer(
@@ -147,11 +147,11 @@ class _Writer:
                 )
                 bar.update(end - bar.n)  # the other processes' shares
 
-    def _windows(self) -> Iterator[list[str]]:
+    def _windows(self, per_process: int) -> Iterator[list[str]]:
         """The texts that have no answer. Windows are cut by position in the file, so that a
         resumed run forms the same batches as an unbroken one."""
         passages = self._passages()
-        while window := dict.fromkeys(islice(passages, WINDOW * processes.world_size())):
+        while window := dict.fromkeys(islice(passages, per_process * processes.world_size())):
             if open_texts := [text for text in window if text not in self._cache]:
                 yield open_texts
 
