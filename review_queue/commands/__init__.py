@@ -2,7 +2,7 @@
 
 import click
 
-from review_queue.commands.calibrators import calibrators
+from review_queue.commands.calibrator_history import calibrators
 from review_queue.commands.database import database
 from review_queue.commands.enqueue import enqueue
 from review_queue.commands.export import export

@@ -10,7 +10,7 @@ from review_queue.items import browsing, timeline
 from review_queue.pages import forms
 from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
 from review_queue.pages.roles import allow
-from review_queue.review import adjudication, history, reasons, showing, submissions
+from review_queue.review import adjudication, decision_log, reasons, showing, submissions
 from review_queue.review.submissions import Submission
 from review_queue.tasks import settings
 
@@ -59,8 +59,8 @@ def adjudicate() -> ResponseReturnValue:
 def detail(item_id: int, problem: str | None = None) -> str:
     user_id, adjudicating = current_user().id, int_parameter("adjudicating")
     with database().write() as session:
-        item = history.lock_item(session, get_or_404(session, Item, item_id).id)
-        history.mark_guess_seen(session, item.id, user_id)
+        item = decision_log.lock_item(session, get_or_404(session, Item, item_id).id)
+        decision_log.mark_guess_seen(session, item.id, user_id)
         shown = showing.show(session, item.id, user_id, with_guess=True)
     with database().read() as session:
         last = adjudication.ruling_to_undo(session, user_id, before=int_parameter("before"))

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from review_queue.db.models import Appeal, Decision, Item, Revision, Task
 from review_queue.errors import QueueError, quoted
 from review_queue.live import results
-from review_queue.review import history
+from review_queue.review import decision_log
 from review_queue.verdicts import settling
 
 REASON = "appeal"
@@ -36,7 +36,7 @@ def appeal(session: Session, task: str, key: str, reason: str) -> dict[str, Any]
     item_id = session.scalar(select(Item.id).join(Task).where(Task.name == task, Item.key == key))
     if item_id is None:
         raise NoSuchItem(task, key)
-    item = history.lock_item(session, item_id)
+    item = decision_log.lock_item(session, item_id)
     if item.purged_at:
         raise NoVerdict("This item has been purged, so nobody could read it again.")
     earlier = select(Appeal.round).where(

@@ -16,7 +16,7 @@ from review_queue.db.models import (
 from review_queue.db.predictions import read_prediction
 from review_queue.errors import QueueError
 from review_queue.review import decisions, drafts, leases, tickets
-from review_queue.review.history import Answer, History
+from review_queue.review.decision_log import Answer, History
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import settling
 from review_queue.wording import counted

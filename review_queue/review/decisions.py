@@ -15,7 +15,7 @@ from review_queue.db.columns import AnyRow, Id, now
 from review_queue.db.models import Action, CurrentDecision, Decision, Item, Task
 from review_queue.errors import QueueError
 from review_queue.review import drafts
-from review_queue.review.history import Answer, History, lock_item
+from review_queue.review.decision_log import Answer, History, lock_item
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import settling
 

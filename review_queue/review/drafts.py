@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from review_queue.db.columns import now
 from review_queue.db.models import Draft, Item
-from review_queue.review.history import History
+from review_queue.review.decision_log import History
 from review_queue.review.tickets import Ticket
 
 _DISCARD = delete(Draft).where(

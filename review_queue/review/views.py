@@ -24,9 +24,9 @@ from review_queue.pages.context import (
 from review_queue.pages.roles import allow, guarded_write
 from review_queue.review import (
     adjudication,
+    decision_log,
     decisions,
     drafts,
-    history,
     leases,
     reasons,
     showing,
@@ -181,10 +181,10 @@ def show_skipped() -> ResponseReturnValue:
 def why(item_id: int) -> ResponseReturnValue:
     user = current_user()
     with database().write() as session:
-        item = history.lock_item(session, get_or_404(session, Item, item_id).id)
+        item = decision_log.lock_item(session, get_or_404(session, Item, item_id).id)
         if user.role != "lead" and not decisions.has_decided(session, item.id, user.id):
             abort(403, "The model's guess stays hidden until you have decided the item.")
-        history.mark_guess_seen(session, item.id, user.id)
+        decision_log.mark_guess_seen(session, item.id, user.id)
         shown = showing.show(session, item.id, user.id)
     reason = reasons.in_words(item, appealed=shown.appeal is not None)
     return render_template("why.html", shown=shown, reason=reason, task_id=int_parameter("task"))
@@ -205,7 +205,7 @@ def _desk(session: Session, item_id: int | None, *, last: Saved | None = None) -
     user_id, task_id = current_user().id, int_parameter("task")
     shown = showing.show(session, item_id, user_id) if item_id else None
     if shown and shown.ticket.guess_visible:
-        history.mark_guess_seen(session, shown.item.id, user_id)
+        decision_log.mark_guess_seen(session, shown.item.id, user_id)
     tasks, waiting = leases.tasks_and_open(session, task_id)
     if task_id is not None and all(task.id != task_id for task in tasks):
         abort(404)

@@ -17,7 +17,7 @@ from review_queue.exports import records
 from review_queue.intake.storing import store, store_lines
 from review_queue.labels.importing import import_labels
 from review_queue.review import adjudication, decisions, leases, tickets
-from review_queue.review.history import lock_item
+from review_queue.review.decision_log import lock_item
 from review_queue.tasks import settings
 from review_queue.verdicts import feed
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from harness_plugin.backends.hints import Hints
 from harness_plugin.backends.needs import Needs, needed_evidence
-from harness_plugin.backends.openai.asking import NO_LABEL, Asker
+from harness_plugin.backends.openai.document_requests import NO_LABEL, Asker
 from harness_plugin.backends.openai.options import ServerOptions
 from harness_plugin.backends.openai.plan import make_plan
 from harness_plugin.backends.openai.prompts import is_lettered, pose

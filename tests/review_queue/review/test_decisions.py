@@ -9,8 +9,8 @@ from sqlalchemy.exc import DBAPIError
 from review_queue import QueueError
 from review_queue.db.models import CurrentDecision, Decision
 from review_queue.review import adjudication, decisions
+from review_queue.review.decision_log import lock_item
 from review_queue.review.decisions import Outcome
-from review_queue.review.history import lock_item
 from review_queue.verdicts import settling
 from tests.review_queue.support import accepted, line
 
