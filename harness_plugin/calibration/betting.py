@@ -28,9 +28,9 @@ _WATCH_HORIZON = 1000
 
 def log_wealth(examples: ArrayLike, losses: ArrayLike, limit: float) -> Floats:
     """The logarithm of W, which depends on the two counts alone. They may be arrays."""
-    lost = np.asarray(losses, np.float64)
+    lost, kept = np.asarray(losses, np.float64), np.subtract(examples, losses)
     rates = np.reshape(list(_BETS), (-1, *[1] * lost.ndim)) * limit
-    logs = lost * np.log(rates / limit) + (examples - lost) * np.log((1 - rates) / (1 - limit))
+    logs = lost * np.log(rates / limit) + kept * np.log((1 - rates) / (1 - limit))
     largest = logs.max(axis=0)
     return largest + np.log(np.tensordot(list(_BETS.values()), np.exp(logs - largest), 1))
 

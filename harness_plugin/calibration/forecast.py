@@ -56,6 +56,9 @@ class Forecast:
         """(limits, len(more), rules): as expected after each number of further labels."""
         per_text, rate, error = self._estimates
         added = np.asarray(more, np.float64)[:, None]
+        # Luck may also have hidden a rare label's examples so far.
+        is_miss = np.array([[x.label is not None] for x in self.ladder.limits.each()])
+        per_text = per_text * (1 + is_miss * np.maximum(-caution, 0) / np.sqrt(self.examples + 0.5))
         rate, evidence = np.clip(rate + caution * error, 0, 1), []
         for row, limit in enumerate(self.ladder.limits.each()):
             examples = added * per_text[row]
@@ -86,6 +89,11 @@ class Forecast:
     def out_of_reach(self) -> bool:
         """Whether no useful rule would be proven even with many labels and much luck."""
         return bool(self.accepted([MOST_LABELS], caution=-2)[0] < _WORTH_PROVING)
+
+    def examples_per_text(self, label: str) -> float:
+        """About what share of the texts have a label with a miss limit."""
+        row = [limit.label for limit in self.ladder.limits.each()].index(label)
+        return float(self._estimates[0][row, -1])
 
     def focused(self) -> "Forecast":
         """With an error limit alone, a text tells nothing about rules that do not accept it. So

@@ -104,6 +104,11 @@ class Guarantee(Parameters):
                     f"on {_listed(marked)}. Change that back, or run `secondlook learn` or "
                     "`secondlook fit` again."
                 )
+        if self.always_review is None:
+            return (
+                f"Guaranteed: with {self.limits}, provided that always_review is as it was at the "
+                "fit. A calibrator of release 0.1 cannot check that."
+            )
         return f"Guaranteed: with {self.limits}."
 
     def counts(self) -> str:

@@ -102,7 +102,8 @@ class Router:
     ) -> None:
         """`own_run` is whether the predictions include texts that taught the fit."""
         self._method, self._fit = method, fit
-        self._rule, self._cutoff = (by, None) if isinstance(by, Rule) else (Rule(), by)
+        self._rule = by if isinstance(by, Rule) else Rule()
+        self._cutoff = None if isinstance(by, Rule) else by
         self._taught = fit.taught_digests() if fit else set()
         self._reserved = (own_run and fit and fit.reserved) or (0, 1)
 

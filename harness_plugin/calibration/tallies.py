@@ -50,7 +50,7 @@ class Tally:
                 counted.append(np.where(gold[:, column], 0, lost[-1]))
         return cls(limits, never, np.array(counted), np.array(lost))
 
-    def where(self, texts: Bools | slice) -> "Tally":
+    def where(self, texts: Bools | Ints) -> "Tally":
         return Tally(self.limits, self.rules, self.counted[:, texts], self.lost[:, texts])
 
     def worst_of(self, other: "Tally") -> "Tally":

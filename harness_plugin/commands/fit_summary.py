@@ -76,7 +76,9 @@ def _by_label(result: PoolResult) -> Iterator[str]:
     if not fit.labels or not len(sample):
         return
     rate = Settings().review_rate
-    rule = fit.rule or Rule(threshold=np.quantile(sample.scores.confidence, rate, method="higher"))
+    rule = fit.rule or Rule(
+        threshold=float(np.quantile(sample.scores.confidence, rate, method="higher"))
+    )
     how = (
         "under the guarantee" if fit.guarantee else f"with the least confident {rate:.0%} reviewed"
     )

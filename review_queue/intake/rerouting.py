@@ -66,7 +66,7 @@ def reroute(database: Database, task_id: int, routings: Iterable[Routing]) -> Re
 def _write(session: Session, task: Task, batch: list[Routing], order: ServingOrder) -> Counter[str]:
     routings = {routing.item_id: routing for routing in batch}
     items = select(Item.__table__).where(Item.id.in_(routings)).order_by(Item.id)
-    router, changes = Router(now()), []
+    router, changes = Router(session, now()), []
     for item in session.connection().execute(items.with_for_update(key_share=True)).all():
         routing = routings[item.id]
         if item.task_id != task.id or item.purged_at:

@@ -6,12 +6,18 @@ from collections import Counter
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
 from review_queue.db.columns import AnyRow, digest
-from review_queue.db.models import Task
+from review_queue.db.models import StoredCalibrator, Task
 
 CALIBRATOR_DIGEST = re.compile("[0-9a-f]{12}")
 ASKED = "sample"
 NO_GUARANTEE = "no guarantee"
+_VOID_GUARANTEES = select(StoredCalibrator.task_id, StoredCalibrator.digest).where(
+    StoredCalibrator.state.in_(("withdrawn", "ended"))
+)
 _SAMPLE = 1_000  # confidences kept for each task, which is plenty to scatter the audit sample
 
 
@@ -72,16 +78,19 @@ def is_untouched(item: AnyRow) -> bool:
 class Router:
     """Works out items' columns, and notes what moved."""
 
-    def __init__(self, moment: datetime) -> None:
+    def __init__(self, session: Session, moment: datetime) -> None:
         self.counts: Counter[str] = Counter()
         self.to_publish: list[int] = []
         """The stored items whose final labels change."""
         self._moment = moment
+        self._void = {(row.task_id, row.digest) for row in session.execute(_VOID_GUARANTEES)}
 
     def columns(
         self, task: Task, item: AnyRow | None, route: Route, *, priority: float, asked: bool
     ) -> dict[str, Any]:
         """The columns that `route` sets on an item; None stands for a new one."""
+        if route.promised and (task.id, route.calibrator) in self._void:
+            route = route._replace(promised=False)  # The line is older than the withdrawal.
         if route.would_accept and task.require_guarantee and not route.promised:
             route = route._replace(
                 would_accept=False, needs_person=True, reason=NO_GUARANTEE, review_probability=1.0

@@ -61,7 +61,7 @@ class _Batch:
             [(self._tasks[x.task].id, x.key, x.text_digest) for x in entries],
             self._enqueued_at,
         )
-        self._router = Router(now())
+        self._router = Router(session, now())
         self._counts = self._router.counts
         self._new_rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._changed_items: list[dict[str, Any]] = []

@@ -78,6 +78,12 @@ class Step:
     watch: Watch
     news: News
 
+    @property
+    def tested(self) -> int:
+        """The verdicts in the test order. Others of its side count only once it reaches them."""
+        items = self.teaching.sides.items
+        return int((items.has(self.state.order) & items.decided).sum())
+
     def labels_needed(self) -> int | None:
         """About how many more labels the guarantee takes, where that can be told."""
         return self._with_teaching(Forecast.labels_needed)
@@ -90,8 +96,7 @@ class Step:
             return None
         if (tests := estimate(self.forecast)) is None or self.reading:
             return tests
-        sides = self.teaching.sides
-        return max(tests - int((sides.reserved & sides.items.decided).sum()), 0) + self.to_teach
+        return max(tests - self.tested, 0) + self.to_teach
 
 
 def decide(items: Snapshot, state: State, models: Models, wishes: Wishes) -> Step:
@@ -109,7 +114,7 @@ def decide(items: Snapshot, state: State, models: Models, wishes: Wishes) -> Ste
         return step
 
     # The texts have changed, so the test starts again on those that came since.
-    fresh = State(  # type: ignore[call-arg]
+    fresh = State(
         basis=items.basis,
         since=step.watch.since,
         retired=items.ids[items.audit & (items.arrived >= step.watch.since)],
@@ -122,6 +127,11 @@ def decide(items: Snapshot, state: State, models: Models, wishes: Wishes) -> Ste
 
 def _without_trials(state: State) -> State:
     return state.but(proven=None, trial=None, trials=state.trials_spent())
+
+
+def _labels_for_successor(trial: Trial) -> int:
+    taught = len(trial.draft.taught)
+    return max(_SUCCESSOR * taught, taught + _FAIR_TRY)
 
 
 class _Run:
@@ -171,9 +181,9 @@ class _Run:
 
     def _unlisted(self) -> Ints:
         """The rows that may join the test order, in the order in which they would."""
-        order = self.state.order
-        rows = self.items.in_sample_order(self.sides.reserved & ~self.items.has(order))
-        return rows[: MOST_LABELS - len(order)]
+        listed = self.items.has(self.state.order)
+        rows = self.items.in_sample_order(self.sides.reserved & ~listed)
+        return rows[: max(MOST_LABELS - int(listed.sum()), 0)]
 
     def _list(self, rows: Ints) -> None:
         state = self.state
@@ -197,13 +207,14 @@ class _Run:
         if state.trial and state.trial.limits != self.limits:
             state = state.but(trial=None, trials=state.trials_spent())
         old, new = (
-            trial and trials.read(trial, state, self.items, self.models)
+            trials.read(trial, state, self.items, self.models) if trial else None
             for trial in (state.proven, state.trial)
         )
         if old and state.proven and old.trial.rule < state.proven.rule:
             self.news.narrowed = True
             if old.trial.rule < 0:
-                old, new = None, new or (old if old.trial.limits == self.limits else None)
+                new = new or (old if old.trial.limits == self.limits else None)
+                old = None
         if new and new.trial.rule >= 0 and (not old or self._beats(new.trial, old.trial)):
             old, new = new, None
         self.state = state.but(proven=old and old.trial, trial=new and new.trial)
@@ -221,8 +232,7 @@ class _Run:
             return True
         if newest.blocked and self.state.trial:
             return True
-        taught = len(newest.trial.draft.taught)
-        if not self.teaching.reached(max(_SUCCESSOR * taught, taught + _FAIR_TRY)):
+        if not self.teaching.reached(_labels_for_successor(newest.trial)):
             return False
         proven = self.state.proven
         if proven and proven.limits == self.limits:
@@ -286,7 +296,9 @@ class _Run:
         teaching, known = self.teaching, len(self.teaching.rows)
         under_trial = [x for x in self.readings if x.trial.limits.cover(self.limits)]
         if under_trial:
-            wanted = _SUCCESSOR * len(under_trial[-1].trial.draft.taught) if out_of_reach else 0
+            wanted = _labels_for_successor(under_trial[-1].trial)
+            if not out_of_reach or wanted > teaching.most:
+                wanted = 0
         elif teaching.reached(teaching.planned) and self.limits:
             wanted = known + max(known // 2, teaching.planned)
         else:

@@ -97,7 +97,7 @@ class _Run:
         self._task = task = StoredTask(queued, remembered, self._audit_rate)
         self._limits = self._wanted_limits()
         self._ended = bool(memory.state.basis) and memory.state.basis != task.snapshot.basis
-        self._pinned = None if self._ended else remembered.pinned and remembered.pinned.fits[0]
+        self._pinned = remembered.pinned.fits[0] if remembered.pinned and not self._ended else None
         fits = memory.fits | ({self._pinned.digest: self._pinned} if self._pinned else {})
         rules = [
             memory.state.router and memory.state.router.rule,
@@ -113,7 +113,7 @@ class _Run:
             limits=self._limits,
             ask=self._options.ask,
             review_rate=_either(self._review_rate, Settings().review_rate),
-            pinned=self._pinned and self._router_of(self._pinned),
+            pinned=self._router_of(self._pinned) if self._pinned else None,
         )
         step = decide(task.snapshot, self._memory.state, self._models, wishes)
         outlook = Outlook(step, self._models, self._limits)
@@ -200,7 +200,9 @@ class _Run:
             texts=len(items.ids),
         )
         assert fit.rule is not None  # `learn` gives each calibrator one.
-        return Router(draft=draft, rule=fit.rule, proven=fit.guarantee and fit.guarantee.limits)
+        return Router(
+            draft=draft, rule=fit.rule, proven=fit.guarantee.limits if fit.guarantee else None
+        )
 
     def _fit_in_force(self, step: Step, outlook: Outlook) -> Fit:
         router = step.router

@@ -55,7 +55,7 @@ class Outlook:
     def uniform(self, draft: Draft) -> Sample:
         """The verdicts on random texts that could not have taught this model."""
         items = self.items
-        drawn = items.audit | (self.step.sample_rates > 0)
+        drawn = (items.audit | (self.step.sample_rates > 0)) & ~self.sides.curated
         return self._sample(draft, np.flatnonzero(drawn & items.is_first & self.sides.current))
 
     def _sample(self, draft: Draft, rows: Ints) -> Sample:
@@ -87,6 +87,17 @@ class Outlook:
         enough = counts[log_wealth(counts, np.zeros(len(counts)), limit.share) >= needed]
         return int(enough[0] if len(enough) else counts[-1])
 
+    def too_rare(self, labels: int) -> list[tuple[Limit, float]]:
+        """The miss limits whose fewest examples take more labels than this, and how many."""
+        if (forecast := self.step.forecast) is None:
+            return []
+        needed = [
+            (x, self.fewest_examples(x) / forecast.examples_per_text(x.label))
+            for x in self.limits.each()
+            if x.label is not None
+        ]
+        return [(limit, count) for limit, count in needed if count > labels]
+
     @property
     def untested_texts(self) -> int:
         """How many texts are kept for the test, and have no verdict yet."""
@@ -108,7 +119,7 @@ class Outlook:
             "confidence": self.limits.confidence,
             "labels": self.labels,
             "taught": len(step.teaching.rows),
-            "tested": int((self.sides.reserved & self.items.decided).sum()),
+            "tested": step.tested,
             "asked": len(step.asked),
             "remaining": step.labels_needed(),
             "wants_texts": self.wants_texts,

@@ -42,8 +42,10 @@ class Report:
 
 def sentences(report: Report) -> Iterator[str]:
     outlook = report.outlook
-    taught = len(outlook.step.teaching.rows)
-    uses = f" ({taught:,} teach, {outlook.labels - taught:,} test)" if outlook.labels else ""
+    taught, tested = len(outlook.step.teaching.rows), outlook.step.tested
+    rest = outlook.labels - taught - tested
+    waiting = f", {rest:,} in reserve" if rest > 0 else ""
+    uses = f" ({taught:,} teach, {tested:,} test{waiting})" if outlook.labels else ""
     yield f"{report.task.name}: {len(report.task.rows):,} texts, {outlook.labels:,} verdicts{uses}."
     yield from _news(report)
     yield from _guarantee(report)
@@ -142,6 +144,11 @@ def _warnings(report: Report) -> Iterator[str]:
             label for label, count in zip(outlook.items.labels, examples, strict=False) if count
         ]
         yield from unseen_labels_warning(report.fit, seen)
+    if outlook.limits and (curated := int(outlook.sides.curated.sum())):
+        yield (
+            f"{curated:,} texts are from files with imported labels, and cannot prove a limit. "
+            "If they are a random sample of your texts, import the labels again with --uniform."
+        )
     if task.others:
         verdicts = sum(row.verdict is not None for row in task.others)
         yield (
@@ -158,6 +165,17 @@ def _warnings(report: Report) -> Iterator[str]:
 
 def _prospects(outlook: Outlook) -> Iterator[str]:
     step, limits = outlook.step, outlook.limits
+    rare = outlook.too_rare(_MANY_LABELS)
+    for limit, labels in rare:
+        yield (
+            f"{limit.label!r} texts are rare. The proof needs at least "
+            f"{outlook.fewest_examples(limit):,} of them, which may take {about(labels)} random "
+            "labels, however good the model is. A looser limit needs fewer."
+        )
+    if step.out_of_reach and rare:
+        yield "That looks out of reach."
+        yield from outlook.costs.advice(limits) if outlook.costs else []
+        return
     if step.out_of_reach:
         yet = "so far " if step.to_teach else ""
         yield f"That looks out of reach {yet}for this model: its surest answers fail too often."
@@ -168,6 +186,8 @@ def _prospects(outlook: Outlook) -> Iterator[str]:
         yield f"The guarantee should take {about(needed)} more labels."
     elif needed := step.fewest_labels():
         yield f"The guarantee will take {about(needed)} more labels at best, and perhaps far more."
+    elif rare:
+        yield "More labels will tell whether that is within reach."
     elif step.forecast:
         yield "That is probably out of reach for this model. More labels will tell."
     else:

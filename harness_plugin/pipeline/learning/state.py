@@ -14,8 +14,11 @@ Numbers = Annotated[
     Ints,
     PlainValidator(lambda values: np.asarray(values, np.int64)),
     PlainSerializer(lambda array: array.tolist()),
-    Field(default_factory=lambda: np.zeros(0, np.int64)),
 ]
+
+
+def _none() -> Any:
+    return Field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 class _Part(BaseModel):
@@ -50,10 +53,10 @@ class Trial(_Part):
     """Its share of the chance of a false guarantee."""
     spent: bool = False
     """Whether it has read enough labels that it could have passed."""
-    counted: Numbers
-    lost: Numbers
+    counted: Numbers = _none()
+    lost: Numbers = _none()
     """The `Tally` of the test order, as far as it was read."""
-    known: Numbers
+    known: Numbers = _none()
     """1 at each place of the order whose verdict it has seen."""
     rule: int = -1
     """The most lenient rule that is proven."""
@@ -77,7 +80,7 @@ class Router(_Part):
 
 class State(_Part):
     basis: dict[str, str] = Field(default_factory=dict)
-    order: Numbers
+    order: Numbers = _none()
     """The items of the test, in its order. It is only ever added to."""
     trials: int = 0
     """How many trials have taken a share of the budget for these test labels."""
@@ -85,9 +88,9 @@ class State(_Part):
     """Items with a higher id came after the test began."""
     since: float = 0
     """When the texts last changed. Those that arrived earlier only teach."""
-    retired: Numbers
+    retired: Numbers = _none()
     """The uniform sample that showed that change. It only teaches, too."""
-    asked: Numbers
+    asked: Numbers = _none()
     draft: Draft | None = None
     """The newest fit."""
     proven: Trial | None = None

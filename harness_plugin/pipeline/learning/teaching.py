@@ -40,8 +40,8 @@ class Teaching:
     def of(cls, sides: Sides, limits: Limits) -> "Teaching":
         items, teaching = sides.items, sides.teaching
         size, chosen, most = (
-            int(np.clip(each * len(items.labels), *bounds))
-            for each, *bounds in (_START, _CHOSEN, _MOST)
+            min(max(each * len(items.labels), least), greatest)
+            for each, least, greatest in (_START, _CHOSEN, _MOST)
         )
         if items.offers == "nothing":
             size = most = 0
@@ -50,7 +50,7 @@ class Teaching:
         elif items.offers == "probs":
             size, chosen = _START[1], 0  # That classifier has been trained already.
         most = min(most, int(teaching.sum() + asking.unlabelled(sides).sum()))
-        start = np.zeros(0, np.intp)
+        start: Ints = np.zeros(0, np.intp)
         if (teaching & (items.audit | items.imported)).sum() < _NEARLY_ALL * size:
             imported = int((teaching & items.imported & ~items.audit).sum())
             start = items.in_sample_order(asking.starting_side(sides))[: size - imported]

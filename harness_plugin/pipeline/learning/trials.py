@@ -40,7 +40,7 @@ def budget_share(number: int) -> float:
 
 def new_trial(draft: Draft, ladder: Ladder, number: int) -> Trial:
     budget = (1 - ladder.limits.confidence) * budget_share(number)
-    return Trial(draft=draft, ladder=ladder, budget=budget)  # type: ignore[call-arg]
+    return Trial(draft=draft, ladder=ladder, budget=budget)
 
 
 def trust_in(draft: Draft) -> float:

@@ -39,7 +39,7 @@ def watched(sides: Sides, router: Router, after: int | None) -> Bools:
     """The texts that the watch may read: those that came after the test began."""
     items = sides.items
     later = items.ids > (math.inf if after is None else after)
-    return later & items.is_first & sides.current & sides.held_out(router.draft)
+    return later & items.is_first & sides.current & ~sides.curated & sides.held_out(router.draft)
 
 
 def watch(router: Router, sides: Sides, models: Models, after: int | None) -> Watch:

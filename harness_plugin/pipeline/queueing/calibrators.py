@@ -22,7 +22,6 @@ from review_queue.intake.entries import route_of
 from review_queue.intake.rerouting import Rerouted, Routing, reroute
 from review_queue.intake.routes import Route
 from review_queue.labels.listing import chosen_task
-from review_queue.tasks import settings
 
 __all__ = ["NewCalibrator", "Route", "Routing", "StoredItem", "route_of"]
 
@@ -111,7 +110,7 @@ class QueuedTask:
                 limits=learning.limits,
                 state=learning.state,
                 audit_rate=learning.audit_rate,
-                pinned=pinned and _calibrator(pinned),
+                pinned=_calibrator(pinned) if pinned else None,
                 require_guarantee=session.get_one(Task, self.id).require_guarantee,
                 counts=learning_runs.counts(session, self.id),
             )
@@ -142,7 +141,7 @@ class QueuedTask:
             for name, value in values.items():
                 setattr(learning, name, value)
             if require_guarantee is not None:
-                settings.lock_task(session, self.id).require_guarantee = require_guarantee
+                session.get_one(Task, self.id).require_guarantee = require_guarantee
         return True
 
     def reroute(self, routings: Iterable[Routing]) -> Rerouted:

@@ -24,7 +24,7 @@ from harness_plugin.pipeline.queueing.calibrators import (
     current_calibrator,
     learning_is_due,
 )
-from review_queue.calibrators import history
+from review_queue.calibrators import history, learning_runs
 from review_queue.db.engine import open_database
 from review_queue.db.models import Item, Learning, StoredCalibrator
 from review_queue.labels.importing import import_labels
@@ -349,3 +349,33 @@ assert not {{"torch", "transformers", "lm_eval"}} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert b"5 texts" in done.stdout
+
+
+def test_a_curated_file_proves_nothing_until_it_is_said_to_be_random(sqlite_queue):
+    easy = [p for p in rare_harm(300) if p.gold == [p.label]]
+    InDatabase(sqlite_queue.database, easy)
+    imported(sqlite_queue, easy, uniform=False)
+    words = said(sqlite_queue, "--max-error", "0.1")
+    assert "Nothing is guaranteed" in words
+    assert "import the labels again with --uniform" in words
+    imported(sqlite_queue, easy)
+    assert learn_task(sqlite_queue.database).promised
+
+
+def test_a_rare_label_is_not_blamed_on_the_model(sqlite_queue):
+    InDatabase(sqlite_queue.database, lines := rare_harm(400, gold=["fine"]))
+    imported(sqlite_queue, lines[:250])
+    words = said(sqlite_queue, "--max-miss", "hate=0.05")
+    assert "'hate' texts are rare. The proof needs at least 111 of them" in words
+    assert "better prompt" not in words
+    assert "Next: review" in words
+
+
+def test_a_line_is_not_promised_by_a_guarantee_that_was_withdrawn(sqlite_queue):
+    task, _ = proven(sqlite_queue, 400, 300)
+    calibrator = current_calibrator(sqlite_queue.url, "toy").calibrator
+    late = predict(rare_harm(5, seed=1), Settings(), calibrator).predictions
+    with sqlite_queue.database.write() as session:
+        learning_runs.withdraw_guarantees(session, sqlite_queue.item("0-0").task_id)
+    task.add(late)
+    assert [(p.promised, sqlite_queue.item(p.id).promised) for p in late] == [(True, False)] * 5
