@@ -124,4 +124,4 @@ def test_a_password_link_lifts_a_lockout(sqlite_site):
     assert person.log_in("mia").status_code == 429
     link = secret_in(lena.get(lena.send(f"/users/{mia}", action="invitation").location).text)
     person.send(link, **NEW)
-    assert sqlite_site.nobody().log_in("mia").status_code == 303
+    assert sqlite_site.nobody().log_in("mia", NEW["password"]).status_code == 303

@@ -48,6 +48,7 @@ def contents(database):
 def test_the_migrated_schema_is_the_declared_one(queue):
     with queue.database.read() as session:
         config = schema.configuration(session.connection())
+        config.stdout = sys.stdout  # The default is the stream of the test that imported Alembic.
         alembic.check(config)
         assert ScriptDirectory.from_config(config).get_current_head() == schema.REVISION
         # Alembic compares neither check constraints nor an index's condition.
