@@ -36,8 +36,8 @@ _BATCHES_PER_RELEASE = 16
 _GPU_WINDOWS = 16
 """One window of short texts does not even fill one of a GPU's batches."""
 _LITTLE_MASS = 0.01
-_MASSES_SEEN = 200
-"""Documents enough to tell whether the model answers with the labels."""
+_FEWEST_MASSES, _MASSES_SEEN = 5, 200
+"""Documents enough to tell whether the model answers with the labels. One odd text does not."""
 _ENGINE_ARGUMENTS = (
     *("batch_size", "max_batch_size", "max_length", "add_bos_token"),
     *("chat_template_args", "answer_prefix"),
@@ -100,6 +100,7 @@ class LocalModel(LanguageModel):
         tokenising = (tokenizer.name_or_path, max_length, add_bos_token, prefix_token_id)
         self.cache_identity = repr((model.dtype, self._autocast, tokenising, loaded_with))
         self._warnings: set[str] = set()
+        self._masses: list[float] = []
         # Only CUDA lets the host go on while a batch runs.
         self._batches_at_once = 2 if self._device_type == "cuda" else 1
         self.windows_at_once = _GPU_WINDOWS if self._device_type == "cuda" else 1
@@ -153,21 +154,14 @@ class LocalModel(LanguageModel):
         return source
 
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
-        masses: list[float] = []
-        unreadable = 0
+        masses, unreadable = self._masses, 0
         for index, scored in self._gather(questions, self._gatherer):
             if len(masses) < _MASSES_SEEN and questions[index].has_short_labels:
                 masses.append(sum(math.exp(value) for value, _ in scored.responses))
             unreadable += scored.evidence.unreadable is not None
             yield index, scored
-        if masses and np.median(masses) < _LITTLE_MASS:
-            self._warn_once(
-                "The labels get only %.2g%% of the model's probability, so it wants to say "
-                "something else. Likely causes: it thinks before it answers, it needs its chat "
-                "template (or does worse with it), it begins its answer with other words (give "
-                "them as answer_prefix), or the prompt does not ask for these words.",
-                100 * np.median(masses),
-            )
+        if len(masses) >= _FEWEST_MASSES:
+            self._judge_masses()
         if unreadable:
             self._warn_once(
                 "%s has no tokens for the script of some texts, so they go to review as "
@@ -201,6 +195,18 @@ class LocalModel(LanguageModel):
             if number % _BATCHES_PER_RELEASE == 0:
                 release_freed_memory()
             yield from zip((job.index for job in batch.jobs), results, strict=True)
+
+    def _judge_masses(self) -> None:
+        """Each call is judged by itself, unless it is so small that it must wait for others."""
+        if (median := np.median(self._masses)) < _LITTLE_MASS:
+            self._warn_once(
+                "The labels get only %.2g%% of the model's probability, so it wants to say "
+                "something else. Likely causes: it thinks before it answers, it needs its chat "
+                "template (or does worse with it), it begins its answer with other words (give "
+                "them as answer_prefix), or the prompt does not ask for these words.",
+                100 * median,
+            )
+        self._masses.clear()
 
     def _warn_once(self, message: str, *values: object) -> None:
         if message not in self._warnings:

@@ -97,7 +97,11 @@ def test_the_readout_comes_after_a_chat_templates_last_line_break(tiny):
 
 def test_little_mass_on_the_labels_is_warned_of(tiny, caplog):
     model = LocalModel.load(Settings(), pretrained=tiny())
-    list(model.answer([LabelSet(name="x", labels=["zzz", "qqq"]).question("good")]))
+    question = LabelSet(name="x", labels=["zzz", "qqq"]).question("good")
+    list(model.answer([question]))
+    assert "thinks before it answers" not in caplog.text  # One posted text may just be odd.
+    for _ in range(4):
+        list(model.answer([question]))
     assert "thinks before it answers" in caplog.text
 
 
