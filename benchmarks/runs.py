@@ -16,7 +16,7 @@ RUNS = {
     "goemotions-validation": "--tasks goemotions --metadata split=validation --limit 1500",
     "goemotions-test": "--tasks goemotions --limit 1500",
     "civil_comments-validation": "--tasks civil_comments --metadata split=validation",
-    "civil_comments-test": "--tasks civil_comments",
+    "civil_comments-test": "--tasks civil_comments --limit 2000",
 }
 
 

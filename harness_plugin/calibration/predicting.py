@@ -1,9 +1,9 @@
 """From evidence to routed predictions: every method's answer, an explanation and a route."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from harness_plugin.calibration.answering import Plan, answer, in_batches
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
 from harness_plugin.calibration.routing import Ranking, Router, routing_method
-from harness_plugin.calibration.sampling import side_draw, text_digest
-from harness_plugin.core.pool import Pool, survey
+from harness_plugin.calibration.surveying import Seen, Survey
+from harness_plugin.core.pool import Pool, pooled
 from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.core.settings import Settings
 from harness_plugin.methods import LeftOut, Method
@@ -24,6 +24,13 @@ _OWN_ANSWERS = ("softmax", "verbalized")
 
 Reader = Callable[[], Iterable[ScoredDocument]]
 Predictions = TypeVar("Predictions", bound=Iterable[Prediction])
+R = TypeVar("R")
+
+
+class Pass(Protocol):
+    """Goes through a run's documents once, and gives the result of `work` on each part in turn."""
+
+    def __call__(self, work: Callable[[Iterable[ScoredDocument]], R], /) -> Iterable[R]: ...
 
 
 @dataclass(frozen=True)
@@ -36,21 +43,35 @@ class Predicted(Generic[Predictions]):
     """For each task that has a calibrator, a sentence on what is guaranteed."""
 
 
-@dataclass
-class _Seen:
-    """What one task's lines say about how they are routed."""
+@dataclass(frozen=True)
+class Predictor:
+    """Predicts any part of the run that it was prepared for, whatever the other parts hold."""
 
-    always_review: set[frozenset[str]] = field(default_factory=set)
-    audit_rate: float | None = None
-    """Of the first line that tells it."""
-    own_run: bool = False
-    """Whether some of them taught the calibrator."""
+    plans: dict[str, Plan]
+    routers: dict[str, Router]
+    notes: dict[str, str]
+    audit_rate: float
+    earlier_audit_rates: Mapping[str, float | None] | None
+    """By task, where a line that was routed before is to stay under the rate that it had."""
 
-    def add(self, document: ScoredDocument) -> None:
-        self.always_review.add(frozenset(document.always_review or ()))
-        if self.audit_rate is None and isinstance(document, Prediction):
-            chance = document.review_probability
-            self.audit_rate = None if chance == 1 else chance
+    @property
+    def left_out(self) -> dict[str, dict[str, str]]:
+        return {task: dict(plan.left_out) for task, plan in self.plans.items()}
+
+    def __call__(self, documents: Iterable[ScoredDocument]) -> Iterator[Prediction]:
+        return self.finish(answer(documents, self.plans))
+
+    def finish(self, answered: Iterable[Prediction]) -> Iterator[Prediction]:
+        """Explain and route."""
+        explained = in_batches(answered, self.plans, lambda x, plan, i: explain(x, plan.folds[i]))
+        for prediction, explanation in explained:
+            route = self.routers[prediction.task].route(prediction, self._audit_rate(prediction))
+            yield prediction.model_copy(update=route | {"explanation": explanation})
+
+    def _audit_rate(self, prediction: Prediction) -> float:
+        earlier = self.earlier_audit_rates
+        stored = (prediction.sample_rate, earlier[prediction.task]) if earlier else ()
+        return next((rate for rate in stored if rate is not None), self.audit_rate)
 
 
 def predict(
@@ -60,30 +81,33 @@ def predict(
 
     With a calibrator, apply it. Without one, cross-fit wherever there are gold labels.
     """
-    plans, seen = _plans(lambda: documents, settings, calibrator)
+    plans, seen = _plans(lambda work: [work(documents)], settings, calibrator)
     answered = list(answer(documents, plans))
-    finish = _finisher(lambda _: answered, plans, settings, lambda _: settings.audit_rate)
-    for row, prediction in enumerate(finish(answered)):
+    routers = _routers(plans, settings, lambda: [Ranking(answered)])
+    predictor = Predictor(plans, routers, _notes(plans, seen), settings.audit_rate, None)
+    for row, prediction in enumerate(predictor.finish(answered)):
         answered[row] = prediction  # A few at a time, so that a run is never held twice.
-    return Predicted(answered, _left_out(plans), _notes(plans, seen))
+    return Predicted(answered, predictor.left_out, predictor.notes)
 
 
 def predict_stream(
-    read: Reader, settings: Settings, calibrator: Calibrator | None, *, keep_audit: bool = False
+    read: Reader, settings: Settings, calibrator: Calibrator | None
 ) -> Predicted[Iterator[Prediction]]:
     """`predict` for more documents than memory holds. It calls `read` up to three times, and keeps
-    only the documents that it fits on. The predictions are lazy, but any refusal comes at once.
+    only the documents that it fits on. The predictions are lazy, but any refusal comes at once."""
+    predictor = prepare(lambda work: [work(read())], settings, calibrator)
+    return Predicted(predictor(read()), predictor.left_out, predictor.notes)
 
-    With `keep_audit`, a line that was routed before stays under the audit rate that it had.
-    """
-    plans, seen = _plans(read, settings, calibrator)
 
-    def audit_rate(prediction: Prediction) -> float:
-        stored = (prediction.sample_rate, seen[prediction.task].audit_rate) if keep_audit else ()
-        return next((rate for rate in stored if rate is not None), settings.audit_rate)
-
-    finish = _finisher(lambda ranked: answer(read(), ranked), plans, settings, audit_rate)
-    return Predicted(finish(answer(read(), plans)), _left_out(plans), _notes(plans, seen))
+def prepare(
+    over: Pass, settings: Settings, calibrator: Calibrator | None, *, keep_audit: bool = False
+) -> Predictor:
+    """In one pass over a run, or in two where its least confident share is to be reviewed.
+    With `keep_audit`, a line that was routed before stays under the audit rate that it had."""
+    plans, seen = _plans(over, settings, calibrator)
+    routers = _routers(plans, settings, lambda: over(partial(_ranking, plans)))
+    earlier = {task: x.audit_rate for task, x in seen.items()} if keep_audit else None
+    return Predictor(plans, routers, _notes(plans, seen), settings.audit_rate, earlier)
 
 
 def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction]:
@@ -93,29 +117,22 @@ def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction
 
 
 def _plans(
-    read: Reader, settings: Settings, calibrator: Calibrator | None
-) -> tuple[dict[str, Plan], dict[str, _Seen]]:
-    seen: defaultdict[str, _Seen] = defaultdict(_Seen)
-    labelled: defaultdict[str, list[ScoredDocument]] = defaultdict(list)
+    over: Pass, settings: Settings, calibrator: Calibrator | None
+) -> tuple[dict[str, Plan], dict[str, Seen]]:
     fits = calibrator.fits if calibrator else []
     taught = {digest for fit in fits if fit.reserved for digest in fit.taught_digests()}
     will_fit = calibrator is None and any(
         METHOD_CLASSES[x].needs_gold for x in filter(settings.wants, METHOD_CLASSES)
     )
-
-    def keeping_labelled() -> Iterator[tuple[ScoredDocument, float]]:
-        for document in read():
-            seen[document.task].add(document)
-            if taught and text_digest(side_draw(document.text)) in taught:
-                seen[document.task].own_run = True
-            if will_fit and cross_fitting.can_teach(document):
-                labelled[document.task].append(document)
-            yield document, 1
+    found = Survey()
+    for part in over(partial(Survey.of, taught=taught, will_fit=will_fit)):
+        found.extend(part)
 
     plans: dict[str, Plan] = {}
-    for pool in survey(keeping_labelled()):
+    seen = found.seen
+    for pool in pooled(found.pools):
         if calibrator is None:
-            gold = [p for task in pool.sources for p in labelled[task]]
+            gold = [p for task in pool.sources for p in seen[task].labelled]
             plans |= dict.fromkeys(pool.sources, _cross_fitted(pool, gold, settings))
             continue
         for task, source in pool.sources.items():
@@ -190,17 +207,18 @@ def _or_own_answer(methods: dict[str, Method], pool: Pool) -> dict[str, Method]:
     return {name: methods[name] for name in METHOD_CLASSES if name in methods}
 
 
-def _finisher(
-    answered: Callable[[dict[str, Plan]], Iterable[Prediction]],
-    plans: dict[str, Plan],
-    settings: Settings,
-    audit_rate: Callable[[Prediction], float],
-) -> Callable[[Iterable[Prediction]], Iterator[Prediction]]:
-    """Rank the answers if a task has no rule, and return the function that explains and routes."""
+def _ranking(plans: Mapping[str, Plan], documents: Iterable[ScoredDocument]) -> Ranking:
+    return Ranking(answer(documents, {x: replace(plans[x], routing_only=True) for x in plans}))
+
+
+def _routers(
+    plans: dict[str, Plan], settings: Settings, rank: Callable[[], Iterable[Ranking]]
+) -> dict[str, Router]:
+    """The answers are ranked only if a task has no rule."""
     ranking = Ranking(())
-    if not all(plan.rule for plan in plans.values()):
-        ranking = Ranking(answered({x: replace(plans[x], routing_only=True) for x in plans}))
-    routers = {
+    for part in () if all(plan.rule for plan in plans.values()) else rank():
+        ranking.extend(part)
+    return {
         task: Router(
             x.route_by,
             x.rule or ranking.cutoff(task, settings.review_rate),
@@ -210,16 +228,8 @@ def _finisher(
         for task, x in plans.items()
     }
 
-    def finish(predictions: Iterable[Prediction]) -> Iterator[Prediction]:
-        explained = in_batches(predictions, plans, lambda x, plan, i: explain(x, plan.folds[i]))
-        for prediction, explanation in explained:
-            route = routers[prediction.task].route(prediction, audit_rate(prediction))
-            yield prediction.model_copy(update=route | {"explanation": explanation})
 
-    return finish
-
-
-def _notes(plans: dict[str, Plan], seen: dict[str, _Seen]) -> dict[str, str]:
+def _notes(plans: dict[str, Plan], seen: dict[str, Seen]) -> dict[str, str]:
     notes = {}
     for task, plan in plans.items():
         if plan.fit and plan.fit.guarantee:
@@ -227,7 +237,3 @@ def _notes(plans: dict[str, Plan], seen: dict[str, _Seen]) -> dict[str, str]:
         elif plan.fit:
             notes[task] = "Nothing is guaranteed, since the calibrator has no proven limit."
     return notes
-
-
-def _left_out(plans: dict[str, Plan]) -> dict[str, dict[str, str]]:
-    return {task: dict(plan.left_out) for task, plan in plans.items()}

@@ -15,6 +15,9 @@ class RouteCounts:
         self._reasons[prediction.reason] += 1
         return prediction
 
+    def extend(self, later: "RouteCounts") -> None:
+        self._reasons += later._reasons
+
     def sentence(self) -> str:
         """As in "90 of 100 accepted (90.0%), 10 to review (8 low confidence, 2 audit)." """
         accepted, total = self._reasons[None], self._reasons.total()

@@ -80,10 +80,14 @@ class Ranking:
     """Finds the cutoff below which the least confident of each task lie. 16 bytes a document."""
 
     def __init__(self, predictions: Iterable[Prediction]) -> None:
-        self._ranks: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._ranks: defaultdict[str, array[float]] = defaultdict(_no_ranks)
         for prediction in predictions:
             if prediction.label:
                 self._ranks[prediction.task].extend(_rank(prediction))
+
+    def extend(self, later: "Ranking") -> None:
+        for task, ranks in later._ranks.items():
+            self._ranks[task].extend(ranks)
 
     def cutoff(self, task: str, review_rate: float) -> Cutoff:
         ranks = np.array(self._ranks[task]).reshape(-1, 2)
@@ -131,6 +135,10 @@ class Router:
             "held_out": held_out,
             "sample_rate": audit_rate,
         }
+
+
+def _no_ranks() -> "array[float]":
+    return array("d")
 
 
 def _rank(prediction: Prediction) -> Cutoff:

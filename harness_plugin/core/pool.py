@@ -1,7 +1,7 @@
 """What is known, without gold labels, about the documents that are fitted together."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,8 @@ from harness_plugin.core.records import ScoredDocument, Source
 
 # Sums are kept as integers, which add up the same in any order.
 _UNIT = 2.0**62
+_MANY_LABELS = 10_000
+"""By then the labels are known to differ by question."""
 
 
 @dataclass
@@ -31,8 +33,14 @@ class LabelLists:
         self.ragged = bool(self._widest)
         self._repeated |= len(set(listed)) < len(listed)
         self._widest = min(self._widest, listed, key=lambda x: (-len(x), x))
-        if len(self.union) < 10_000:  # By then the labels are known to differ by question.
+        if len(self.union) < _MANY_LABELS:
             self.union.update(listed)
+
+    def extend(self, later: "LabelLists") -> None:
+        self.add(later._widest)
+        self.union |= later.union if len(self.union) < _MANY_LABELS else set()
+        self._repeated |= later._repeated
+        self.ragged |= later.ragged
 
     @property
     def classes(self) -> tuple[str, ...] | None:
@@ -57,6 +65,8 @@ class Pool:
     missing: dict[str, str] = field(default_factory=dict)
     """The evidence's own reasons, by method."""
     _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    _first_with: dict[str, str] = field(default_factory=dict)
+    """For the source and each of `_shapes`, the id of the first document that had it."""
     _mass: Counter[str] = field(default_factory=Counter)
     _even_mass: Counter[str] = field(default_factory=Counter)
 
@@ -73,37 +83,40 @@ class Pool:
         return [mean / sum(means) for mean in means]
 
     def add(self, document: ScoredDocument, weight: float = 1) -> None:
-        check_source(self.sources[document.task], document)
-        self.sources[document.task] = self.sources[document.task] or document.source
+        if document.source:
+            self._expect_source(document.task, document.source, document.id)
         self.documents += 1
         self.labels.add(document.labels)
         evidence = evidence_of(document)
         if evidence is None:
             return
-        for method, reason in (evidence.missing or {}).items():
-            self.missing[method] = min(reason, self.missing.get(method, reason))
+        self._note_missing(evidence.missing or {})
         if evidence.failure:
             return
         self.present.update(fields_of(evidence))
         for name, array in (("features", evidence.features), ("hidden", evidence.hidden)):
-            if array is not None and self._shapes.setdefault(name, array.shape) != array.shape:
-                raise SecondlookError(
-                    f"In {self.name}, evidence.{name} of {document.id!r} has another shape than "
-                    "in the other predictions. Use predictions of one model only."
-                )
+            if array is not None:
+                self._expect_shape(name, array.shape, document.id)
         if self.labels.classes:
             self._add_mass(document, weight)
+
+    def extend(self, later: "Pool") -> None:
+        """Take in more documents of the same task, as if each had been added."""
+        if later.source:
+            self._expect_source(self.name, later.source, later._first_with["source"])
+        for name, shape in later._shapes.items():
+            self._expect_shape(name, shape, later._first_with[name])
+        self.labels.extend(later.labels)
+        self._note_missing(later.missing)
+        self._add_sums(later)
 
     def absorb(self, other: "Pool") -> None:
         """Take in another subtask of the same group."""
         self.name = self.group or self.name
         self.sources |= other.sources
         self.labels.ragged |= other.labels.ragged
-        self.documents += other.documents
-        self.present += other.present
         self.missing = other.missing | self.missing
-        self._mass += other._mass
-        self._even_mass += other._even_mass
+        self._add_sums(other)
 
     def without(self, weighted: Iterable[tuple[ScoredDocument, float]]) -> "Pool":
         """A copy whose mean label distribution has not seen these documents."""
@@ -111,6 +124,30 @@ class Pool:
         for document, weight in weighted:
             rest._add_mass(document, -weight)
         return rest
+
+    def _expect_source(self, task: str, source: Source, id_: str) -> None:
+        _check_same(self.sources[task], source, task, id_)
+        self.sources[task] = self.sources[task] or source
+        self._first_with.setdefault("source", id_)
+
+    def _expect_shape(self, name: str, shape: tuple[int, ...], id_: str) -> None:
+        if self._shapes.setdefault(name, shape) != shape:
+            raise SecondlookError(
+                f"In {self.name}, evidence.{name} of {id_!r} has another shape than in the other "
+                "predictions. Use predictions of one model only."
+            )
+        self._first_with.setdefault(name, id_)
+
+    def _note_missing(self, reasons: Mapping[str, str]) -> None:
+        for method, reason in reasons.items():
+            self.missing[method] = min(reason, self.missing.get(method, reason))
+
+    def _add_sums(self, other: "Pool") -> None:
+        self.documents += other.documents
+        self.present += other.present
+        if self.labels.classes:
+            self._mass += other._mass
+            self._even_mass += other._even_mass
 
     def _add_mass(self, document: ScoredDocument, weight: float) -> None:
         evidence = evidence_of(document)
@@ -126,10 +163,14 @@ class Pool:
 
 
 def check_source(known: Source | None, document: ScoredDocument) -> None:
-    if known and document.source and (change := difference(known, document.source)):
+    _check_same(known, document.source, document.task, document.id)
+
+
+def _check_same(known: Source | None, source: Source | None, task: str, id_: str) -> None:
+    if known and source and (change := difference(known, source)):
         raise SecondlookError(
-            f"The predictions of {document.task} were not all made alike: some have {change} "
-            f"(see id {document.id!r}). Use those of one model, prompt and settings at a time."
+            f"The predictions of {task} were not all made alike: some have {change} "
+            f"(see id {id_!r}). Use those of one model, prompt and settings at a time."
         )
 
 
@@ -153,12 +194,21 @@ def difference(first: Source, second: Source) -> str | None:
 
 def survey(weighted: Iterable[tuple[ScoredDocument, float]]) -> list[Pool]:
     """Sort documents into pools, in one pass. A weight is how many documents one stands for."""
+    return pooled(by_task(weighted))
+
+
+def by_task(weighted: Iterable[tuple[ScoredDocument, float]]) -> dict[str, Pool]:
     tasks: dict[str, Pool] = {}
     for document, weight in weighted:
         task = document.task
         if task not in tasks:
             tasks[task] = Pool(task, document.group, document.route_by, {task: None})
         tasks[task].add(document, weight)
+    return tasks
+
+
+def pooled(tasks: Mapping[str, Pool]) -> list[Pool]:
+    """Join the subtasks of a group that share their labels, each into the first of them."""
     pools: dict[object, Pool] = {}
     for task, pool in sorted(tasks.items()):
         made_by = pool.source and (pool.source.model, *sorted(pool.source.settings.items()))

@@ -29,6 +29,11 @@ _SHAPE = "A predictions file has one JSON object on each line."
 
 def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
     """Yield each line's prediction. An error names the file, the line and the cause."""
+    return parse_lines(path, numbered_lines(path))
+
+
+def numbered_lines(path: str | PathLike[str]) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, as yet unchecked."""
     number = 0
     try:
         with Path(path).open("rb") as raw:
@@ -39,17 +44,31 @@ def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
                 if len(line) > MAX_LINE:
                     raise ValueError(f"it is longer than {MAX_LINE:,} characters. {_SHAPE}")
                 if content := line.lstrip("\ufeff").strip():
-                    yield _parse(content)
+                    yield number, content
     except OSError as error:
         raise SecondlookError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except UnicodeError:
-        raise SecondlookError(
-            f"{path}, line {max(number, 1)}: this is not UTF-8 text. {_SHAPE} Save it as UTF-8."
-        ) from None
     except ValueError as error:
-        table = Path(path).suffix.lower() in (".csv", ".tsv") and number == 1
-        hint = " Export to a .jsonl file instead: a table has no evidence." if table else ""
-        raise SecondlookError(f"{path}, line {number}: {error}{hint}") from None
+        raise _fault(path, max(number, 1), error) from None
+
+
+def parse_lines(
+    path: str | PathLike[str], lines: Iterable[tuple[int, str]]
+) -> Iterator[Prediction]:
+    """The predictions in some of `numbered_lines(path)`."""
+    for number, line in lines:
+        try:
+            yield _parse(line)
+        except ValueError as error:
+            raise _fault(path, number, error) from None
+
+
+def _fault(path: str | PathLike[str], number: int, error: ValueError) -> SecondlookError:
+    cause = str(error)
+    if isinstance(error, UnicodeError):
+        cause = f"this is not UTF-8 text. {_SHAPE} Save it as UTF-8."
+    elif Path(path).suffix.lower() in (".csv", ".tsv") and number == 1:
+        cause += " Export to a .jsonl file instead: a table has no evidence."
+    return SecondlookError(f"{path}, line {number}: {cause}")
 
 
 def rereadable(path: str | PathLike[str]) -> Path:
@@ -74,6 +93,8 @@ def to_line(prediction: Prediction) -> str:
     line = json.dumps(
         prediction.model_dump(exclude_none=True), ensure_ascii=False, separators=(",", ":")
     )
+    if line.isascii():
+        return line
     return _MUST_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 
