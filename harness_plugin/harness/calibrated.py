@@ -15,7 +15,7 @@ from tqdm import tqdm
 from harness_plugin.backends.hf import processes
 from harness_plugin.backends.protocol import LanguageModel
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.core.allocator import collecting_less
+from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question, Scored
@@ -93,7 +93,7 @@ class Calibrated:
             run.sources[name] = self.engine.source(prompt_fingerprint(task, call, template))
         run.begin(self.pipeline, output_path)
         with ExitStack() as running:
-            running.enter_context(collecting_less())
+            running.enter_context(seldom_collecting())
             self.calibrated_run = run
             running.callback(setattr, self, "calibrated_run", None)
             for task in run.tasks.values():
