@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench bench-served bench-queue
+.PHONY: install demo test lint bench bench-served bench-queue bench-live
 
 install: $(INSTALLED)
 
@@ -40,3 +40,8 @@ bench-queue: install
 	  done; \
 	done
 	$(BIN)/python -m benchmarks.queue_crowd postgresql --servers 2
+
+bench-live: install
+	$(BIN)/python -m benchmarks.live_kills sqlite
+	$(BIN)/python -m benchmarks.live_kills postgresql
+	$(BIN)/python -m benchmarks.live_speed sqlite
