@@ -127,8 +127,8 @@ def advice_is_right(runs: Sequence[Run]) -> tuple[int, float]:
 
 def run_watch(population: Population, seed: int, factor: float, most: int) -> tuple[float, float]:
     """Prove a limit, then multiply each text's chance of a wrong answer by `factor`. A negative
-    one gives the new error as a multiple of the limit. Returns the true error, and the audited
-    labels until the guarantee was withdrawn."""
+    one gives the new error as a multiple of the limit. Returns the true error of the last rule in
+    force, which new labels may have loosened, and the audited labels until it was withdrawn."""
     task = SimulatedTask(population, seed)
     task.arrive(4000)
     while len((step := task.queue.learn(task, ERROR, ask=500)).asked):
@@ -141,15 +141,17 @@ def run_watch(population: Population, seed: int, factor: float, most: int) -> tu
     wrong = np.where(scores.answer == 1, 1 - population.chance, population.chance)
     wrong = np.minimum(factor * wrong, 1)
     chance = np.where(scores.answer == 1, 1 - wrong, wrong)
-    (error,) = Population(population.features, chance).truth_about(scores, step.router.rule, ERROR)[
-        1
-    ]
+    shifted, labels = Population(population.features, chance), np.inf
     for audited in range(2 * EVERY, most + 1, 2 * EVERY):
         task.arrive(2 * EVERY, audit_rate=1, chance=chance)
         task.queue.label(np.arange(-2 * EVERY, 0))
-        if task.queue.learn(task, ERROR, ask=0).news.withdrawn:
-            return error, audited
-    return error, np.inf
+        step = task.queue.learn(task, ERROR, ask=0)
+        if step.news.withdrawn:
+            labels = audited
+            break
+    scores = task.everywhere(step.router.draft.name)
+    (error,) = shifted.truth_about(scores, step.router.rule, ERROR)[1]
+    return error, labels
 
 
 def run_fit(case: Case, population: Population, seed: int, labels: int) -> Run:
@@ -210,13 +212,15 @@ def fit(runs: int, labels: int) -> None:
 def watch(runs: int, most: int) -> None:
     """After a guarantee of 5%, new texts are audited, and `learn` runs after every 100."""
     population = Population.with_harmful(0.2)
-    click.echo("| New texts | Runs | True error | Withdrawn | Median labels |\n" + "|---" * 5 + "|")
+    click.echo("| New texts | Runs | True error | Withdrawn | Median labels | False alarms |")
+    click.echo("|---" * 6 + "|")
     for name, factor in SHIFTS.items():
         found = np.array([run_watch(population, seed, factor, most) for seed in range(runs)])
         error, labels = found[~np.isnan(found[:, 0])].T
         median = f"{np.median(labels):,.0f}" if np.isfinite(np.median(labels)) else ""
         cells = f"{len(error)} | {error.mean():.1%} | {np.isfinite(labels).mean():.1%} | {median}"
-        click.echo(f"| {name} | {cells} |")
+        false = np.isfinite(labels) & (error.round(9) <= ERROR.max_error)
+        click.echo(f"| {name} | {cells} | {false.mean():.1%} |")
 
 
 def _table(rows: Iterator[tuple[Case, list[Run]]]) -> None:
@@ -229,7 +233,7 @@ def _table(rows: Iterator[tuple[Case, list[Run]]]) -> None:
             f"| {case.name} | {case.labels:,} | {np.mean(accepted > 0):.1%} "
             f"| {np.mean([x.broken for x in runs]):.1%} "
             f"| {np.nanmean([x.strain for x in runs]):.2f} | {accepted.mean():.1%} "
-            f"| {right:.0%} of {given:,} |"
+            + (f"| {right:.0%} of {given:,} |" if given else "| none given |")
         )
 
 
