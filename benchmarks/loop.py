@@ -1,6 +1,6 @@
 """What `secondlook learn` makes of a number of labels, alone and beside BARGAIN.
 
-    python -m benchmarks.loop civil TEST.jsonl VALIDATION.jsonl [--queue] [--fixed] [--bargain]
+    python -m benchmarks.loop civil PREDICTIONS.jsonl ... [--queue] [--fixed] [--bargain]
     python -m benchmarks.loop speed GOEMOTIONS.jsonl
 
 The files are labelled predictions of one task. `--bargain` needs `pip install bargain==0.1.3`.

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import click
 
-# lm-eval's arguments for each. All use the default model, without hints.
+# lm-eval's arguments for each. All use the default model, and only the last has hints.
 RUNS = {
     "goemotions-train": "--tasks goemotions --metadata split=train --limit 2000",
     "goemotions-validation": "--tasks goemotions --metadata split=validation --limit 1500",
     "goemotions-test": "--tasks goemotions --limit 1500",
     "civil_comments-validation": "--tasks civil_comments --metadata split=validation",
-    "civil_comments-test": "--tasks civil_comments --limit 2000",
+    "civil_comments-test": "--tasks civil_comments",
+    "goemotions-hints": "--tasks goemotions --metadata split=train --limit 2000",
 }
 
 
@@ -32,7 +33,8 @@ def main(folder: Path, names: tuple[str, ...]) -> None:
     for name in names or RUNS:
         if not (folder / f"{name}.jsonl").exists():
             command = [sys.executable, "-m", "lm_eval", "--model", "calibrated_hf"]
-            command += ["--model_args", f"distractors=0,queue=off,predictions={name}.jsonl"]
+            hints = "" if name.endswith("hints") else "distractors=0,"
+            command += ["--model_args", f"{hints}queue=off,predictions={name}.jsonl"]
             subprocess.run(command + RUNS[name].split(), cwd=folder, env=environment, check=True)
 
 
