@@ -181,6 +181,8 @@ def _prospects(outlook: Outlook) -> Iterator[str]:
         yield f"That looks out of reach {yet}for this model: its surest answers fail too often."
         advice = outlook.costs.advice(limits) if outlook.costs else []
         yield from advice or ["A better prompt or model would help most."]
+        if step.to_teach:
+            yield "It is still learning, so review the next labels before you loosen a limit."
         return
     if (needed := step.labels_needed()) is not None:
         yield f"The guarantee should take {about(needed)} more labels."
