@@ -1,3 +1,6 @@
+from functools import partial
+from multiprocessing import get_context
+
 import pytest
 
 from harness_plugin import SecondlookError
@@ -26,8 +29,11 @@ def apply(folder):
     return told, (folder / "out.jsonl").read_bytes()
 
 
-@pytest.mark.parametrize("limits", [(), ("--max-error", "0.15")])
-def test_a_file_in_parts_gives_what_it_gives_whole(tmp_path, in_parts, limits):
+@pytest.mark.parametrize(("limits", "start"), [((), None), (("--max-error", "0.15"), "spawn")])
+def test_a_file_in_parts_gives_what_it_gives_whole(tmp_path, in_parts, monkeypatch, limits, start):
+    """macOS and Windows spawn their processes, so everything must survive pickling."""
+    pool = partial(processes.ProcessPoolExecutor, mp_context=get_context(start))
+    monkeypatch.setattr(processes, "ProcessPoolExecutor", pool)
     fitted(tmp_path, run(600), *limits)
     one = predict(run(100, seed=1, gold=None), Settings(audit_rate=0.3)).predictions
     other = run(60, seed=2, task="other", always_review=["label1"])
