@@ -1,19 +1,14 @@
 """The predictions file's records. docs/formats.md describes them for users."""
 
-import base64
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     FiniteFloat,
-    PlainSerializer,
-    PlainValidator,
     Strict,
     StrictBool,
     ValidationError,
@@ -22,6 +17,8 @@ from pydantic import (
     model_serializer,
     model_validator,
 )
+
+from harness_plugin.core.packed_arrays import Half, Single
 
 FORMAT = 1
 
@@ -41,43 +38,6 @@ _ADDED = frozenset(
 """Release 0.1 let other tools put anything under these names."""
 _FOREIGN = "\0foreign"
 """The extra field in which such contents wait to be written back."""
-
-
-def _packed(dtype: str) -> tuple[PlainValidator, PlainSerializer]:
-    """Store an array as "rows,columns:base64". It is rounded on the way in, so that figures
-    computed during a run equal those computed later from its file."""
-    limit, bits = np.finfo(dtype).max, dtype.replace("f", "u")
-    exponent = np.array(np.inf, dtype).view(bits).item()
-
-    def read(value: Any) -> NDArray[np.floating]:
-        if isinstance(value, str):
-            shape, _, data = value.partition(":")
-            array = np.frombuffer(base64.b64decode(data, validate=True), dtype=dtype)
-            value = array.reshape([int(size) for size in shape.split(",")])
-            # Arithmetic on float16 is slow, so the bits are asked whether all values are finite.
-            if (array.view(bits) & exponent).max(initial=0) < exponent:
-                return value
-        try:
-            array = np.clip(np.asarray(value, dtype=np.float64), -limit, limit).astype(dtype)
-        except TypeError as error:
-            raise ValueError("is not an array of numbers") from error
-        except OverflowError as error:
-            raise ValueError("holds a number that is too large") from error
-        if np.isnan(array).any():
-            raise ValueError("contains NaN")
-        return array
-
-    def write(array: NDArray[np.floating]) -> str:
-        data = base64.b64encode(np.asarray(array, dtype=dtype).tobytes()).decode()
-        return f"{','.join(map(str, array.shape))}:{data}"
-
-    return PlainValidator(read), PlainSerializer(write, return_type=str)
-
-
-_READ16, _WRITE16 = _packed("<f2")
-_READ32, _WRITE32 = _packed("<f4")
-Half = Annotated[NDArray[np.floating], _READ16, _WRITE16]
-Single = Annotated[NDArray[np.floating], _READ32, _WRITE32]
 
 
 class Record(BaseModel):

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.batch import Batch
-from harness_plugin.core.records import Single
+from harness_plugin.core.packed_arrays import Single
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.methods import FOLDS, Answers, Method, Training
 from harness_plugin.methods._shared.base import check_shape

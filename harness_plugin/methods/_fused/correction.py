@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch, by_document
-from harness_plugin.core.records import Single
+from harness_plugin.core.packed_arrays import Single
 from harness_plugin.methods import Parameters
 from harness_plugin.methods._fused.ngrams import TextHead
 from harness_plugin.methods._shared.base import check_shape

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.core.batch import Batch, by_document
-from harness_plugin.core.records import Half, Single
+from harness_plugin.core.packed_arrays import Half, Single
 from harness_plugin.methods import Parameters
 
 # Few enough that countless n-grams share each hash, and enough that those of one task seldom do.
