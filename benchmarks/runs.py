@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-# lm-eval's arguments for each. All use the default model, and only the last has hints.
+# lm-eval's arguments for each. All use the default model.
 RUNS = {
     "goemotions-train": "--tasks goemotions --metadata split=train --limit 2000",
     "goemotions-validation": "--tasks goemotions --metadata split=validation --limit 1500",
@@ -19,6 +19,7 @@ RUNS = {
     "civil_comments-test": "--tasks civil_comments",
     "goemotions-hints": "--tasks goemotions --metadata split=train --limit 2000",
 }
+WITH_HINTS = {"goemotions-hints"}
 
 
 @click.command()
@@ -33,7 +34,7 @@ def main(folder: Path, names: tuple[str, ...]) -> None:
     for name in names or RUNS:
         if not (folder / f"{name}.jsonl").exists():
             command = [sys.executable, "-m", "lm_eval", "--model", "calibrated_hf"]
-            hints = "" if name.endswith("hints") else "distractors=0,"
+            hints = "" if name in WITH_HINTS else "distractors=0,"
             command += ["--model_args", f"{hints}queue=off,predictions={name}.jsonl"]
             subprocess.run(command + RUNS[name].split(), cwd=folder, env=environment, check=True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.predicting import Pass, Predictor, prepare
+from harness_plugin.calibration.predicting import Pass, Predictor, predictor_for
 from harness_plugin.calibration.route_counts import RouteCounts, left_out_lines
 from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
@@ -42,7 +42,7 @@ def apply_calibrator(
     given = {name: value for name, value in options.items() if value is not None}
     # Another rate than the run's would drop texts from the audit sample, and close their items.
     keep_audit = "audit_rate" not in given
-    predictor = prepare(over, Settings.take(given)[0], loaded, keep_audit=keep_audit)
+    predictor = predictor_for(over, Settings.take(given)[0], loaded, keep_audit=keep_audit)
     if not predictor.plans:
         raise SecondlookError(f"{predictions} has no predictions in it.")
     counts: defaultdict[str, RouteCounts] = defaultdict(RouteCounts)

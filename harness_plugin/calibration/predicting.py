@@ -45,7 +45,7 @@ class Predicted(Generic[Predictions]):
 
 @dataclass(frozen=True)
 class Predictor:
-    """Predicts any part of the run that it was prepared for, whatever the other parts hold."""
+    """Predicts any part of the run that it was made for, whatever the other parts hold."""
 
     plans: dict[str, Plan]
     routers: dict[str, Router]
@@ -95,11 +95,11 @@ def predict_stream(
 ) -> Predicted[Iterator[Prediction]]:
     """`predict` for more documents than memory holds. It calls `read` up to three times, and keeps
     only the documents that it fits on. The predictions are lazy, but any refusal comes at once."""
-    predictor = prepare(lambda work: [work(read())], settings, calibrator)
+    predictor = predictor_for(lambda work: [work(read())], settings, calibrator)
     return Predicted(predictor(read()), predictor.left_out, predictor.notes)
 
 
-def prepare(
+def predictor_for(
     over: Pass, settings: Settings, calibrator: Calibrator | None, *, keep_audit: bool = False
 ) -> Predictor:
     """In one pass over a run, or in two where its least confident share is to be reviewed.
@@ -216,8 +216,9 @@ def _routers(
 ) -> dict[str, Router]:
     """The answers are ranked only if a task has no rule."""
     ranking = Ranking(())
-    for part in () if all(plan.rule for plan in plans.values()) else rank():
-        ranking.extend(part)
+    if not all(plan.rule for plan in plans.values()):
+        for part in rank():
+            ranking.extend(part)
     return {
         task: Router(
             x.route_by,

@@ -38,7 +38,8 @@ class LabelLists:
 
     def extend(self, later: "LabelLists") -> None:
         self.add(later._widest)
-        self.union |= later.union if len(self.union) < _MANY_LABELS else set()
+        if len(self.union) < _MANY_LABELS:
+            self.union |= later.union
         self._repeated |= later._repeated
         self.ragged |= later.ragged
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_PROCESSES = 8
-"""Each takes some 200 MB, and one process must feed them all."""
+"""Each takes memory of its own, and one process must feed them all."""
 _work: Callable[[Any], Any]
 
 
