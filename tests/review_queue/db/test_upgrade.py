@@ -1,4 +1,4 @@
-"""Queues that release 0.1 filled, and exported. Never remake those files with later code."""
+"""Queues that releases filled, and exported. Never remake those files with later code."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from review_queue.db import transfer
 from review_queue.db.engine import open_database
-from review_queue.db.models import Evidence, ItemText, Prediction
+from review_queue.db.models import Arrival, Evidence, ItemText, Prediction, Revision
 from review_queue.db.open_items import count_open_items
 from tests.review_queue.support import Queue, command
 
@@ -20,13 +20,13 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 def released(blank_url):
     """Puts a fixture's queue in a database of either kind, with the tables of the release."""
 
-    def load(name):
+    def load(name, revision="0001"):
         shutil.copy(FIXTURES / name / "queue.db", "old.db")
         with (
             open_database("old.db", prepare=False) as old,
             open_database(blank_url, prepare=False) as new,
         ):
-            new.upgrade(to="0001")
+            new.upgrade(to=revision)
             transfer.copy(old, new)
         lines = (FIXTURES / name / "export.jsonl").read_text().splitlines()
         return {record["id"]: record for record in map(json.loads, lines)}
@@ -79,3 +79,13 @@ def test_a_queue_of_several_rounds_gets_its_newest_routing(released, blank_url):
         assert (queue.count(Prediction), queue.count(Evidence)) == (16, 6)
         queue.add(json.dumps(then["sure"] | {"confidence": 0.7}))
         assert (queue.count(Prediction), queue.count(Evidence)) == (17, 6)
+
+
+def test_a_queue_with_a_guarantee_live_texts_and_a_killed_job_keeps_everything(released, blank_url):
+    then = released("release-0.2", "0005")
+    assert exported_as_then(blank_url, then) == then
+    assert (then["job5"]["final"], then["p1"]["reason"]) == (["calm"], "appeal")
+    with open_database(blank_url) as database:
+        queue = Queue(database)
+        assert queue.all(select(Arrival.text)) == ["Not scored yet"]
+        assert queue.all(select(Revision.text)) == ["Post 0"]
