@@ -11,7 +11,8 @@ from harness_plugin.calibration import cross_fitting
 from harness_plugin.calibration.answering import Plan, answer, in_batches
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.explanations import explain
-from harness_plugin.calibration.routing import Ranking, Router, routing_method
+from harness_plugin.calibration.routing import Policy, Ranking, route, routing_method
+from harness_plugin.calibration.rules import Rule
 from harness_plugin.calibration.surveying import Seen, Survey
 from harness_plugin.core.pool import Pool, pooled
 from harness_plugin.core.records import Prediction, ScoredDocument
@@ -48,7 +49,7 @@ class Predictor:
     """Predicts any part of the run that it was made for, whatever the other parts hold."""
 
     plans: dict[str, Plan]
-    routers: dict[str, Router]
+    policies: dict[str, Policy]
     notes: dict[str, str]
     audit_rate: float
     earlier_audit_rates: Mapping[str, float | None] | None
@@ -65,8 +66,8 @@ class Predictor:
         """Explain and route."""
         explained = in_batches(answered, self.plans, lambda x, plan, i: explain(x, plan.folds[i]))
         for prediction, explanation in explained:
-            route = self.routers[prediction.task].route(prediction, self._audit_rate(prediction))
-            yield prediction.model_copy(update=route | {"explanation": explanation})
+            routed = route(prediction, self.policies[prediction.task], self._audit_rate(prediction))
+            yield prediction.model_copy(update=routed.line_fields() | {"explanation": explanation})
 
     def _audit_rate(self, prediction: Prediction) -> float:
         earlier = self.earlier_audit_rates
@@ -83,8 +84,8 @@ def predict(
     """
     plans, seen = _plans(lambda work: [work(documents)], settings, calibrator)
     answered = list(answer(documents, plans))
-    routers = _routers(plans, settings, lambda: [Ranking(answered)])
-    predictor = Predictor(plans, routers, _notes(plans, seen), settings.audit_rate, None)
+    policies = _policies(plans, settings, lambda: [Ranking(answered)])
+    predictor = Predictor(plans, policies, _notes(plans, seen), settings.audit_rate, None)
     for row, prediction in enumerate(predictor.finish(answered)):
         answered[row] = prediction  # A few at a time, so that a run is never held twice.
     return Predicted(answered, predictor.left_out, predictor.notes)
@@ -105,9 +106,9 @@ def predictor_for(
     """In one pass over a run, or in two where its least confident share is to be reviewed.
     With `keep_audit`, a line that was routed before stays under the audit rate that it had."""
     plans, seen = _plans(over, settings, calibrator)
-    routers = _routers(plans, settings, lambda: over(partial(_ranking, plans)))
+    policies = _policies(plans, settings, lambda: over(partial(_ranking, plans)))
     earlier = {task: x.audit_rate for task, x in seen.items()} if keep_audit else None
-    return Predictor(plans, routers, _notes(plans, seen), settings.audit_rate, earlier)
+    return Predictor(plans, policies, _notes(plans, seen), settings.audit_rate, earlier)
 
 
 def unrouted_predictions(documents: Sequence[ScoredDocument]) -> list[Prediction]:
@@ -211,19 +212,20 @@ def _ranking(plans: Mapping[str, Plan], documents: Iterable[ScoredDocument]) -> 
     return Ranking(answer(documents, {x: replace(plans[x], routing_only=True) for x in plans}))
 
 
-def _routers(
+def _policies(
     plans: dict[str, Plan], settings: Settings, rank: Callable[[], Iterable[Ranking]]
-) -> dict[str, Router]:
+) -> dict[str, Policy]:
     """The answers are ranked only if a task has no rule."""
     ranking = Ranking(())
     if not all(plan.rule for plan in plans.values()):
         for part in rank():
             ranking.extend(part)
     return {
-        task: Router(
-            x.route_by,
-            x.rule or ranking.cutoff(task, settings.review_rate),
-            x.fit,
+        task: Policy(
+            method=x.route_by,
+            rule=x.rule or Rule(),
+            cutoff=None if x.rule else ranking.cutoff(task, settings.review_rate),
+            fit=x.fit,
             own_run=x.own_run,
         )
         for task, x in plans.items()

@@ -4,7 +4,8 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -14,15 +15,7 @@ from harness_plugin.calibration.sampling import audit_draw, side_draw, text_dige
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
-
-NO_ANSWER = "no answer"
-ALWAYS_REVIEW = "always review"
-NOT_COMPARABLE = "missing evidence"
-LOW_CONFIDENCE = "low confidence"
-POSSIBLE_MISS = "possible miss"
-UNREADABLE = "unreadable"
-NOT_READ_WHOLE = "not read whole"
-AUDIT = "audit"
+from review_queue.contract.routes import Reason, Route, answered_labels
 
 _FALLBACKS = ("trajectory", "calidist", "temperature", "softmax", "verbalized")
 _FIRST_LABELS = 250
@@ -47,32 +40,33 @@ def first_round_advice(settings: Settings, texts: int) -> str | None:
     )
 
 
-def forced_review(prediction: Prediction, method: str | None) -> str | None:
+def forced_review(prediction: Prediction, method: str | None) -> Reason | None:
     """Why a person must see this whatever its confidence, when `method` is the one that routes."""
     evidence = prediction.evidence
     if evidence and evidence.unreadable:
-        return UNREADABLE
+        return Reason.UNREADABLE
     if not prediction.label:
-        return NO_ANSWER
+        return Reason.NO_ANSWER
     if prediction.label in (prediction.always_review or ()):
-        return ALWAYS_REVIEW
+        return Reason.ALWAYS_REVIEW
     if evidence and evidence.shortened:
-        return NOT_READ_WHOLE
+        return Reason.NOT_READ_WHOLE
     if method is None:  # The lines are another classifier's, and route by their own confidence.
-        return NOT_COMPARABLE if evidence else None
+        return Reason.MISSING_EVIDENCE if evidence else None
     answered = prediction.method == method and (evidence or prediction.probs)
-    return None if answered else NOT_COMPARABLE
+    return None if answered else Reason.MISSING_EVIDENCE
 
 
-def review_reason(prediction: Prediction, method: str | None, rule: Rule) -> str | None:
+def review_reason(prediction: Prediction, method: str | None, rule: Rule) -> Reason | None:
     """Why routing alone sends this to a person, or None where it accepts it."""
     if reason := forced_review(prediction, method):
         return reason
     if prediction.confidence < rule.threshold:
-        return LOW_CONFIDENCE
+        return Reason.LOW_CONFIDENCE
+    answered = answered_labels(prediction.label, prediction.scores)
     for label, cutoff in rule.cutoffs.items():
-        if label != prediction.label and chance_of(prediction, label) > cutoff:
-            return POSSIBLE_MISS
+        if label not in answered and chance_of(prediction, label) > cutoff:
+            return Reason.POSSIBLE_MISS
     return None
 
 
@@ -98,43 +92,47 @@ class Ranking:
         return confidence, tie
 
 
-class Router:
-    """Routes one task's predictions, by a rule or else by a cutoff from their ranking."""
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How one task's predictions are routed."""
 
-    def __init__(
-        self, method: str | None, by: Rule | Cutoff, fit: Fit | None, *, own_run: bool
-    ) -> None:
-        """`own_run` is whether the predictions include texts that taught the fit."""
-        self._method, self._fit = method, fit
-        self._rule = by if isinstance(by, Rule) else Rule()
-        self._cutoff = None if isinstance(by, Rule) else by
-        self._taught = fit.taught_digests() if fit else set()
-        self._reserved = (own_run and fit and fit.reserved) or (0, 1)
+    method: str | None
+    rule: Rule = field(default_factory=Rule)
+    cutoff: Cutoff | None = None
+    """Where there is no rule, and the least confident share is reviewed."""
+    fit: Fit | None = None
+    own_run: bool = False
+    """Whether the predictions include texts that taught the fit."""
 
-    def route(self, prediction: Prediction, audit_rate: float) -> dict[str, Any]:
-        """The fields of a line that say where it goes, and why."""
-        reason, fit = review_reason(prediction, self._method, self._rule), self._fit
-        if reason is None and self._cutoff and _rank(prediction) < self._cutoff:
-            reason = LOW_CONFIDENCE
-        draw = audit_draw(prediction.task, prediction.id)
-        audit = draw < audit_rate
-        guarantee = fit and fit.guarantee
-        held_out = None
-        if fit is None or fit.taught is not None:
-            side, (least_side, most_draw) = side_draw(prediction.text), self._reserved
-            fair = side >= least_side and draw < most_draw
-            held_out = fair and text_digest(side) not in self._taught
-        return {
-            "route": "review" if reason or audit else "accept",
-            "reason": reason or (AUDIT if audit else None),
-            "audit": audit,
-            "review_probability": 1.0 if reason else audit_rate,
-            "calibrator": fit and fit.digest,
-            "promised": bool(guarantee and guarantee.covers(prediction.always_review)),
-            "would_accept": reason is None,
-            "held_out": held_out,
-            "sample_rate": audit_rate,
-        }
+    def held_out(self, prediction: Prediction) -> bool | None:
+        if self.fit and self.fit.taught is None:
+            return None
+        least_side, most_draw = (self.own_run and self.fit and self.fit.reserved) or (0, 1)
+        side, draw = side_draw(prediction.text), audit_draw(prediction.task, prediction.id)
+        return side >= least_side and draw < most_draw and text_digest(side) not in self._taught
+
+    @cached_property
+    def _taught(self) -> set[str]:
+        return self.fit.taught_digests() if self.fit else set()
+
+
+def route(prediction: Prediction, policy: Policy, audit_rate: float) -> Route:
+    """Where a prediction goes, and why. Files, the worker and `learn` all ask here."""
+    doubt, fit = review_reason(prediction, policy.method, policy.rule), policy.fit
+    if doubt is None and policy.cutoff and _rank(prediction) < policy.cutoff:
+        doubt = Reason.LOW_CONFIDENCE
+    return Route.decided(
+        label=prediction.label,
+        confidence=prediction.confidence,
+        method=prediction.method,
+        scores=prediction.scores,
+        doubt=doubt,
+        audit=audit_draw(prediction.task, prediction.id) < audit_rate,
+        sample_rate=audit_rate,
+        calibrator=fit.digest if fit else None,
+        promised=bool(fit and fit.guarantee and fit.guarantee.covers(prediction.always_review)),
+        held_out=policy.held_out(prediction),
+    )
 
 
 def _no_ranks() -> "array[float]":

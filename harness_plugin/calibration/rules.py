@@ -26,6 +26,8 @@ def chance_of(prediction: Prediction, label: str) -> float:
     doubt is taken to be about that label."""
     if label not in prediction.labels:
         return 0.0
+    if prediction.scores and label in prediction.scores:
+        return prediction.scores[label]
     probs = prediction.probs
     # Only where our own methods have answered: another tool's `methods` take no part in a test.
     if (prediction.evidence or probs) and prediction.method in prediction.methods:

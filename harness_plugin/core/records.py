@@ -32,7 +32,7 @@ _Whole = Annotated[int, Field(ge=-(2**53), le=2**53), Strict()]
 _ADDED = frozenset(
     (
         *("probs", "fields", "priority", "table", "show_columns", "max_error", "max_miss"),
-        *("calibrator", "promised", "would_accept", "held_out", "sample_rate"),
+        *("calibrator", "promised", "would_accept", "held_out", "sample_rate", "scores"),
     )
 )
 """Release 0.1 let other tools put anything under these names."""
@@ -265,6 +265,8 @@ class Prediction(ScoredDocument):
     confidence: Probability
     method: str | None = None
     """The method that gave `label` and `confidence`."""
+    scores: dict[str, _Share] | None = None
+    """Each label's own probability, where labels do not compete. The harmless one has none."""
     methods: dict[str, Answer] = {}
     explanation: Explanation | None = None
 

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import null, select
 from sqlalchemy.orm import Session
 
+from review_queue.contract.routes import answered_labels
 from review_queue.db.columns import AnyRow, stamp
 from review_queue.db.models import DECIDED_BY, Decision, Evidence, Item, Prediction, Run, Task, User
 from review_queue.db.predictions import decode_line
@@ -22,7 +23,7 @@ _BATCH = 500
 _DOCUMENT = ("fields", "table")
 _EXPORTED = (
     *(Item.id, Item.task_id, Item.state, Item.verdict, Item.verdict_origin, Item.label, Item.round),
-    *(Item.changed_at, Item.newest_run_id, *ROUTING_COLUMNS),
+    *(Item.scores, Item.changed_at, Item.newest_run_id, *ROUTING_COLUMNS),
 )
 
 
@@ -105,7 +106,7 @@ def _document_of(rows: list[AnyRow]) -> dict[str, Any]:
 
 
 def _outcome(item: AnyRow) -> dict[str, Any]:
-    final = [item.label] if item.state == "accepted" else item.verdict
+    final = answered_labels(item.label, item.scores) if item.state == "accepted" else item.verdict
     return {
         **({"gold": item.verdict} if item.verdict else {}),
         "state": item.state,

@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from review_queue.contract.routes import CALIBRATOR_DIGEST, Reason
 from review_queue.db.columns import AnyRow
 from review_queue.db.models import Item
-from review_queue.intake.routes import ASKED, CALIBRATOR_DIGEST, NO_GUARANTEE
 
 ROUTING_COLUMNS = (
     *(Item.routed_label, Item.routed_confidence, Item.method, Item.reason, Item.rerouted),
     *(Item.would_accept, Item.promised, Item.calibrator, Item.held_out, Item.asked),
     *(Item.audit, Item.sample_rate, Item.sampled_late, Item.review_probability),
 )
-_QUEUES_OWN_REASONS = (ASKED, NO_GUARANTEE, "appeal")
+_QUEUES_OWN_REASONS = (Reason.SAMPLE, Reason.NO_GUARANTEE, Reason.APPEAL)
 _FROM_AN_EXPORT = ("verdict_origin", "routed_label", "sampled_late")
 
 
@@ -27,7 +27,7 @@ def show_routing(record: dict[str, Any], item: AnyRow, *, is_newest: bool) -> No
         record["audit"] = item.audit
         record["review_probability"] = item.review_probability
     if item.asked and item.state in ("open", "disputed"):
-        record["reason"] = ASKED
+        record["reason"] = Reason.SAMPLE.value
     elif item.reason in _QUEUES_OWN_REASONS or (is_newest and item.rerouted):
         record["reason"] = item.reason
     if item.sample_rate is not None:
@@ -39,7 +39,9 @@ def show_routing(record: dict[str, Any], item: AnyRow, *, is_newest: bool) -> No
 def _show_answer(record: dict[str, Any], item: AnyRow) -> None:
     if item.rerouted:
         answer = {"label": item.routed_label, "confidence": item.routed_confidence}
-        record |= answer | {"method": item.method}
+        record |= (
+            answer | {"method": item.method} | ({"scores": item.scores} if item.scores else {})
+        )
         if item.method and record.get("methods"):
             earlier = record["methods"].get(item.method, {})
             if any(earlier.get(name) != value for name, value in answer.items()):

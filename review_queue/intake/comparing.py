@@ -11,7 +11,7 @@ from review_queue.db.columns import AnyRow
 from review_queue.db.models import Evidence, Item, Revision, Task
 from review_queue.errors import Conflict, quoted
 from review_queue.intake.entries import Entry
-from review_queue.intake.routes import is_untouched
+from review_queue.intake.placement import is_untouched
 from review_queue.intake.spool import Spool
 
 _COMPARED = (

@@ -3,11 +3,11 @@
 import json
 from typing import Any, NamedTuple, Self
 
+from review_queue.contract.routes import Route
 from review_queue.db.columns import digest
 from review_queue.errors import BadLine
 from review_queue.intake.line_models import LARGEST_NUMBER
 from review_queue.intake.lines import model_of
-from review_queue.intake.routes import CALIBRATOR_DIGEST, Route
 
 
 class Entry(NamedTuple):
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def from_plain(cls, values: tuple[Any, ...]) -> Self:
-        return cls._make((*values[:-1], Route._make(values[-1])))
+        return cls._make((*values[:-1], Route(*values[-1])))
 
 
 def name_of(task: str, key: str) -> bytes:
@@ -59,7 +59,7 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
     except RecursionError:
         raise BadLine(number, "it is nested too deeply.") from None
     priority = _number(line.get("priority"), -LARGEST_NUMBER, LARGEST_NUMBER)
-    route = route_of(line)
+    route = Route.of(line)
     return Entry(
         number=number,
         task=line["task"],
@@ -75,41 +75,6 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
         urgency=-priority if priority else 0.0,
         priority=route.confidence,
         route=route,
-    )
-
-
-def route_of(line: dict[str, Any]) -> Route:
-    audit = bool(line.get("audit"))
-    answered = line["label"] in line["labels"]
-    needs_person = line.get("route") != "accept" or audit or not answered
-    probability = line.get("review_probability")
-    by_chance = probability is not None and probability < 1
-    would_accept = line.get("would_accept")
-    if not isinstance(would_accept, bool) or not needs_person:
-        drawn = line.get("reason") == "audit" or (audit and by_chance)
-        would_accept = line.get("route") == "accept" or drawn
-    sample_rate = _number(line.get("sample_rate"), 0, 1)
-    if sample_rate is None and by_chance:
-        sample_rate = probability
-    if probability is None and needs_person:
-        probability = sample_rate if audit and would_accept else 1.0
-    calibrator = line.get("calibrator")
-    if not (isinstance(calibrator, str) and CALIBRATOR_DIGEST.fullmatch(calibrator)):
-        calibrator = None
-    held_out = line.get("held_out")
-    return Route(
-        label=line["label"],
-        confidence=float(line["confidence"]),
-        method=line.get("method"),
-        needs_person=needs_person,
-        reason=line.get("reason"),
-        would_accept=would_accept and answered,
-        promised=line.get("promised") is True,
-        calibrator=calibrator,
-        held_out=held_out if isinstance(held_out, bool) else None,
-        audit=audit,
-        sample_rate=sample_rate,
-        review_probability=probability,
     )
 
 

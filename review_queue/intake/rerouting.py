@@ -7,30 +7,22 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from review_queue.contract.routes import Route
 from review_queue.db import bulk, jobs
 from review_queue.db.columns import now
 from review_queue.db.engine import Database
 from review_queue.db.models import Item, Task
 from review_queue.db.pacing import Pace
-from review_queue.intake.routes import Route, Router, ServingOrder
+from review_queue.intake.placement import Placement, ServingOrder
 from review_queue.verdicts import feed
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Routing:
-    """The fields mean what they do in a predictions line."""
+    """An item's new route."""
 
     item_id: int
-    label: str
-    confidence: float
-    method: str | None
-    would_accept: bool
-    reason: str | None
-    promised: bool
-    calibrator: str | None
-    held_out: bool
-    audit: bool
-    sample_rate: float | None
+    route: Route
     asked: int | None = None
     """Its place, from 0, among the items whose verdicts `learn` wants."""
     run_id: int | None = None
@@ -52,7 +44,7 @@ def reroute(database: Database, task_id: int, routings: Iterable[Routing]) -> Re
     ordered = sorted(routings, key=lambda routing: routing.item_id)
     order = ServingOrder()
     for routing in ordered:
-        order.note(_route(routing))
+        order.note(routing.route)
     jobs.finish(database)
     counts: Counter[str] = Counter()
     with Pace(database) as pace:
@@ -66,39 +58,21 @@ def reroute(database: Database, task_id: int, routings: Iterable[Routing]) -> Re
 def _write(session: Session, task: Task, batch: list[Routing], order: ServingOrder) -> Counter[str]:
     routings = {routing.item_id: routing for routing in batch}
     items = select(Item.__table__).where(Item.id.in_(routings)).order_by(Item.id)
-    router, changes = Router(session, now()), []
+    placement, changes = Placement(session, now()), []
     for item in session.connection().execute(items.with_for_update(key_share=True)).all():
         routing = routings[item.id]
         if item.task_id != task.id or item.purged_at:
             continue
         if routing.run_id not in (None, item.newest_run_id):
             continue
-        route, place = _route(routing), routing.asked
+        route, place = routing.route, routing.asked
         # Ordinary priorities lie from 0 to 1, so these come before them, in their own order.
         priority = order.priority(item.key, route) if place is None else -1 / (place + 1)
-        columns = router.columns(task, item, route, priority=priority, asked=place is not None)
+        columns = placement.columns(task, item, route, priority=priority, asked=place is not None)
         columns["rerouted"] = True
         stored = item._mapping
         if different := {name: x for name, x in columns.items() if stored[name] != x}:
             changes.append({"id": item.id} | different)
     bulk.update_items(session, changes)
-    feed.publish_by_id(session, router.to_publish)
-    return router.counts + Counter(changed=len(changes))
-
-
-def _route(routing: Routing) -> Route:
-    would_accept, audit = bool(routing.would_accept and routing.label), bool(routing.audit)
-    return Route(
-        label=routing.label,
-        confidence=float(routing.confidence),
-        method=routing.method,
-        needs_person=audit or not would_accept,
-        reason=routing.reason or ("audit" if audit and would_accept else None),
-        would_accept=would_accept,
-        promised=bool(routing.promised),
-        calibrator=routing.calibrator,
-        held_out=bool(routing.held_out),
-        audit=audit,
-        sample_rate=routing.sample_rate,
-        review_probability=routing.sample_rate if would_accept else 1.0,
-    )
+    feed.publish_by_id(session, placement.to_publish)
+    return placement.counts + Counter(changed=len(changes))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from review_queue.errors import Conflict, QueueError, quoted
 from review_queue.intake.entries import Entry, entry_of, name_of
 from review_queue.intake.lines import parse
-from review_queue.intake.routes import ServingOrder, highest
+from review_queue.intake.placement import ServingOrder, highest
 
 
 @dataclass

@@ -15,13 +15,13 @@ from review_queue.db.predictions import offered_labels
 from review_queue.intake import revisions
 from review_queue.intake.comparing import stored_evidence, stored_items
 from review_queue.intake.entries import Entry
-from review_queue.intake.routes import Router, highest
+from review_queue.intake.placement import Placement, highest
 from review_queue.labels import matching
 from review_queue.labels.waiting import WaitingLabels
 from review_queue.verdicts import feed
 
 _ROUTED_BY = (
-    *(Item.newest_run_id, Item.label, Item.confidence, Item.priority),
+    *(Item.newest_run_id, Item.label, Item.confidence, Item.scores, Item.priority),
     *(Item.audit, Item.sampled_late, Item.review_probability),
 )
 _FIELDS = bindparam("new", type_=ItemText.fields.type)
@@ -61,8 +61,8 @@ class _Batch:
             [(self._tasks[x.task].id, x.key, x.text_digest) for x in entries],
             self._enqueued_at,
         )
-        self._router = Router(session, now())
-        self._counts = self._router.counts
+        self._placement = Placement(session, now())
+        self._counts = self._placement.counts
         self._new_rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._changed_items: list[dict[str, Any]] = []
         self._changed_fields: list[dict[str, Any]] = []
@@ -106,7 +106,7 @@ class _Batch:
         if self._changed_fields:
             self._session.connection().execute(_SET_FIELDS, self._changed_fields)
         self._waiting.record_use(self._session)
-        feed.publish_by_id(self._session, self._router.to_publish)
+        feed.publish_by_id(self._session, self._placement.to_publish)
         return self._counts
 
     def _add_item(self, entry: Entry, newest: dict[str, Any]) -> int:
@@ -124,14 +124,14 @@ class _Batch:
         self._evidence = {pair for pair in self._evidence if pair[0] != item.id}
         columns = self._start(entry, item.id, item.revision + 1)
         if columns["state"] == "open" and item.state in ("accepted", "decided"):
-            self._router.to_publish.append(item.id)
+            self._placement.to_publish.append(item.id)
         self._changed_items.append({"id": item.id} | reset | newest | columns)
         return int(item.id)
 
     def _start(self, entry: Entry, item_id: int, revision: int) -> dict[str, Any]:
         """The columns for a text that is new, with the verdict of labels that waited for it."""
         task = self._tasks[entry.task]
-        columns = self._router.columns(
+        columns = self._placement.columns(
             task, None, entry.route, priority=entry.priority, asked=False
         )
         columns |= {"text_digest": entry.text_digest}
@@ -149,7 +149,7 @@ class _Batch:
             else:
                 self._counts["not_imported"] += 1
         if columns["state"] == "decided" or (columns["state"] == "accepted" and self._plan["live"]):
-            self._router.to_publish.append(item_id)
+            self._placement.to_publish.append(item_id)
         return columns
 
     def _add_prediction(self, entry: Entry, item: AnyRow, newest: dict[str, Any]) -> int:
@@ -162,7 +162,7 @@ class _Batch:
                     sample_rate=highest(item.sample_rate, route.sample_rate),
                     review_probability=highest(item.sample_rate, route.review_probability),
                 )
-        columns = self._router.columns(
+        columns = self._placement.columns(
             self._tasks[entry.task], item, route, priority=priority, asked=item.asked
         )
         if "state" in columns:  # nobody has acted on it

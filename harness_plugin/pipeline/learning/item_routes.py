@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from harness_plugin.calibration.routing import LOW_CONFIDENCE, POSSIBLE_MISS
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.pipeline.learning.deciding import Step
 from harness_plugin.pipeline.learning.stored_models import StoredModels
 from harness_plugin.pipeline.learning.stored_task import Row, StoredTask
 from harness_plugin.pipeline.queueing.calibrators import Routing
+from review_queue.contract.routes import Reason, Route
 
-NO_GUARANTEE = "no guarantee"
 _AT_ONCE = 5000
 
 
@@ -79,7 +78,11 @@ class ItemRoutes:
             return True
         held_back = self.require_guarantee and not row.promised
         # The task's `require_guarantee` has changed since the item was routed.
-        if row.would_accept if held_back else (row.state, row.reason) == ("open", NO_GUARANTEE):
+        if (
+            row.would_accept
+            if held_back
+            else (row.state, row.reason) == ("open", Reason.NO_GUARANTEE)
+        ):
             return True
         if self.digest is None:
             return row.calibrator != row.own.calibrator
@@ -101,13 +104,16 @@ class ItemRoutes:
         found = self.models.answered(name, rows)
         for row in rows.tolist():
             accepted, confidence = bool(self.would_accept[row]), float(found.confidence[row])
-            doubt = LOW_CONFIDENCE if confidence < router.rule.threshold else POSSIBLE_MISS
+            doubt = (
+                Reason.LOW_CONFIDENCE
+                if confidence < router.rule.threshold
+                else Reason.POSSIBLE_MISS
+            )
             yield {
                 "label": found.label[row],
                 "confidence": confidence,
                 "method": found.method[row],
-                "would_accept": accepted,
-                "reason": None if accepted else found.forced[row] or doubt,
+                "doubt": None if accepted else found.forced[row] or doubt,
                 "promised": bool(router.proven and self._current[row]),
                 "calibrator": self.digest,
                 "held_out": bool(self._held_out[row]),
@@ -116,18 +122,13 @@ class ItemRoutes:
 
 def _as_its_line_says(row: Row) -> dict[str, Any]:
     own = row.own
-    kept = ("label", "confidence", "method", "would_accept", "promised", "calibrator")
+    kept = ("label", "confidence", "method", "promised", "calibrator")
     route = {name: getattr(own, name) for name in kept}
-    held_out = own.calibrator is None if own.held_out is None else own.held_out
-    return route | {"reason": None if own.would_accept else own.reason, "held_out": held_out}
+    doubt = None if own.would_accept else own.reason or Reason.LOW_CONFIDENCE
+    return route | {"doubt": doubt, "held_out": own.measures}
 
 
 def _routing(row: Row, route: dict[str, Any], rate: float, asked: int | None) -> Routing:
-    return Routing(
-        **route,
-        item_id=row.id,
-        run_id=row.run_id,
-        audit=row.audit or rate > 0,
-        sample_rate=max(rate, row.sample_rate or 0) if rate else row.sample_rate,
-        asked=asked,
-    )
+    sample_rate = max(rate, row.sample_rate or 0) if rate else row.sample_rate
+    decided = Route.decided(**route, audit=row.audit or rate > 0, sample_rate=sample_rate)
+    return Routing(item_id=row.id, route=decided, run_id=row.run_id, asked=asked)

@@ -9,13 +9,14 @@ import numpy as np
 from harness_plugin.calibration.answering import Plan, answer
 from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.fitting import fit_methods
-from harness_plugin.calibration.routing import NOT_COMPARABLE, forced_review
+from harness_plugin.calibration.routing import forced_review
 from harness_plugin.calibration.rules import Scores, chance_of
 from harness_plugin.calibration.sampling import MAX_WEIGHT
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.pool import survey
 from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.pipeline.learning.stored_task import StoredTask
+from review_queue.contract.routes import Reason
 
 _UNLABELLED = 1000
 """Enough texts for the mean label distribution."""
@@ -80,7 +81,7 @@ class StoredModels:
                 done=np.zeros(count, bool),
                 label=[""] * count,
                 method=[None] * count,
-                forced=[NOT_COMPARABLE] * count,
+                forced=[Reason.MISSING_EVIDENCE] * count,
                 confidence=np.zeros(count),
                 chances=np.zeros((count, len(self._watched))),
             )

@@ -24,10 +24,9 @@ from harness_plugin.pipeline.learning.snapshot import Snapshot
 from harness_plugin.pipeline.queueing.calibrators import (
     QueuedTask,
     Remembered,
-    Route,
     StoredItem,
-    route_of,
 )
+from review_queue.contract.routes import Route
 
 _ESSENTIAL = ("format", "task", "id", "text", "labels", "label", "confidence")
 _NOT_NEEDED = ("methods", "explanation", "fields", "table", "guidelines", "descriptions")
@@ -193,7 +192,7 @@ def _row(task: str, stored: StoredItem) -> Row:
         audit=item.audit,
         sample_rate=item.sample_rate,
         run_id=item.newest_run_id,
-        own=route_of(line),
+        own=Route.of(line),
         would_accept=item.would_accept,
         reason=item.reason and sys.intern(item.reason),
         promised=item.promised,

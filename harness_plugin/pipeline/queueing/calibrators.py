@@ -18,12 +18,10 @@ from review_queue.db.engine import Database, open_database
 from review_queue.db.models import Learning, Run, StoredCalibrator, Task
 from review_queue.errors import QueueError
 from review_queue.exports.stored_items import StoredItem, read_items
-from review_queue.intake.entries import route_of
 from review_queue.intake.rerouting import Rerouted, Routing, reroute
-from review_queue.intake.routes import Route
 from review_queue.labels.listing import chosen_task
 
-__all__ = ["NewCalibrator", "Route", "Routing", "StoredItem", "route_of"]
+__all__ = ["NewCalibrator", "Routing", "StoredItem"]
 
 Queue = Database | str | None
 """An open database, or a URL. None is SECONDLOOK_DB, or else the default file."""

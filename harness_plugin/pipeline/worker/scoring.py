@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from harness_plugin.backends.protocol import Backend
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.routing import LOW_CONFIDENCE
 from harness_plugin.core.changed_labels import with_current_evidence
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import Evidence, Prediction, ScoredDocument
@@ -17,8 +16,9 @@ from harness_plugin.pipeline.caching import Cache
 from harness_plugin.pipeline.queueing.arrivals import Claimed, LiveQueue
 from harness_plugin.pipeline.stages import Pipeline
 from harness_plugin.pipeline.worker.setups import Setup
+from review_queue.contract.routes import Reason
 
-NO_CUTOFF = "no guarantee"
+NO_CUTOFF = Reason.NO_GUARANTEE.value
 
 
 class Scorer:
@@ -61,7 +61,7 @@ class Scorer:
         self.lines([Claimed(number=0, id="0", text=text, fields=None, priority=0, given_up=None)])
 
     def _line(self, prediction: Prediction) -> str:
-        if not self.has_cutoff and prediction.reason == LOW_CONFIDENCE:
+        if not self.has_cutoff and prediction.reason == Reason.LOW_CONFIDENCE:
             prediction = prediction.model_copy(update={"reason": NO_CUTOFF})
         return to_line(prediction)
 

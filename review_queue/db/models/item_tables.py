@@ -14,10 +14,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
+from review_queue.contract.routes import answered_labels
+from review_queue.contract.states import State
 from review_queue.db.columns import Json, now
 from review_queue.db.models.base import Base, one_of, partial_index
 
-STATES = ("open", "disputed", "decided", "accepted", "dropped")
+STATES = tuple(state.value for state in State)
 DECIDED_BY = {"accepted": "model", "decided": "person"}
 _SERVING_ORDER = ("urgency", "priority", "id")
 
@@ -79,6 +81,8 @@ class Item(Base):
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
     label: Mapped[str]
     confidence: Mapped[float]
+    scores: Mapped[Any] = mapped_column(Json, nullable=True)
+    """Each label's own probability, where labels do not compete."""
     priority: Mapped[float]
     """Of the items with the same urgency, that with the lowest value is served first."""
     needs_person: Mapped[bool]
@@ -126,6 +130,8 @@ class Item(Base):
     verdict: Mapped[list[str] | None]
     verdict_origin: Mapped[str | None]
     """Where an imported verdict came from. It is None for the moderators' own."""
+    copy_of: Mapped[int | None]
+    """The item that a person read, where this one took its verdict without being read."""
     overruled: Mapped[bool | None]
     """Whether the verdict lacks the model's label. It is None if either is missing."""
     held_by: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
@@ -138,7 +144,9 @@ class Item(Base):
     @property
     def final(self) -> list[str] | None:
         """The labels to act on, if there are any yet."""
-        return [self.label] if self.state == "accepted" else self.verdict
+        return (
+            answered_labels(self.label, self.scores) if self.state == "accepted" else self.verdict
+        )
 
     @property
     def decided_by(self) -> str | None:

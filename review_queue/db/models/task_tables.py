@@ -1,6 +1,6 @@
 """The tables of tasks and their guidelines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from sqlalchemy import (
@@ -39,6 +39,14 @@ class Task(Base):
     def current_labels(self, names: Iterable[str]) -> list[str]:
         """Today's names, in the form of a verdict: sorted, and each once."""
         return sorted({self.current_label(name) for name in names})
+
+    def current_scores(self, scores: Mapping[str, float]) -> dict[str, float]:
+        """By today's names. Labels that were merged have the higher score."""
+        merged: dict[str, float] = {}
+        for name, score in scores.items():
+            label = self.current_label(name)
+            merged[label] = max(score, merged.get(label, 0.0))
+        return merged
 
 
 class Guidelines(Base):

@@ -6,6 +6,7 @@ from bs4 import BeautifulSoup
 from sqlalchemy import select
 
 from review_queue.calibrators import history
+from review_queue.contract.routes import Route
 from review_queue.db.models import Item, StoredCalibrator
 from review_queue.intake.rerouting import Routing, reroute
 from review_queue.verdicts import settling
@@ -67,14 +68,17 @@ def learned(queue, digest, *, proven, progress=None, asked=0):
         session.add(StoredCalibrator(digest=digest, **made, **state))
     items = queue.all(select(Item).order_by(Item.id))
     wanted = [item.id for item in items if item.state == "accepted"][:asked]
-    kept = ("would_accept", "reason", "held_out", "audit", "sample_rate", "confidence", "label")
+    kept = ("held_out", "audit", "sample_rate", "confidence", "label")
     routings = [
         Routing(
             item_id=item.id,
-            **{name: getattr(item, name) for name in kept},
-            method=None,
-            promised=proven,
-            calibrator=digest,
+            route=Route.decided(
+                **{name: getattr(item, name) for name in kept},
+                doubt=None if item.would_accept else item.reason,
+                method=None,
+                promised=proven,
+                calibrator=digest,
+            ),
             asked=wanted.index(item.id) if item.id in wanted else None,
         )
         for item in items

@@ -83,6 +83,8 @@ def test_a_queue_of_several_rounds_gets_its_newest_routing(released, blank_url):
 
 def test_a_queue_with_a_guarantee_live_texts_and_a_killed_job_keeps_everything(released, blank_url):
     then = released("release-0.2", "0005")
+    for key in ("job3", "job5"):
+        del then[key]["decided_at"]  # They are accepted whenever the job is finished.
     assert exported_as_then(blank_url, then) == then
     assert (then["job5"]["final"], then["p1"]["reason"]) == (["calm"], "appeal")
     with open_database(blank_url) as database:

@@ -1,19 +1,24 @@
 import pytest
 
+from review_queue.contract.routes import Route
 from review_queue.exports.stored_items import read_items
 from review_queue.intake.rerouting import Rerouted, Routing, reroute
 from tests.review_queue.support import accepted, line
 
 pytestmark = pytest.mark.usefixtures("small_steps")
 DIGEST = "0123456789ab"
-DOUBT = {"would_accept": False, "reason": "low confidence"}
+DOUBT = {"doubt": "low confidence"}
 
 
 def route(queue, **by_key):
     usual = {"label": "calm", "confidence": 0.8, "method": "fused", "calibrator": DIGEST}
-    usual |= {"would_accept": True, "reason": None, "promised": True, "held_out": True}
+    usual |= {"doubt": None, "promised": True, "held_out": True}
     usual |= {"audit": False, "sample_rate": 0.25}
-    routings = [Routing(item_id=queue.item(key).id, **usual | x) for key, x in by_key.items()]
+    routings = []
+    for key, given in by_key.items():
+        fields = usual | given
+        place = {name: fields.pop(name, None) for name in ("asked", "run_id")}
+        routings.append(Routing(item_id=queue.item(key).id, route=Route.decided(**fields), **place))
     return reroute(queue.database, queue.item(next(iter(by_key))).task_id, routings)
 
 

@@ -1,42 +1,21 @@
 """What a routing does to an item. An enqueue and `learn` follow this one rule."""
 
 import random
-import re
 from collections import Counter
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from review_queue.contract.routes import Reason, Route, answered_labels
 from review_queue.db.columns import AnyRow, digest
 from review_queue.db.models import StoredCalibrator, Task
 
-CALIBRATOR_DIGEST = re.compile("[0-9a-f]{12}")
-ASKED = "sample"
-NO_GUARANTEE = "no guarantee"
 _VOID_GUARANTEES = select(StoredCalibrator.task_id, StoredCalibrator.digest).where(
     StoredCalibrator.state.in_(("withdrawn", "ended"))
 )
 _SAMPLE = 1_000  # confidences kept for each task, which is plenty to scatter the audit sample
-
-
-class Route(NamedTuple):
-    """An answer, and whether a person must see it. The names are those of the item's columns."""
-
-    label: str
-    confidence: float
-    method: str | None
-    needs_person: bool
-    reason: str | None
-    would_accept: bool
-    promised: bool
-    calibrator: str | None
-    held_out: bool | None
-    """It is None where a line does not say."""
-    audit: bool
-    sample_rate: float | None
-    review_probability: float | None
 
 
 class ServingOrder:
@@ -75,7 +54,7 @@ def is_untouched(item: AnyRow) -> bool:
     return item.state in ("open", "accepted") and not item.votes and item.round == item.first_round
 
 
-class Router:
+class Placement:
     """Works out items' columns, and notes what moved."""
 
     def __init__(self, session: Session, moment: datetime) -> None:
@@ -93,9 +72,13 @@ class Router:
             route = route._replace(promised=False)  # The line is older than the withdrawal.
         if route.would_accept and task.require_guarantee and not route.promised:
             route = route._replace(
-                would_accept=False, needs_person=True, reason=NO_GUARANTEE, review_probability=1.0
+                would_accept=False,
+                needs_person=True,
+                reason=Reason.NO_GUARANTEE.value,
+                review_probability=1.0,
             )
         label = task.current_label(route.label)
+        scores = route.scores and task.current_scores(route.scores)
         newest = {
             "routed_label": label,
             "routed_confidence": route.confidence,
@@ -103,7 +86,7 @@ class Router:
             "would_accept": route.would_accept,
             "promised": route.promised,
             "calibrator": route.calibrator,
-            "held_out": route.calibrator is None if route.held_out is None else route.held_out,
+            "held_out": route.measures,
         }
         if item is not None and not is_untouched(item):
             if item.state == "decided" and route.held_out is None:
@@ -115,9 +98,10 @@ class Router:
         columns = newest | {
             "label": label,
             "confidence": route.confidence,
+            "scores": scores,
             "priority": priority,
             "needs_person": needs_person,
-            "reason": ASKED if asked else route.reason,
+            "reason": Reason.SAMPLE.value if asked else route.reason,
             "audit": route.audit,
             "spot_check": route.audit and route.would_accept,
             "sample_rate": route.sample_rate,
@@ -130,7 +114,10 @@ class Router:
         self.counts["queued" if needs_person else "accepted"] += moved
         if item is None:
             columns["changed_at"] = self._moment
-        elif moved or (state == "accepted" and item.label != label):
+        elif moved or (
+            state == "accepted"
+            and answered_labels(item.label, item.scores) != answered_labels(label, scores)
+        ):
             self.counts["closed"] += moved and state == "accepted"
             self.to_publish.append(item.id)
             columns |= {"changed_at": self._moment, "held_by": None, "held_until": None}

@@ -1,0 +1,1 @@
+"""What the queue and the plugin both rely on. Nothing here touches a database."""
