@@ -16,7 +16,7 @@ from harness_plugin.calibration.costs import Costs
 from harness_plugin.calibration.forecast import binomial_evidence
 from harness_plugin.calibration.guarantee import Sample, prove
 from harness_plugin.calibration.limits import Limits
-from harness_plugin.pipeline.learning.deciding import Step
+from harness_plugin.learning.deciding import Step
 
 EVERY = 50
 ERROR, MISS = Limits(max_error=0.05), Limits(max_miss={"harmful": 0.25})

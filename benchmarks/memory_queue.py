@@ -7,9 +7,9 @@ import numpy as np
 
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.pipeline.learning.deciding import Step, Wishes, decide
-from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
-from harness_plugin.pipeline.learning.state import State
+from harness_plugin.learning.deciding import Step, Wishes, decide
+from harness_plugin.learning.snapshot import Models, Snapshot
+from harness_plugin.learning.state import State
 
 
 class MemoryQueue:

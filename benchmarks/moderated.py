@@ -16,9 +16,9 @@ from harness_plugin.calibration.sampling import audit_draw, side_draw
 from harness_plugin.core.arrays import Ints
 from harness_plugin.core.records import Prediction
 from harness_plugin.files.predictions_file import to_line
-from harness_plugin.pipeline.learning.job import learn_task
-from harness_plugin.pipeline.learning.snapshot import Snapshot
-from harness_plugin.pipeline.learning.stored_models import StoredModels
+from harness_plugin.learning.job import learn_task
+from harness_plugin.learning.snapshot import Snapshot
+from harness_plugin.learning.stored_models import StoredModels
 from review_queue.accounts import users
 from review_queue.db.engine import Database
 from review_queue.intake.storing import store

@@ -29,3 +29,9 @@ def shared_data(monkeypatch):
         pytest.skip("the public data sets are not in ../shared/data")
     monkeypatch.setenv("SECONDLOOK_DATA", str(SHARED_DATA))
     return SHARED_DATA
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SECONDLOOK_DB", raising=False)

@@ -65,7 +65,7 @@ def learn(
     Review what it asks for, and run it again, as often as you like. It remembers the limits and
     rates, and loads no model.
     """
-    from harness_plugin.pipeline.learning.job import learn_task
+    from harness_plugin.learning.job import learn_task
     from harness_plugin.pipeline.queueing.calibrators import check_not_the_queue
 
     if out:

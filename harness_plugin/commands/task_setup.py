@@ -9,7 +9,7 @@ from harness_plugin.core.errors import SecondlookError
 
 if TYPE_CHECKING:
     from harness_plugin.core.label_set import LabelSet
-    from harness_plugin.pipeline.worker.setups import Setup
+    from harness_plugin.pipeline.setups import Setup
 
 
 @click.command(short_help="Choose the labels and the model for texts that are posted.")
@@ -41,7 +41,7 @@ def setup(db: str | None, **options: Any) -> None:
     What is left out stays as the task has it. No model is loaded, and no key is stored.
     """
     from harness_plugin.pipeline.queueing.arrivals import store_setup, stored_setups
-    from harness_plugin.pipeline.worker.setups import Setup
+    from harness_plugin.pipeline.setups import Setup
 
     stored = stored_setups(db)
     if all(value is None for value in options.values()):
@@ -82,7 +82,7 @@ def _changes(options: dict[str, Any]) -> dict[str, Any]:
     from harness_plugin.calibration.calibrator import Calibrator
     from harness_plugin.core.settings import Settings
     from harness_plugin.pipeline.arguments import model_arguments
-    from harness_plugin.pipeline.worker.setups import storable_arguments
+    from harness_plugin.pipeline.setups import storable_arguments
 
     changes = {name: options[name] for name in ("model", "chat") if options[name] is not None}
     settings, arguments = Settings.take(model_arguments(options["model_args"] or ""))

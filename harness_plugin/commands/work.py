@@ -40,7 +40,7 @@ def work(tasks: tuple[str, ...], batch: int, lease: int, model_args: str, db: st
     Several workers may share one queue. Ctrl-C stops this one, and nothing is lost.
     """
     from harness_plugin.pipeline.arguments import model_arguments
-    from harness_plugin.pipeline.worker import loop
+    from harness_plugin.worker import loop
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("harness_plugin.pipeline", "review_queue"):

@@ -213,7 +213,7 @@ class _Writer:
         if not self._queued:
             return
         from harness_plugin.pipeline.queueing.imports import import_gold
-        from harness_plugin.pipeline.worker.setups import remember_setup
+        from harness_plugin.pipeline.setups import remember_setup
 
         job, db = self._job, queueing.database_url(self._settings)
         if job.import_gold:

@@ -20,7 +20,7 @@ from harness_plugin.metrics.all_figures import (
 )
 from harness_plugin.report.curves import effective_size
 from harness_plugin.report.grouping import fields_of
-from harness_plugin.report.line_rows import would_accept
+from harness_plugin.report.line_rows import route_of
 from harness_plugin.report.matching import Shared
 from harness_plugin.report.tables import DOCUMENTS_SHOWN, MAIN
 from review_queue.rates import FEWEST, groups_of
@@ -72,7 +72,7 @@ class Comparison:
         self._labelled = shared.weights > 0
         self._labels = np.array([[p.label for p in run] for run in shared.runs], object)
         self._right = np.array([[p.label in (p.gold or ()) for p in run] for run in shared.runs])
-        self._accepted = np.array([list(map(would_accept, run)) for run in shared.runs])
+        self._accepted = np.array([[route_of(p).would_accept for p in run] for run in shared.runs])
         self._routed = all(part.routed for part in shared.parts)
         self._everything = np.ones(len(shared.weights), bool)
 

@@ -11,9 +11,8 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("SECONDLOOK_DB", raising=False)
+def _in_a_folder_of_its_own(own_folder):
+    pass
 
 
 @pytest.fixture

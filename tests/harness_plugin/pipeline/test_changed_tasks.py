@@ -7,7 +7,7 @@ from harness_plugin.calibration.predicting import predict
 from harness_plugin.commands.fit import fit
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import to_line
-from harness_plugin.pipeline.learning.job import learn_task
+from harness_plugin.learning.job import learn_task
 from review_queue.db.engine import open_database
 from tests.review_queue.support import Queue
 from tests.synthetic import SOURCE, run

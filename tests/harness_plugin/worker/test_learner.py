@@ -1,4 +1,4 @@
-from harness_plugin.pipeline.worker import learner
+from harness_plugin.worker import learner
 from review_queue.calibrators import history
 from review_queue.db.models import Learning, StoredCalibrator
 from tests.review_queue.posting import text

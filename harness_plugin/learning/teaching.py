@@ -6,10 +6,10 @@ import numpy as np
 
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.core.arrays import Ints
-from harness_plugin.pipeline.learning import asking
-from harness_plugin.pipeline.learning.sides import Sides
-from harness_plugin.pipeline.learning.snapshot import Models
-from harness_plugin.pipeline.learning.state import Draft
+from harness_plugin.learning import asking
+from harness_plugin.learning.sides import Sides
+from harness_plugin.learning.snapshot import Models
+from harness_plugin.learning.state import Draft
 
 _START = (50, 100, 250)
 """The random start: so many for each label, but no fewer and no more than these. Beyond 250,

@@ -4,7 +4,7 @@ from harness_plugin import Label, LabelSet
 from harness_plugin.backends.protocol import Task
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.queueing.arrivals import stored_setups
-from harness_plugin.pipeline.worker.setups import Setup, remember_setup
+from harness_plugin.pipeline.setups import Setup, remember_setup
 
 
 def stored(task="tone"):

@@ -13,11 +13,11 @@ from harness_plugin.calibration.forecast import MOST_LABELS
 from harness_plugin.calibration.guarantee import Sample
 from harness_plugin.calibration.limits import Limit, Limits
 from harness_plugin.core.arrays import Ints
-from harness_plugin.pipeline.learning import trials, watching
-from harness_plugin.pipeline.learning.deciding import Step
-from harness_plugin.pipeline.learning.sides import Sides
-from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
-from harness_plugin.pipeline.learning.state import Draft
+from harness_plugin.learning import trials, watching
+from harness_plugin.learning.deciding import Step
+from harness_plugin.learning.sides import Sides
+from harness_plugin.learning.snapshot import Models, Snapshot
+from harness_plugin.learning.state import Draft
 
 _FEWEST_FOR_CURVES = 100
 """With fewer labels than this, a cost curve would be guesswork."""

@@ -12,8 +12,8 @@ import numpy as np
 from harness_plugin.calibration.forecast import MOST_LABELS
 from harness_plugin.calibration.sampling import TEACHING_SHARE
 from harness_plugin.core.arrays import Bools, Ints
-from harness_plugin.pipeline.learning.snapshot import Snapshot
-from harness_plugin.pipeline.learning.state import Draft, State
+from harness_plugin.learning.snapshot import Snapshot
+from harness_plugin.learning.state import Draft, State
 
 _RESERVE = MOST_LABELS
 """How many texts are kept for the test. In a larger task, all that lie beyond them teach."""

@@ -14,8 +14,8 @@ from harness_plugin.calibration.rules import Scores, chance_of
 from harness_plugin.calibration.sampling import MAX_WEIGHT
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.pool import survey
+from harness_plugin.learning.stored_task import StoredTask
 from harness_plugin.methods.registry import METHOD_CLASSES
-from harness_plugin.pipeline.learning.stored_task import StoredTask
 from review_queue.contract.routes import Reason
 
 _UNLABELLED = 1000

@@ -8,9 +8,9 @@ import pytest
 from benchmarks.guarantee import CASES, ERROR, MISS, advice_is_right, run_case, run_watch
 from benchmarks.simulated_texts import Population, SimulatedTask
 from harness_plugin.calibration.limits import Limits
-from harness_plugin.pipeline.learning import trials
-from harness_plugin.pipeline.learning.deciding import Wishes, decide
-from harness_plugin.pipeline.learning.state import State
+from harness_plugin.learning import trials
+from harness_plugin.learning.deciding import Wishes, decide
+from harness_plugin.learning.state import State
 
 LOOSE = Limits(max_error=0.1)
 

@@ -16,9 +16,9 @@ from harness_plugin.backends.protocol import Backend
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue, StoredSetup
-from harness_plugin.pipeline.worker.learner import Learner
-from harness_plugin.pipeline.worker.scoring import Scorer
-from harness_plugin.pipeline.worker.setups import Setup
+from harness_plugin.pipeline.setups import Setup
+from harness_plugin.worker.learner import Learner
+from harness_plugin.worker.scoring import Scorer
 
 _log = logging.getLogger(__name__)
 

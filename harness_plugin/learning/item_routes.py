@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.pipeline.learning.deciding import Step
-from harness_plugin.pipeline.learning.stored_models import StoredModels
-from harness_plugin.pipeline.learning.stored_task import Row, StoredTask
+from harness_plugin.learning.deciding import Step
+from harness_plugin.learning.stored_models import StoredModels
+from harness_plugin.learning.stored_task import Row, StoredTask
 from harness_plugin.pipeline.queueing.calibrators import Routing
 from review_queue.contract.routes import Reason, Route
 

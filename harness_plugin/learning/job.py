@@ -16,13 +16,13 @@ from harness_plugin.calibration.sampling import text_digest
 from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
-from harness_plugin.pipeline.learning.deciding import Step, Wishes, decide
-from harness_plugin.pipeline.learning.item_routes import ItemRoutes
-from harness_plugin.pipeline.learning.outlook import Outlook
-from harness_plugin.pipeline.learning.sentences import Report, sentences
-from harness_plugin.pipeline.learning.state import Draft, Router, State
-from harness_plugin.pipeline.learning.stored_models import StoredModels
-from harness_plugin.pipeline.learning.stored_task import StoredTask
+from harness_plugin.learning.deciding import Step, Wishes, decide
+from harness_plugin.learning.item_routes import ItemRoutes
+from harness_plugin.learning.outlook import Outlook
+from harness_plugin.learning.sentences import Report, sentences
+from harness_plugin.learning.state import Draft, Router, State
+from harness_plugin.learning.stored_models import StoredModels
+from harness_plugin.learning.stored_task import StoredTask
 from harness_plugin.pipeline.queueing.calibrators import (
     NewCalibrator,
     Queue,

@@ -10,9 +10,9 @@ from harness_plugin.calibration.betting import wealth_against
 from harness_plugin.calibration.limits import Limit
 from harness_plugin.calibration.tallies import Tally
 from harness_plugin.core.arrays import Bools, Floats
-from harness_plugin.pipeline.learning.sides import Sides
-from harness_plugin.pipeline.learning.snapshot import Models
-from harness_plugin.pipeline.learning.state import Router
+from harness_plugin.learning.sides import Sides
+from harness_plugin.learning.snapshot import Models
+from harness_plugin.learning.state import Router
 
 FALSE_ALARMS = 0.05
 """The chance that a guarantee which holds is ever withdrawn, however long it is watched."""

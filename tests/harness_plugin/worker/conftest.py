@@ -9,9 +9,9 @@ from click.testing import CliRunner
 
 from cli import main
 from harness_plugin import backends
-from harness_plugin.pipeline.learning.job import learn_task
+from harness_plugin.learning.job import learn_task
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
-from harness_plugin.pipeline.worker import learner, loop
+from harness_plugin.worker import learner, loop
 from review_queue.db.engine import open_database
 from review_queue.live import shift
 from tests import toy_model
@@ -72,7 +72,7 @@ class Team:
 
 
 @pytest.fixture
-def learning_team(empty_queue, monkeypatch):
+def learning_team(own_folder, empty_queue, monkeypatch):
     shutil.copy(empty_queue, "secondlook.db")
     monkeypatch.setitem(backends.BACKENDS, "toy", toy_model.ENTRY["toy"])
     monkeypatch.setattr(toy_model.ToyModel, "loads", [])

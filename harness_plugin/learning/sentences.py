@@ -8,8 +8,8 @@ from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.costs import about
 from harness_plugin.calibration.fitting import unseen_labels_warning
 from harness_plugin.calibration.limits import Limit, percent
-from harness_plugin.pipeline.learning.outlook import Outlook
-from harness_plugin.pipeline.learning.stored_task import StoredTask
+from harness_plugin.learning.outlook import Outlook
+from harness_plugin.learning.stored_task import StoredTask
 
 _PURPOSE = {
     "start": "They are a random start.",

@@ -9,8 +9,8 @@ from harness_plugin.calibration.forecast import Forecast
 from harness_plugin.calibration.ladder import Ladder
 from harness_plugin.calibration.tallies import Tally
 from harness_plugin.core.arrays import Bools, Floats
-from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
-from harness_plugin.pipeline.learning.state import Draft, State, Trial
+from harness_plugin.learning.snapshot import Models, Snapshot
+from harness_plugin.learning.state import Draft, State, Trial
 
 _FIRST_SHARE = 0.8
 """Of the error budget. Most tasks need one trial, and later ones have more labels to work with."""

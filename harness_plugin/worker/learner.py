@@ -16,8 +16,8 @@ from typing import Self
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
-from harness_plugin.pipeline.worker.scoring import NO_CUTOFF
-from harness_plugin.pipeline.worker.setups import Setup
+from harness_plugin.pipeline.setups import Setup
+from harness_plugin.worker.scoring import NO_CUTOFF
 
 _log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ class Learner:
 
 
 def run_in_child() -> None:
-    from harness_plugin.pipeline.learning.job import learn_task
+    from harness_plugin.learning.job import learn_task
 
     task, *rate = sys.argv[1:]
     try:

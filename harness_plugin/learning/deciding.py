@@ -11,13 +11,13 @@ from harness_plugin.calibration.ladder import Ladder
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.arrays import Floats, Ints
-from harness_plugin.pipeline.learning import asking, trials, watching
-from harness_plugin.pipeline.learning.sides import Sides
-from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
-from harness_plugin.pipeline.learning.state import Draft, Router, State, Trial
-from harness_plugin.pipeline.learning.teaching import Teaching
-from harness_plugin.pipeline.learning.trials import Reading
-from harness_plugin.pipeline.learning.watching import Watch
+from harness_plugin.learning import asking, trials, watching
+from harness_plugin.learning.sides import Sides
+from harness_plugin.learning.snapshot import Models, Snapshot
+from harness_plugin.learning.state import Draft, Router, State, Trial
+from harness_plugin.learning.teaching import Teaching
+from harness_plugin.learning.trials import Reading
+from harness_plugin.learning.watching import Watch
 
 Stage = Literal["start", "teaching", "testing", "done"]
 

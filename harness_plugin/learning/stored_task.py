@@ -19,8 +19,8 @@ from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.predictions_file import checked_prediction
+from harness_plugin.learning.snapshot import Snapshot
 from harness_plugin.methods.registry import METHOD_CLASSES
-from harness_plugin.pipeline.learning.snapshot import Snapshot
 from harness_plugin.pipeline.queueing.calibrators import (
     QueuedTask,
     Remembered,

@@ -18,7 +18,7 @@ from harness_plugin.calibration.predicting import predict
 from harness_plugin.commands.learn import learn
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
-from harness_plugin.pipeline.learning.job import learn_task
+from harness_plugin.learning.job import learn_task
 from harness_plugin.pipeline.queueing.calibrators import (
     QueuedTask,
     current_calibrator,
@@ -31,7 +31,7 @@ from review_queue.labels.importing import import_labels
 from tests.rare_harm import rare_harm
 from tests.synthetic import run
 
-RELEASE = Path(__file__).parents[3] / "fixtures" / "release-0.1"
+RELEASE = Path(__file__).parents[2] / "fixtures" / "release-0.1"
 TEN = Limits(max_error=0.1)
 
 

@@ -14,8 +14,8 @@ from harness_plugin.files.predictions_file import to_line
 from harness_plugin.files.spelling import tidy
 from harness_plugin.pipeline.caching import Cache
 from harness_plugin.pipeline.queueing.arrivals import Claimed, LiveQueue
+from harness_plugin.pipeline.setups import Setup
 from harness_plugin.pipeline.stages import Pipeline
-from harness_plugin.pipeline.worker.setups import Setup
 from review_queue.contract.routes import Reason
 
 NO_CUTOFF = Reason.NO_GUARANTEE.value

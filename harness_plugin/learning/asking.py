@@ -9,9 +9,9 @@ from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.rules import Rule
 from harness_plugin.calibration.sampling import TEACHING_SHARE
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.pipeline.learning.sides import Sides
-from harness_plugin.pipeline.learning.snapshot import Models, Snapshot
-from harness_plugin.pipeline.learning.state import Draft
+from harness_plugin.learning.sides import Sides
+from harness_plugin.learning.snapshot import Models, Snapshot
+from harness_plugin.learning.state import Draft
 
 ENOUGH_EXAMPLES = 10
 """A label with fewer examples than this is sought out."""
