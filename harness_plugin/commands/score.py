@@ -21,6 +21,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     help="Or a bundled task. Beside one of those two, the task to continue.",
 )
 @click.option("--instruction", help="The question to ask about each text.")
+@click.option("--harmless", metavar="LABEL", help="The label that needs no action.")
 @click.option("--out", type=_PATH, required=True, metavar="JSONL", help="The predictions file.")
 @table_options
 @click.option("--keep-columns", metavar="A,B", help="Keep only these other columns; '' for none.")
@@ -63,6 +64,7 @@ def score(file: Path, out: Path, **options: Any) -> None:
     label_set = arguments.choose_label_set(
         labels, options["task"], options["label_set"], options["instruction"]
     )
+    label_set = arguments.with_harmless(label_set, options["harmless"])
     if options["uniform"] and not options["import_gold"]:
         raise SecondlookError("--uniform is about imported labels. Add --import-gold.")
     if options["import_gold"] and settings.queue == "off":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 )
 @click.option("--task", metavar="NAME", help="The task's name; enough if it is set up or bundled.")
 @click.option("--instruction", help="The question to ask about each text.")
+@click.option("--harmless", metavar="LABEL", help="The label that needs no action.")
 @click.option("--model", metavar="NAME", help="As in `secondlook score`.")
 @click.option("--model-args", "--model_args", metavar="A=1,B=2", help="As in `secondlook score`.")
 @click.option(
@@ -40,6 +41,7 @@ def setup(db: str | None, **options: Any) -> None:
 
     What is left out stays as the task has it. No model is loaded, and no key is stored.
     """
+    from harness_plugin.pipeline.arguments import with_harmless
     from harness_plugin.pipeline.queueing.arrivals import store_setup, stored_setups
     from harness_plugin.pipeline.setups import Setup
 
@@ -52,6 +54,7 @@ def setup(db: str | None, **options: Any) -> None:
         return
     known = stored.get(options["task"])
     label_set = _label_set(options, Setup.read(known[0]).label_set if known else None)
+    label_set = with_harmless(label_set, options["harmless"])
     content = stored[label_set.name][0] if label_set.name in stored else {}
     chosen = Setup.read(content | {"label_set": label_set} | _changes(options))
     store_setup(db, label_set.name, chosen.content(), max_backlog=options["max_backlog"])

@@ -44,6 +44,8 @@ class LabelSet(BaseModel):
     instruction: str = "Which label fits the text best?"
     template: str = "{instruction}\n{labels}\n\nText: {text}\nAnswer:"
     """The prompt. Its last line is the answer cue."""
+    harmless: str | None = None
+    """The label that needs no action."""
     multi_label: bool = False
     guidelines: str | None = None
     route_by: str = "softmax"
@@ -71,6 +73,8 @@ class LabelSet(BaseModel):
             )
         if unknown := [name for name in self.max_miss if name not in self.names]:
             raise ValueError(f"max_miss names {unknown[0]!r}, which is not one of the labels")
+        if self.harmless not in (None, *self.names):
+            raise ValueError(f"harmless names {self.harmless!r}, which is not one of the labels")
         for words in (self.names, [label.word for label in self.labels]):
             if repeated := [word for word in words if words.count(word) > 1]:
                 raise ValueError(f"two labels are called {repeated[0]!r}; rename one")
@@ -129,6 +133,7 @@ class LabelSet(BaseModel):
             "show_columns": list(self.show_columns),
             "max_error": self.max_error,
             "max_miss": dict(self.max_miss),
+            "harmless": self.harmless,
         }
         return {
             "task": self.name,

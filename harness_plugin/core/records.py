@@ -33,6 +33,7 @@ _ADDED = frozenset(
     (
         *("probs", "fields", "priority", "table", "show_columns", "max_error", "max_miss"),
         *("calibrator", "promised", "would_accept", "held_out", "sample_rate", "scores"),
+        "harmless",
     )
 )
 """Release 0.1 let other tools put anything under these names."""
@@ -225,6 +226,8 @@ class ScoredDocument(Record):
     max_error: _Limit | None = None
     max_miss: dict[str, _Limit] | None = None
     """With `max_error`, the limits that the label set asks for."""
+    harmless: str | None = None
+    """The label that needs no action."""
 
     @field_validator("probs")
     @classmethod
@@ -232,6 +235,13 @@ class ScoredDocument(Record):
         if probs is not None and (len(probs) != len(info.data.get("labels", ())) or not any(probs)):
             raise ValueError("it must have a probability for each label")
         return probs
+
+    @field_validator("harmless")
+    @classmethod
+    def _among_the_labels(cls, harmless: str | None, info: ValidationInfo) -> str | None:
+        if harmless is not None and harmless not in info.data.get("labels", ()):
+            raise ValueError("it must be one of the labels")
+        return harmless
 
     @model_validator(mode="wrap")
     @classmethod

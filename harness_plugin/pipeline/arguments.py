@@ -11,6 +11,7 @@ from typing import Any
 from harness_plugin import tasks
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet, fingerprint
+from harness_plugin.core.settings import suggest
 from harness_plugin.files.label_set_file import checked_label_set, read_label_set
 from harness_plugin.files.spelling import quoted, tidy
 
@@ -93,6 +94,17 @@ def from_names(names: Sequence[str], instruction: str | None = None) -> LabelSet
     if instruction is not None or len(name) > _LONGEST_NAME:
         name = f"{name[:_LONGEST_NAME]}-{fingerprint(tidy(instruction or ''), *labels)[:6]}"
     return instructed(checked_label_set({"name": name, "labels": labels}, "Labels"), instruction)
+
+
+def with_harmless(label_set: LabelSet, harmless: str | None) -> LabelSet:
+    if harmless is None:
+        return label_set
+    if (name := tidy(harmless)) not in label_set.names:
+        raise SecondlookError(
+            f"--harmless names {quoted(name)}, which is not one of the labels. "
+            + suggest(name, label_set.names)
+        )
+    return label_set.model_copy(update={"harmless": name})
 
 
 def instructed(label_set: LabelSet, instruction: str | None) -> LabelSet:

@@ -19,6 +19,7 @@ _KEYED_BY_LABEL: dict[str, Callable[[Any, Any], Any]] = {
     "descriptions": lambda kept, merged: kept,
     "synonyms": lambda kept, merged: list(dict.fromkeys(kept + merged)),
     "max_miss": lambda kept, merged: min(kept, merged) if _are_shares([kept, merged], 2) else kept,
+    "scores": lambda kept, merged: max(kept, merged) if _are_shares([kept, merged], 2) else kept,
 }
 """The fields whose keys are labels, and how the values of two merged labels become one."""
 
@@ -79,6 +80,10 @@ def _update_labels(fields: dict[str, Any], task: Task) -> None:
             for old, value in values.items():
                 if (new := renamed(old)) != old:
                     kept[new] = join(kept[new], value) if new in kept else value
+    if isinstance(harmless := fields.get("harmless"), str):
+        fields["harmless"] = renamed(harmless)
+        if isinstance(fields.get("scores"), dict):  # A scored label may have been merged into it.
+            fields["scores"].pop(fields["harmless"], None)
     if described := {label: words for label, words in task.added_labels.items() if words}:
         fields["descriptions"] = described | (fields.get("descriptions") or {})
 

@@ -3,6 +3,7 @@ format: 1
 name: civil_comments
 instruction: Is this comment rude and insulting?
 template: "Comment: {text}\n{instruction}\nOPTIONS:\n- Yes\n- No\nAnswer:"
+harmless: not toxic
 route_by: softmax
 guidelines: |
   A comment is toxic when it is so rude, disrespectful or unreasonable that it would make

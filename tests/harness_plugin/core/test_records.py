@@ -24,6 +24,7 @@ LINE |= {"confidence": 0.5, "methods": {}}
         ("table", {"columns": ["body"], "text_column": "body"}, "comments"),
         ("max_error", 0.05, 5),
         ("max_miss", {"b": 0.1}, 0.1),
+        ("harmless", "a", "no such label"),
         ("calibrator", "0123456789ab", "platt"),
         ("promised", True, "yes"),
         ("sample_rate", 0.02, 44_100),

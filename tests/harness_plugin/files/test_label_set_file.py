@@ -99,6 +99,7 @@ def test_labels_may_be_a_list_or_a_mapping(read, labels):
         ("labels: [a, b]\nmax_error: 5%", "line 2: max_error must be a share.*0.05"),
         ("labels: [a, b]\nmax_miss:\n  a: 5", "line 3: max_miss must be a share"),
         ("labels: [a, b]\nmax_miss: 0.1", "line 2: max_miss takes a share for each label"),
+        ("labels: [a, b]\nharmless: c", "harmless names 'c', which is not"),
         ("labels: [a, b]\nmax_miss: {c: 0.1}", "max_miss names 'c', which is not"),
         ("labels: [a]", "at least two labels"),
         ("labels:", "at least two labels"),

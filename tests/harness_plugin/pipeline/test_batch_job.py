@@ -227,3 +227,10 @@ def test_only_a_file_without_labels_is_told_to_start_with_learn(score, server):
     Path("gold.csv").write_text("text,label\n" + "same,yes\n" * 500)
     assert "Run `secondlook learn`" in score("bare.csv", *server.options)
     assert "Run `secondlook learn`" not in score("gold.csv", *server.options)
+
+
+def test_the_harmless_label_is_on_every_line(score, comments, server):
+    arguments = [comments(2, columns=2)[0], *server.options, "--no-queue", "--harmless"]
+    assert "Did you mean 'no'?" in score(*arguments, "noo", status=1)
+    score(*arguments, "no")
+    assert [p.harmless for p in read_predictions("out.jsonl")] == ["no", "no"]
