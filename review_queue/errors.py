@@ -8,10 +8,10 @@ class QueueError(click.ClickException):
 
 
 class BadLine(QueueError):
-    """A line of a predictions file that cannot be stored."""
+    """A line of a file or a request that cannot be read, or cannot be stored."""
 
     def __init__(self, number: int, cause: str) -> None:
-        self.number = number
+        self.number, self.fault = number, cause
         self.cause = f"{cause} Nothing was stored."
         super().__init__(f"Line {number}: {self.cause}")
 

@@ -18,9 +18,20 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def percent(share: float) -> str:
-    """With a decimal near the ends, where it matters."""
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+def percent(share: float, digits: int | None = None) -> str:
+    """A measured share, never as 0% or 100% if it is not. Without `digits` it has a decimal only
+    near the ends, where that matters."""
+    if digits is None:
+        digits = int(0 < share < 0.0995 or 0.99 < share < 1)
+    step = 10.0**-digits
+    if 0 < 100 * share < step / 2:
+        return f"<{step:g}%"
+    return f">{100 - step:g}%" if 100 - step / 2 <= 100 * share < 100 else f"{share:.{digits}%}"
+
+
+def exact_percent(limit: float) -> str:
+    """A share that a user chose, such as a limit, with all the digits that they gave it."""
+    return f"{100 * limit:.8g}%"
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,8 @@ import pytest
 from tests.release.surface import PARTS
 
 PINNED = sorted((Path(__file__).parent / "release").glob("surface-*.json"))
+RETIRED = {"names > harness_plugin.Label > .spoken is gone": "`Label.spoken`"}
+"""Each deliberate break, and the words by which the changelog names its upgrade step."""
 
 
 def breaks(then, now, path):
@@ -29,7 +31,13 @@ def breaks(then, now, path):
 @pytest.mark.parametrize("part", PARTS)
 @pytest.mark.parametrize("pinned", PINNED, ids=lambda path: path.stem)
 def test_it_is_still_offered(pinned, part):
-    assert list(breaks(json.loads(pinned.read_text())[part], PARTS[part](), part)) == []
+    found = breaks(json.loads(pinned.read_text())[part], PARTS[part](), part)
+    assert [each for each in found if each not in RETIRED] == []
+
+
+def test_each_deliberate_break_has_an_upgrade_step():
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
+    assert [words for words in RETIRED.values() if words not in changelog] == []
 
 
 def test_a_break_is_noticed_and_an_addition_is_not():

@@ -31,8 +31,6 @@ class Label(BaseModel):
         """What the model says for this label."""
         return self.answer or self.name
 
-    spoken = word  # its name in release 0.1
-
 
 class LabelSet(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

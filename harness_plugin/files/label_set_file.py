@@ -63,10 +63,10 @@ class _MistakeError(Exception):
 def read_label_set(path: str | Path) -> LabelSet:
     """Read a label-set file. Without a `name`, the label set is named after the file."""
     path = Path(path)
-    # YAML tells its Unicode encoding by its first bytes, as JSON does.
-    file = TextFile.open(path, expected=(json.detect_encoding(first_bytes(path)), "windows-1252"))
-    if path.stat().st_size > MAX_BYTES:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise SecondlookError(f"{path} is over {MAX_BYTES:,} bytes: too large for a label set.")
+    # YAML tells its Unicode encoding as JSON does. Its few words cannot tell an older one.
+    file = TextFile.open(path, likely=(json.detect_encoding(first_bytes(path)), "windows-1252"))
     if file.note:
         logger.warning("%s: %s Save it as UTF-8.", path, file.note)
     try:

@@ -14,10 +14,10 @@ from harness_plugin.core.records import Prediction
 from harness_plugin.files.documents import Document, Documents
 from harness_plugin.files.formats import TABLE_SUFFIXES
 from harness_plugin.files.label_set_file import checked_label_set
-from harness_plugin.files.predictions_file import MAX_LINE, read_predictions, rereadable
+from harness_plugin.files.predictions_file import numbered_lines, read_predictions, rereadable
 from harness_plugin.files.rows import Layout
 from harness_plugin.files.spelling import tidy
-from harness_plugin.files.text_file import TextFile
+from harness_plugin.files.text_file import first_bytes
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,14 @@ def is_label_table(path: Path) -> bool:
     """Whether a file is a table. A damaged predictions file is none, and gets its own message."""
     if not path.is_file():
         return False
-    if path.suffix.lower() in TABLE_SUFFIXES and not _first_line(path).startswith("{"):
+    try:
+        _, line = next(numbered_lines(path), (0, ""))
+    except SecondlookError:  # It is packed, or in one of the older encodings.
+        return not first_bytes(path).startswith(b'{"format"')
+    if path.suffix.lower() in TABLE_SUFFIXES and not line.startswith("{"):
         return True
     try:
-        first = json.loads(line := _first_line(path))
+        first = json.loads(line)
     except (ValueError, RecursionError):
         return bool(line) and (line == "{" or not line.startswith("{"))
     return not isinstance(first, dict) or not {"format", "confidence"} & first.keys()
@@ -108,10 +112,3 @@ def label_predictions(
 
 def _lines(paths: Sequence[Path]) -> Iterator[Prediction]:
     return chain.from_iterable(read_predictions(rereadable(path)) for path in paths)
-
-
-def _first_line(path: Path) -> str:
-    try:
-        return next(filter(None, map(str.strip, TextFile.open(path).lines(MAX_LINE))), "")
-    except SecondlookError:
-        return ""

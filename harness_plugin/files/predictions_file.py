@@ -1,11 +1,8 @@
 """Reads and writes predictions files, a line at a time. docs/formats.md describes the format."""
 
-import io
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,12 +16,11 @@ from harness_plugin.core.records import FORMAT, Evidence, Prediction
 from harness_plugin.core.settings import suggest
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.files.atomic import replacing
+from review_queue.contract.text import json_line, json_object, read_lines
+from review_queue.errors import BadLine
 
 MAX_LINE = 32_000_000
-# UTF-8 cannot hold a lone surrogate, and some readers end a line at the other three.
-_MUST_ESCAPE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SHAPE = "A predictions file has one JSON object on each line."
 
 
 def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
@@ -34,21 +30,15 @@ def read_predictions(path: str | PathLike[str]) -> Iterator[Prediction]:
 
 def numbered_lines(path: str | PathLike[str]) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, as yet unchecked."""
-    number = 0
     try:
-        with Path(path).open("rb") as raw:
-            # Undecodable bytes are kept, so that the error can name their line.
-            text = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "surrogateescape")
-            for line in iter(partial(text.readline, MAX_LINE + 1), ""):
-                number += 1
-                if len(line) > MAX_LINE:
-                    raise ValueError(f"it is longer than {MAX_LINE:,} characters. {_SHAPE}")
-                if content := line.lstrip("\ufeff").strip():
+        with Path(path).open("rb") as file:
+            for number, line in enumerate(read_lines(file, longest=MAX_LINE), 1):
+                if content := line.strip():
                     yield number, content
     except OSError as error:
         raise SecondlookError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except ValueError as error:
-        raise _fault(path, max(number, 1), error) from None
+    except BadLine as error:
+        raise _fault(path, error.number, error.fault) from None
 
 
 def parse_lines(
@@ -57,16 +47,15 @@ def parse_lines(
     """The predictions in some of `numbered_lines(path)`."""
     for number, line in lines:
         try:
-            yield _parse(line)
+            yield _parse(json_object(line, number))
+        except BadLine as error:
+            raise _fault(path, number, error.fault) from None
         except ValueError as error:
-            raise _fault(path, number, error) from None
+            raise _fault(path, number, str(error)) from None
 
 
-def _fault(path: str | PathLike[str], number: int, error: ValueError) -> SecondlookError:
-    cause = str(error)
-    if isinstance(error, UnicodeError):
-        cause = f"this is not UTF-8 text. {_SHAPE} Save it as UTF-8."
-    elif Path(path).suffix.lower() in (".csv", ".tsv") and number == 1:
+def _fault(path: str | PathLike[str], number: int, cause: str) -> SecondlookError:
+    if Path(path).suffix.lower() in (".csv", ".tsv") and number == 1:
         cause += " Export to a .jsonl file instead: a table has no evidence."
     return SecondlookError(f"{path}, line {number}: {cause}")
 
@@ -90,12 +79,7 @@ def write_predictions(path: str | PathLike[str], predictions: Iterable[Predictio
 
 def to_line(prediction: Prediction) -> str:
     """The prediction as JSON on one line, without the line break."""
-    line = json.dumps(
-        prediction.model_dump(exclude_none=True), ensure_ascii=False, separators=(",", ":")
-    )
-    if line.isascii():
-        return line
-    return _MUST_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+    return json_line(prediction.model_dump(exclude_none=True))
 
 
 def describe(error: ValidationError) -> str:
@@ -110,18 +94,7 @@ def describe(error: ValidationError) -> str:
     return f"{field!r} is not valid ({cause[0].lower()}{cause[1:]})" if field else cause
 
 
-def _parse(line: str) -> Prediction:
-    line.encode()  # Fails on the bytes that were not UTF-8.
-    try:
-        fields = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"it is not JSON, or was cut short ({error.msg}: column {error.colno}). {_SHAPE}"
-        ) from None
-    except RecursionError:
-        raise ValueError(f"it is nested too deeply. {_SHAPE}") from None
-    if not isinstance(fields, dict):
-        raise ValueError(f"it is not a JSON object. {_SHAPE}")
+def _parse(fields: dict[str, Any]) -> Prediction:
     version = fields.get("format")
     if isinstance(version, int | float) and version > FORMAT:
         raise ValueError(

@@ -13,6 +13,7 @@ from flask.typing import ResponseReturnValue
 from review_queue import limits
 from review_queue.api import parameters
 from review_queue.api.parameters import takes
+from review_queue.contract.text import read_lines
 from review_queue.errors import BadLine, Conflict, QueueError
 from review_queue.live import appeals, receiving, results
 from review_queue.live.status import live_status
@@ -111,7 +112,6 @@ def appeal() -> dict[str, Any]:
 @allow("token")
 @takes(released=True)
 def enqueue() -> dict[str, Any]:
-    from review_queue.intake.lines import read_lines
     from review_queue.intake.storing import store
 
     request.max_content_length = limits.API_REQUEST_BYTES

@@ -6,6 +6,7 @@ import click
 
 import review_queue
 from review_queue.commands.shared import db_option
+from review_queue.contract.text import read_lines
 from review_queue.errors import BadLine, QueueError
 
 
@@ -18,8 +19,6 @@ def enqueue(file: BinaryIO, db: str | None) -> None:
     Either every line is stored or none is. Enqueueing a file again changes nothing. Enqueueing
     the output of `apply` closes the open items that no longer need a person.
     """
-    from review_queue.intake.lines import read_lines
-
     try:
         result = review_queue.enqueue(read_lines(file), db)
     except BadLine as error:

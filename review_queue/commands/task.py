@@ -7,6 +7,7 @@ import click
 
 from review_queue import limits
 from review_queue.commands.shared import db_option, echo_table, reading
+from review_queue.contract.text import decode
 from review_queue.errors import QueueError, quoted
 from review_queue.wording import counted, visible
 
@@ -157,18 +158,15 @@ def _echo_settings(*found: "Task") -> None:
 
 
 def _read_guidelines(file: BinaryIO) -> str:
-    from bs4 import UnicodeDammit
-
     data = file.read(limits.FORM_BYTES + 1)
     if len(data) > limits.FORM_BYTES:
         raise QueueError(
             f"{file.name} is too long: guidelines may have "
             f"{limits.GUIDELINES_CHARACTERS:,} characters."
         )
-    decoded = UnicodeDammit(data, user_encodings=["utf-8"])
-    text = decoded.unicode_markup
-    if text is None or "\0" in text:
+    text, encoding = decode(data)
+    if "\0" in text:
         raise QueueError(f"{file.name} is not UTF-8 or any other plain text. Save it as UTF-8.")
-    if decoded.original_encoding not in ("utf-8", None):
-        click.echo(f"Read {file.name} as {decoded.original_encoding}.", err=True)
+    if encoding != "utf-8":
+        click.echo(f"Read {file.name} as {encoding}.", err=True)
     return text

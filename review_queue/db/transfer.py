@@ -6,12 +6,12 @@ from pathlib import Path
 from sqlalchemy import Table, func, inspect, select, text
 from sqlalchemy.orm import Session
 
+from review_queue.contract.atomic import replacing
 from review_queue.db import bulk, schema, urls
 from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database, is_postgresql, open_database
 from review_queue.db.models import Base
 from review_queue.errors import QueueError
-from review_queue.files import replacing
 
 _FETCH = 20
 # A site or a worker that has started on an empty database has put only these in it.

@@ -5,7 +5,6 @@ be slow, such as a pipe or a workbook, gets its records from a temporary file.
 """
 
 import csv
-import json
 import shutil
 import sys
 import tempfile
@@ -15,12 +14,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
+from review_queue.contract.atomic import is_stream, replacing
+from review_queue.contract.text import json_line
 from review_queue.db import jobs
 from review_queue.db.engine import Database
 from review_queue.errors import QueueError
 from review_queue.exports import records, workbook
 from review_queue.exports.table import Table, csv_cell
-from review_queue.files import is_stream, replacing
 
 JSON_LINES = ("", ".jsonl", ".ndjson", ".json")
 TABLES = (".csv", ".xlsx")
@@ -50,11 +50,7 @@ def export(database: Database, wanted: records.Selection, out: Path) -> Written:
 def write_jsonl(lines: Iterable[dict[str, Any]], file: IO[str]) -> int:
     count = 0
     for count, fields in enumerate(lines, 1):  # noqa: B007
-        text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
-        if not text.isascii():  # some readers break lines at these
-            for separator in "\x85\u2028\u2029":
-                text = text.replace(separator, f"\\u{ord(separator):04x}")
-        file.write(text + "\n")
+        file.write(json_line(fields) + "\n")
     return count
 
 

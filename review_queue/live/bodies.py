@@ -3,14 +3,14 @@
 import io
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from review_queue import limits
+from review_queue.contract.text import json_object, read_lines
 from review_queue.errors import BadLine, QueueError, quoted
 from review_queue.intake.line_models import Number, first_fault
-from review_queue.intake.lines import read_lines
 
 MOST_TEXTS = 10_000
 """In one request, which is one transaction that decisions on SQLite must wait for."""
@@ -59,7 +59,7 @@ def read_texts(body: bytes) -> dict[int, PostedText]:
         try:
             if len(texts) == MOST_TEXTS:
                 raise _Fault(f"a request may hold {MOST_TEXTS:,} texts. Send several requests.")
-            texts[number] = _checked(PostedText, line)
+            texts[number] = _checked(PostedText, json_object(line, number, allow_nan=False))
             _check_fields(texts[number].fields)
         except _Fault as fault:
             raise BadLine(number, str(fault)) from None
@@ -70,7 +70,9 @@ def read_texts(body: bytes) -> dict[int, PostedText]:
 
 def read_appeal(body: bytes) -> PostedAppeal:
     try:
-        return _checked(PostedAppeal, body)
+        return _checked(PostedAppeal, json_object(body, 1, allow_nan=False))
+    except BadLine as error:
+        raise QueueError(f"The appeal cannot be read: {error.fault}") from None
     except _Fault as fault:
         raise QueueError(f"The appeal cannot be read: {fault}") from None
 
@@ -81,14 +83,11 @@ def _objects(body: bytes) -> Iterator[tuple[int, str | bytes]]:
         yield 1, body
         return
     for number, line in enumerate(read_lines(io.BytesIO(body)), 1):
-        if len(line) > limits.LINE_BYTES:
-            raise BadLine(number, f"it is longer than {limits.LINE_BYTES // limits.MEGABYTE} MB.")
         if line.strip():
             yield number, line
 
 
-def _checked(kind: type[Body], data: str | bytes) -> Body:
-    given = _decode(data)
+def _checked(kind: type[Body], given: dict[str, Any]) -> Body:
     if unknown := [name for name in given if name not in kind.model_fields]:
         known = ", ".join(f'"{name}"' for name in kind.model_fields)
         raise _Fault(f"{quoted(unknown[0])} is not one of {known}.")
@@ -104,25 +103,6 @@ def _checked(kind: type[Body], data: str | bytes) -> Body:
         if len(value) > limit:
             raise _Fault(f'"{name}" has {len(value):,} characters, and the limit is {limit:,}.')
     return body
-
-
-def _decode(data: str | bytes) -> dict[str, Any]:
-    try:
-        given = json.loads(data, parse_constant=_refuse_constant)
-    except UnicodeDecodeError:
-        raise _Fault("it is not UTF-8 text.") from None
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise _Fault(f"it is not JSON ({cause}).") from None
-    except (RecursionError, ValueError):
-        raise _Fault("it is nested too deeply, or holds a number that is too long.") from None
-    if not isinstance(given, dict):
-        raise _Fault("it is not a JSON object. Write each object on a line, and not in a list.")
-    return given
-
-
-def _refuse_constant(word: str) -> NoReturn:
-    raise _Fault(f"{word} is not a JSON number. Write null.")
 
 
 def _check_fields(fields: dict[str, Any] | None) -> None:

@@ -100,7 +100,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(path):
 
 
 def test_a_killed_runs_partial_file_goes_and_a_running_ones_stays(path):
-    path.with_name(".secondlook-killed.partial").write_text("users' texts")
+    (killed := path.with_name(".secondlook-killed.writing") / "content").mkdir(parents=True)
+    (killed / path.name).write_text("users' texts")
     with replacing(path.with_name("other")) as running:
         print("half", file=running, flush=True)
         write_predictions(path, [line()])

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from review_queue import limits
+from review_queue.contract.text import read_lines
 from review_queue.errors import BadLine
-from review_queue.intake.lines import parse, read_lines
+from review_queue.intake.lines import parse
 from tests.review_queue.samples import WHY
 from tests.review_queue.support import line
 
@@ -60,12 +61,18 @@ def test_unknown_fields_and_nulls_are_kept_as_they_came():
     assert parse(f"{text}\r\n", 1) == (json.loads(text), text.encode())
 
 
+class Unclosed(io.BytesIO):
+    def close(self):
+        """It can then tell how much was read."""
+
+
 def test_an_endless_line_is_refused_without_being_read():
-    file = io.BytesIO(b"x" * (3 * limits.LINE_BYTES))
-    lines = read_lines(file)
-    with pytest.raises(BadLine, match="longer than 8 MB"):
-        parse(next(lines), 1)
+    file = Unclosed(b"x" * (3 * limits.LINE_BYTES))
+    with pytest.raises(BadLine, match="longer than 8,388,608 characters"):
+        next(read_lines(file))
     assert file.tell() < 1.1 * limits.LINE_BYTES
+    with pytest.raises(BadLine, match="longer than 8 MB"):
+        parse("é" * limits.LINE_BYTES, 1)
 
 
 @pytest.mark.parametrize(
@@ -88,10 +95,16 @@ def test_bytes_that_are_not_text_are_refused_with_their_own_line(encoding, damag
         list(read_lines(file))
 
 
-def test_a_lone_carriage_return_is_read_as_release_0_1_read_it():
-    inside = line().replace(", ", "\r, ")
-    assert list(read_lines(io.BytesIO(inside.encode()))) == [inside]
-    assert len(list(read_lines(io.BytesIO(f"{line()}\r{line()}".encode("utf-16"))))) == 2
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_lone_carriage_return_ends_a_line(encoding):
+    assert len(list(read_lines(io.BytesIO(f"{line()}\r{line()}".encode(encoding))))) == 2
+
+
+def test_endless_empty_lines_are_refused_without_being_read():
+    file = Unclosed(b"\n" * limits.API_REQUEST_BYTES)
+    with pytest.raises(BadLine, match="Line 1001: there may be 1,000 lines"):
+        list(read_lines(file, most=1000))
+    assert file.tell() < 100_000
 
 
 values = st.recursive(

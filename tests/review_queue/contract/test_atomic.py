@@ -2,11 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from review_queue.files import replacing
+from review_queue.contract.atomic import replacing
 
 KILLED_WHILE_WRITING = """
 import os, pathlib, signal
-from review_queue.files import replacing
+from review_queue.contract.atomic import replacing
 with replacing(pathlib.Path("monday.db")) as partial:
     partial.write_text("users' texts")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -16,7 +16,6 @@ with replacing(pathlib.Path("monday.db")) as partial:
 def test_the_next_writer_removes_what_a_killed_one_left_and_nothing_else():
     subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING])
     assert [path.read_text() for path in Path().glob(".*/*/monday.db")] == ["users' texts"]
-    Path(".tuesday.db.4711.partial").write_text("left by release 0.1")
     Path(".notes.partial").write_text("someone else's")
 
     with replacing(Path("slow.db")) as slow:
