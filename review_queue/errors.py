@@ -29,6 +29,10 @@ class BadRow(QueueError):
         super().__init__(f"Row {number}: {self.cause}")
 
 
+class Forbidden(QueueError):
+    """An API token is good, but was made for something else."""
+
+
 class Busy(QueueError):
     """The database cannot take a write just now, and the same write may succeed later."""
 

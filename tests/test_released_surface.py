@@ -8,7 +8,11 @@ import pytest
 from tests.release.surface import PARTS
 
 PINNED = sorted((Path(__file__).parent / "release").glob("surface-*.json"))
-RETIRED = {"names > harness_plugin.Label > .spoken is gone": "`Label.spoken`"}
+RETIRED = {
+    "names > harness_plugin.Label > .spoken is gone": "`Label.spoken`",
+    "commands > user token is gone": "`secondlook user token`",
+    "commands > serve > --api-threads > default was 16 and is 64": "`--api-threads`",
+}
 """Each deliberate break, and the words by which the changelog names its upgrade step."""
 
 

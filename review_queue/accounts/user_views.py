@@ -20,7 +20,14 @@ from review_queue.db.engine import Lock, lock
 from review_queue.db.models import ROLES, ApiToken, User
 from review_queue.errors import Busy, QueueError
 from review_queue.pages import forms
-from review_queue.pages.context import current_user, database, get_or_404, link, see_other
+from review_queue.pages.context import (
+    chosen_task,
+    current_user,
+    database,
+    get_or_404,
+    link,
+    see_other,
+)
 from review_queue.pages.roles import allow
 from review_queue.tasks import settings
 
@@ -41,6 +48,9 @@ def index(problem: str | None = None) -> str:
             users=everyone,
             versions={x.id: forms.version(_account(x, invitations)) for x in everyone},
             tokens=api_tokens.live(session),
+            tasks=settings.all_tasks(session),
+            purposes=api_tokens.PURPOSES,
+            ticked=request.form.getlist("can") or api_tokens.USUAL,
             nonce=secrets.token_urlsafe(12),
             made=_made(session, request.args["made"]) if "made" in request.args else None,
             problem=problem,
@@ -93,7 +103,8 @@ def add_token() -> ResponseReturnValue:
         if not api_tokens.with_secret(session, _secret(receipt)):
             name = request.form.get("token_name", "")
             maker = session.get_one(User, current_user().id)
-            api_tokens.add(session, name, maker=maker, secret=_secret(receipt))
+            can, task = request.form.getlist("can"), chosen_task(session)
+            api_tokens.add(session, name, can=can, task=task, maker=maker, secret=_secret(receipt))
     return see_other("users.index", made=receipt)
 
 

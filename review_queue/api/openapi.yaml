@@ -43,6 +43,7 @@ paths:
                   items: {type: array, items: {$ref: "#/components/schemas/Item"}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "404":
           description: A line names a task that has no model set up.
           content: &error
@@ -74,6 +75,7 @@ paths:
               schema: {$ref: "#/components/schemas/Item"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoSuchItem"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
@@ -94,6 +96,7 @@ paths:
           content: *item
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NoSuchItem"}
         "409":
           description: The item has no verdict yet, or has been purged.
@@ -125,6 +128,7 @@ paths:
               schema: {$ref: "#/components/schemas/Enqueued"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "409":
           description: An id is already stored with other text.
           content: *error
@@ -158,9 +162,12 @@ paths:
                   verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}}
                   cursor: {type: integer, description: What to send as `after` next.}
                   more: {type: boolean}
-                  warning: {$ref: "#/components/schemas/Warning"}
+                  missed:
+                    const: true
+                    description: Present if retention has deleted entries after the cursor.
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /api/v1/health:
@@ -179,8 +186,9 @@ paths:
                   status: {const: ok}
                   has_open_items: {type: boolean}
                   live: {$ref: "#/components/schemas/Live"}
-                  warning: {$ref: "#/components/schemas/Warning"}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /api/v1/openapi.json:
@@ -232,6 +240,9 @@ components:
     NoToken:
       description: The token is missing, wrong or revoked.
       content: *error
+    Forbidden:
+      description: The token was made for another task or purpose. Nothing was stored.
+      content: *error
     NoSuchItem:
       description: The task has no item with this id.
       content: *error
@@ -250,9 +261,6 @@ components:
       properties:
         error: {type: string, description: The cause and the fix.}
         line: {type: integer, description: "The line of the body that is at fault, from 1."}
-    Warning:
-      type: string
-      description: Present if the request had a query parameter that was ignored.
     Task: {type: string, maxLength: 200, pattern: '\S', examples: [tone]}
     Id:
       description: The platform's own id. A whole number stands for its digits.
@@ -275,6 +283,7 @@ components:
         text: {type: string, maxLength: 100000, pattern: '\S'}
         fields:
           type: [object, "null"]
+          maxProperties: 1000
           description: Context, such as the parent comment. Up to 1 MB and 20 levels.
         priority:
           type: [number, "null"]
@@ -332,7 +341,6 @@ components:
         known: {type: integer, description: Lines that left their item where it was.}
         purged: {type: integer, description: Lines left out because their item was purged.}
         waiting: {type: integer, description: Open items in the whole queue.}
-        warning: {$ref: "#/components/schemas/Warning"}
     Verdict:
       type: object
       required: [cursor, task, id, state, final, decided_by, at]

@@ -7,14 +7,13 @@ from functools import cache
 from importlib import resources
 from typing import Any, BinaryIO, cast
 
-from flask import Blueprint, request
+from flask import Blueprint, g, request
 from flask.typing import ResponseReturnValue
 
 from review_queue import limits
 from review_queue.api import parameters
 from review_queue.api.parameters import takes
-from review_queue.contract.text import read_lines
-from review_queue.errors import BadLine, Conflict, QueueError
+from review_queue.errors import BadLine, Conflict, Forbidden, QueueError
 from review_queue.live import appeals, receiving, results
 from review_queue.live.status import live_status
 from review_queue.pages.context import database, int_parameter
@@ -43,6 +42,7 @@ class _TooManyAtOnce(QueueError):
 
 _STATUS = {
     BadLine: 400,
+    Forbidden: 403,
     receiving.NoSetup: 404,
     appeals.NoSuchItem: 404,
     Conflict: 409,
@@ -64,7 +64,7 @@ for _kind in _STATUS:
 
 
 @pages.post("/texts")
-@allow("token")
+@allow("post")
 @takes("wait")
 def texts() -> dict[str, Any]:
     from review_queue.live.bodies import read_texts
@@ -76,6 +76,8 @@ def texts() -> dict[str, Any]:
         if not admitted and len(body) > _SMALL_POST_BYTES:
             raise _TooManyAtOnce
         posted = read_texts(body)
+        for text in posted.values():
+            g.grant.check_task(text.task)
         with database().write() as session:
             receiving.receive(session, posted)
         names = [(text.task, text.id) for text in posted.values()]
@@ -86,10 +88,11 @@ def texts() -> dict[str, Any]:
 
 
 @pages.get("/item")
-@allow("token")
+@allow("read")
 @takes("task", "id")
 def item() -> dict[str, Any]:
     name = parameters.required("task"), parameters.required("id")
+    g.grant.check_task(name[0])
     with database().read() as session:
         found = results.results(session, [name])
     if not found:
@@ -98,24 +101,26 @@ def item() -> dict[str, Any]:
 
 
 @pages.post("/appeals")
-@allow("token")
+@allow("post")
 @takes()
 def appeal() -> dict[str, Any]:
     from review_queue.live.bodies import read_appeal
 
     posted = read_appeal(request.get_data())
+    g.grant.check_task(posted.task)
     with database().write() as session:
         return appeals.appeal(session, posted.task, posted.id, posted.reason.strip())
 
 
 @pages.post("/predictions")
-@allow("token")
-@takes(released=True)
+@allow("enqueue")
+@takes()
 def enqueue() -> dict[str, Any]:
     from review_queue.intake.storing import store
+    from review_queue.live.bodies import read_predictions
 
     request.max_content_length = limits.API_REQUEST_BYTES
-    lines = read_lines(cast(BinaryIO, request.stream))
+    lines = read_predictions(cast(BinaryIO, request.stream), g.grant.check_task)
     with slow_lane() as admitted:
         if not admitted and (request.content_length or 0) > _SMALL_POST_BYTES:
             raise _TooManyAtOnce
@@ -123,27 +128,31 @@ def enqueue() -> dict[str, Any]:
 
 
 @pages.get("/verdicts")
-@allow("token")
-@takes("after", "limit", released=True)
+@allow("read")
+@takes("after", "limit")
 def verdicts() -> dict[str, Any]:
     cursor = int_parameter("after") or 0
     limit = min(int_parameter("limit") or _MOST_VERDICTS, _MOST_VERDICTS)
     with database().read() as session:
-        entries = feed.since(session, cursor, limit + 1)
-    page = entries[:limit]
-    cursor = page[-1]["cursor"] if page else cursor
-    return {"verdicts": page, "cursor": cursor, "more": len(entries) > limit}
+        entries = feed.since(session, cursor, limit + 1, g.grant.task_id)
+        newest = feed.newest_cursor(session)
+        missed = 0 < cursor < feed.trimmed_to(session, g.grant.task_id)
+    page, more = entries[:limit], len(entries) > limit
+    # Other tasks' entries are passed too, or each request would read them again.
+    cursor = page[-1]["cursor"] if more else max(cursor, newest)
+    return {"verdicts": page, "cursor": cursor, "more": more} | ({"missed": True} if missed else {})
 
 
 @pages.get("/health")
-@allow("token")
-@takes(released=True)
+@allow("read")
+@takes()
 def health() -> dict[str, Any]:
     """A dead worker is no failure here, or a proxy would take away a site that still works."""
     database().check_room()
     with database().read() as session:
-        answer = {"status": "ok", "has_open_items": leases.count_open(session, None) > 0}
-        live = live_status(session)
+        waiting = leases.count_open(session, g.grant.task_id)
+        live = live_status(session, g.grant.task_id)
+    answer = {"status": "ok", "has_open_items": waiting > 0}
     return answer if live is None else answer | {"live": live}
 
 

@@ -47,7 +47,7 @@ from review_queue.commands.shared import db_option
 @click.option(
     "--api-threads",
     type=click.IntRange(1, 256),
-    default=16,
+    default=64,
     show_default=True,
     help="Further threads, for API requests that store something or wait.",
 )

@@ -12,13 +12,24 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
+@click.option("--task", metavar="NAME", help="Only for this task.")
+@click.option(
+    "--can",
+    metavar="A,B",
+    default="post,read",
+    show_default=True,
+    help="What it is for: any of post, read and enqueue.",
+)
 @db_option
-def add(name: str, db: str | None) -> None:
+def add(name: str, task: str | None, can: str, db: str | None) -> None:
     """Print a new token. It is shown only once."""
     from review_queue.accounts import api_tokens
+    from review_queue.tasks import settings
 
+    purposes = can.lower().replace(",", " ").split()
     with writing(db) as session:
-        secret = api_tokens.add(session, name)
+        chosen = None if task is None else settings.task_named(session, task)
+        secret = api_tokens.add(session, name, can=purposes, task=chosen)
     click.echo(secret)
 
 
@@ -28,14 +39,19 @@ def list_tokens(db: str | None) -> None:
     """List the tokens that work."""
     from review_queue.accounts import api_tokens, users
     from review_queue.db.columns import stamp
+    from review_queue.tasks import settings
 
     with reading(db) as session:
         names: dict[int | None, str] = {each.id: each.name for each in users.all_users(session)}
+        tasks: dict[int | None, str] = {each.id: each.name for each in settings.all_tasks(session)}
         rows = [
-            (each.name, stamp(each.created_at), names.get(each.made_by, "the command line"))
+            (
+                *(each.name, stamp(each.created_at), names.get(each.made_by, "the command line")),
+                *(tasks.get(each.task_id, "all"), ",".join(each.can)),
+            )
             for each in api_tokens.live(session)
         ]
-    echo_table(("name", "made", "by"), *rows)
+    echo_table(("name", "made", "by", "task", "can"), *rows)
 
 
 @token.command()

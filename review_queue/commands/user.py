@@ -1,11 +1,10 @@
-"""`secondlook user`: add, list, set, password and token."""
+"""`secondlook user`: add, list, set and password."""
 
 import sys
 
 import click
 
 from review_queue.commands.shared import db_option, echo_table, reading, writing
-from review_queue.errors import QueueError, quoted
 from review_queue.wording import visible
 
 _ROLE = click.Choice(["moderator", "lead"], case_sensitive=False)
@@ -86,33 +85,6 @@ def password(name: str, password_stdin: bool, db: str | None) -> None:
         found = users.named(session, name)
         users.set_password(session, found, password_hash)
     click.echo(f"Set a new password for {found.name}.")
-
-
-@user.command()
-@click.argument("name")
-@click.option("--revoke", is_flag=True, help="End all the API tokens made in this name instead.")
-@db_option
-def token(name: str, revoke: bool, db: str | None) -> None:
-    """Print a new API token, named after a lead. `secondlook token add` lets you name it."""
-    from review_queue.accounts import api_tokens, users
-
-    with writing(db) as session:
-        found = users.named(session, name)
-        if revoke:
-            revoked = api_tokens.made_by(session, found)
-            for each in revoked:
-                api_tokens.revoke(each)
-            names = ", ".join(quoted(each.name) for each in revoked) or "there were none"
-            message = f"Revoked the API tokens of {found.name}: {names}."
-        elif found.disabled:
-            raise QueueError(f"{quoted(found.name)} is disabled. Enable the account first.")
-        elif found.role != "lead":
-            raise QueueError(
-                f"Only a lead can make an API token, and {quoted(found.name)} is not one."
-            )
-        else:
-            message = api_tokens.add(session, api_tokens.name_after(session, found), maker=found)
-    click.echo(message)
 
 
 def _ask_password(*, from_stdin: bool) -> str:

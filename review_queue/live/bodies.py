@@ -1,9 +1,10 @@
-"""Reading and checking the bodies of requests that post texts or an appeal."""
+"""Reading and checking the bodies of requests that post texts, predictions or an appeal."""
 
 import io
 import json
-from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -18,6 +19,10 @@ FIELDS_BYTES = limits.MEGABYTE
 """With the longest text and its evidence, this still fits a line of a predictions file."""
 FIELDS_DEPTH = 20
 """Far deeper than real records are, and far less than what the JSON writers refuse."""
+FIELDS_KEYS = 1_000
+"""Each becomes a column of an export."""
+MOST_LINES = 500_000
+"""Counting empty ones. More predictions than this do not fit a request."""
 
 _LENGTHS = {
     "task": limits.NAME_CHARACTERS,
@@ -68,6 +73,28 @@ def read_texts(body: bytes) -> dict[int, PostedText]:
     return texts
 
 
+def read_predictions(body: BinaryIO, check_task: Callable[[str], None]) -> Iterator[str]:
+    """The lines of a request, held to the limits of posted texts. Storing checks the rest."""
+    for number, line in enumerate(read_lines(body, most=MOST_LINES), 1):
+        if line.strip():
+            given = json_object(line, number, allow_nan=False)
+            if isinstance(task := given.get("task"), str):
+                check_task(task)
+            try:
+                _check_fields(given.pop("fields", None))
+                _as_json("the line", given)
+            except _Fault as fault:
+                raise BadLine(number, str(fault)) from None
+        yield line
+
+
+def stored_length(text: str) -> int:
+    """Its length once it is tidied, if that is more: one character can become three."""
+    if text.isascii() or len(text) > limits.TEXT_CHARACTERS:
+        return len(text)
+    return max(len(text), len(unicodedata.normalize("NFC", text)))
+
+
 def read_appeal(body: bytes) -> PostedAppeal:
     try:
         return _checked(PostedAppeal, json_object(body, 1, allow_nan=False))
@@ -80,9 +107,11 @@ def read_appeal(body: bytes) -> PostedAppeal:
 def _objects(body: bytes) -> Iterator[tuple[int, str | bytes]]:
     """Each object with the number of its line. An object that is alone may span several lines."""
     if body.partition(b"\n")[0].strip() == b"{":
+        if len(body) > limits.LINE_BYTES:
+            raise BadLine(1, f"it is longer than {limits.LINE_BYTES // limits.MEGABYTE} MB.")
         yield 1, body
         return
-    for number, line in enumerate(read_lines(io.BytesIO(body)), 1):
+    for number, line in enumerate(read_lines(io.BytesIO(body), most=MOST_LINES), 1):
         if line.strip():
             yield number, line
 
@@ -100,23 +129,30 @@ def _checked(kind: type[Body], given: dict[str, Any]) -> Body:
         value, limit = getattr(body, name), _LENGTHS[name]
         if not value.strip():
             raise _Fault(f'"{name}" is empty.')
-        if len(value) > limit:
-            raise _Fault(f'"{name}" has {len(value):,} characters, and the limit is {limit:,}.')
+        if (length := stored_length(value) if name == "text" else len(value)) > limit:
+            grown = " once its accents are normalised" if length > len(value) else ""
+            raise _Fault(f'"{name}" has {length:,} characters{grown}, and the limit is {limit:,}.')
     return body
 
 
-def _check_fields(fields: dict[str, Any] | None) -> None:
-    level: list[Any] = [fields]
-    for _ in range(FIELDS_DEPTH):
-        level = [inner for value in level for inner in _inside(value)]
-    if any(map(_inside, level)):
-        raise _Fault(f'"fields" is nested more than {FIELDS_DEPTH} levels deep.')
-    try:
-        size = len(json.dumps(fields, allow_nan=False))
-    except ValueError:
-        raise _Fault('"fields" holds a number that is too large.') from None
-    if size > FIELDS_BYTES:
+def _check_fields(fields: Any) -> None:
+    if isinstance(fields, dict) and len(fields) > FIELDS_KEYS:
+        raise _Fault(f'"fields" has {len(fields):,} keys, and the limit is {FIELDS_KEYS:,}.')
+    if len(_as_json('"fields"', fields)) > FIELDS_BYTES:
         raise _Fault(f'"fields" is larger than {FIELDS_BYTES // limits.MEGABYTE} MB.')
+
+
+def _as_json(name: str, value: Any) -> str:
+    """Refuses what could be stored, but not written out again."""
+    level = [value]
+    for _ in range(FIELDS_DEPTH):
+        level = [x for outer in level for x in _inside(outer) if x and isinstance(x, dict | list)]
+    if level:
+        raise _Fault(f"{name} is nested more than {FIELDS_DEPTH} levels deep.")
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise _Fault(f"{name} holds a number that is too large.") from None
 
 
 def _inside(value: Any) -> list[Any]:

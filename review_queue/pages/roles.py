@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 
 from review_queue.pages.context import database
 
-Rule = Literal["anyone", "moderator", "lead", "token"]
+Rule = Literal["anyone", "moderator", "lead", "token", "post", "read", "enqueue"]
+"""A role, or else any API token, or one that was made for this purpose."""
 View = TypeVar("View", bound=Callable[..., ResponseReturnValue])
 
 

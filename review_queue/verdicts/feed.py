@@ -40,9 +40,24 @@ def publish(session: Session, items: Sequence[Item]) -> None:
     session.connection().execute(_LOCK_AND_APPEND if is_postgresql(session) else _APPEND, rows)
 
 
-def since(session: Session, cursor: int, limit: int) -> list[dict[str, Any]]:
-    """The feed's entries after `cursor`, oldest first."""
-    return _entries(session, Verdict.id > cursor, limit)
+def since(
+    session: Session, cursor: int, limit: int, task_id: int | None = None
+) -> list[dict[str, Any]]:
+    """The feed's entries after `cursor`, oldest first, of one task or of all."""
+    wanted = Verdict.id > cursor
+    if task_id is not None:
+        wanted &= Item.task_id + 0 == task_id  # "+ 0" keeps the planner on the feed
+    return _entries(session, wanted, limit)
+
+
+def newest_cursor(session: Session) -> int:
+    return session.scalar(select(func.max(Verdict.id))) or 0
+
+
+def trimmed_to(session: Session, task_id: int | None) -> int:
+    """The cursor of the newest entry that retention has deleted, of one task or of any."""
+    newest = select(func.max(Task.trimmed_to))
+    return session.scalar(newest if task_id is None else newest.where(Task.id == task_id)) or 0
 
 
 def at(session: Session, cursors: Sequence[int]) -> list[dict[str, Any]]:

@@ -26,8 +26,10 @@ def guard() -> ResponseReturnValue | None:
         return None  # on to the 404 or 405
     view = current_app.view_functions[request.endpoint]
     rule: Rule | None = getattr(view, "rule", None)
-    if rule == "token":
-        _require_token()
+    if rule == "token" or rule in api_tokens.PURPOSES:
+        g.grant = _grant()
+        if rule != "token":
+            g.grant.check_purpose(rule)
         return None
     forged = request.method == "POST" and not _has_csrf_token()
     if getattr(view, "in_its_transaction", False):
@@ -84,13 +86,12 @@ def _refusal(rule: Rule | None, *, forged: bool) -> ResponseReturnValue | None:
     return unsent.offer(form, "This page was opened before your latest login."), 400
 
 
-def _require_token() -> None:
+def _grant() -> api_tokens.Grant:
     sent = request.authorization
     if sent and sent.type == "bearer" and sent.token:
         with database().read() as reading:
-            g.token = api_tokens.with_secret(reading, sent.token)
-        if g.token and not g.token.revoked_at:
-            return
+            if grant := api_tokens.grant_of(reading, sent.token):
+                return grant
     raise Unauthorized(
         "Send a token from `secondlook token add` as: Authorization: Bearer TOKEN.",
         www_authenticate=WWWAuthenticate("bearer"),

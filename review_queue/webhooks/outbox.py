@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import delete, exists, func, insert, select
+from sqlalchemy import delete, exists, insert, select
 from sqlalchemy.orm import Session, aliased
 
 from review_queue.db.columns import now
@@ -54,10 +54,6 @@ def is_paused(webhook: Webhook) -> bool:
     return webhook.paused_until is not None and webhook.paused_until > now()
 
 
-def newest_cursor(session: Session) -> int:
-    return session.scalar(select(func.max(Verdict.id))) or 0
-
-
 def collect(session: Session, webhook: Webhook) -> None:
     """Move a locked webhook's cursor on, and keep what it passes as deliveries.
 
@@ -68,7 +64,7 @@ def collect(session: Session, webhook: Webhook) -> None:
     )
     if session.scalar(untried.limit(1)):
         return
-    newest = newest_cursor(session)
+    newest = feed.newest_cursor(session)
     entries = uncollected(webhook).where(Verdict.id <= newest).order_by(Verdict.id)
     rows = session.execute(entries.limit(_AT_ONCE)).all()
     webhook.cursor = rows[-1].id if len(rows) == _AT_ONCE else newest

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from review_queue.db.columns import now
 from review_queue.db.models import Delivery, Task, Verdict, Webhook
 from review_queue.errors import QueueError, quoted
+from review_queue.verdicts import feed
 from review_queue.webhooks import outbox
 
 _SECRET_BYTES = 32
@@ -22,7 +23,7 @@ def add(session: Session, url: str, task: Task | None, *, after: int | None = No
     for other in session.scalars(select(Webhook).where(Webhook.url == url)):
         if other.task_id == task_id or None in (other.task_id, task_id):
             raise QueueError(f"Webhook {other.id} already sends there. Remove it to replace it.")
-    newest = outbox.newest_cursor(session)
+    newest = feed.newest_cursor(session)
     if after is not None and after > newest:
         raise QueueError(f"--after is {after}, and the feed's newest cursor is {newest}.")
     webhook = Webhook(

@@ -19,6 +19,7 @@ from review_queue.db.columns import now
 from review_queue.db.engine import Database
 from review_queue.db.models import Webhook
 from review_queue.errors import QueueError
+from review_queue.verdicts import feed
 from review_queue.webhooks import outbox
 from review_queue.webhooks.outbox import Failure
 
@@ -78,7 +79,7 @@ class Sender(threading.Thread):
             if webhook is None or outbox.is_paused(webhook):
                 return False
             entries = outbox.due(session, webhook)
-            if not entries and outbox.newest_cursor(session) <= webhook.cursor:
+            if not entries and feed.newest_cursor(session) <= webhook.cursor:
                 return False
         outcomes = self._send_all(entries[:1] if webhook.failures else entries)
         # If a power cut undoes this, the messages are only sent again.

@@ -41,8 +41,8 @@ def set_up(queue, task="tone", **options):
 
 
 class Platform:
-    def __init__(self, site):
-        self.queue, self._site, self._token = site.queue, site, site.queue.token()
+    def __init__(self, site, token=None):
+        self.queue, self._site, self._token = site.queue, site, token or site.queue.token()
 
     def request(self, method, path, **options):
         answer = self.unchecked(method, path, **options)

@@ -76,11 +76,12 @@ class Queue:
             return (found or users.add(session, name, role, cheap_hash())).id
 
     def token(self, name="lena"):
-        """A new API token, made by this lead."""
+        """A new API token that can do everything, made by this lead."""
         self.user(name, "lead")
         with self.database.write() as session:
             maker = users.named(session, name)
-            return api_tokens.add(session, api_tokens.name_after(session, maker), maker=maker)
+            numbered = f"{name}-{len(api_tokens.live(session)) + 1}"
+            return api_tokens.add(session, numbered, can=list(api_tokens.PURPOSES), maker=maker)
 
     def need(self, decisions, task="tone"):
         with self.database.write() as session:

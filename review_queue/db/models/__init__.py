@@ -23,6 +23,7 @@ from review_queue.db.models.item_tables import (
     ItemText,
     OpenCount,
     Prediction,
+    RetiredCount,
     Revision,
     Run,
 )
@@ -34,6 +35,7 @@ from review_queue.db.models.live_tables import (
     Delivery,
     Duty,
     Receipt,
+    SealedText,
     Setup,
     Webhook,
     Worker,

@@ -45,8 +45,7 @@ class Token(Base):
     """A login or a one-time link. Only its digest is stored."""
 
     __tablename__ = "tokens"
-    # The kind "api" is from release 0.1, whose API tokens have moved to their own table.
-    __table_args__ = (one_of("kind", "login", "api", "invitation", "setup"),)
+    __table_args__ = (one_of("kind", "login", "invitation", "setup"),)
 
     digest: Mapped[bytes] = mapped_column(primary_key=True)
     kind: Mapped[str]
@@ -67,6 +66,10 @@ class ApiToken(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     revoked_at: Mapped[datetime | None]
     """The row stays, so that sending the form that made it again cannot bring it back."""
+    task_id: Mapped[int | None] = mapped_column(ForeignKey("tasks.id"))
+    """It is None for a token that reaches every task."""
+    can: Mapped[list[str]]
+    """Its purposes: "post", "read" and "enqueue"."""
 
 
 class LoginAttempt(Base):

@@ -17,7 +17,7 @@ class Verdict(Base):
     __tablename__ = "verdicts"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"))
+    item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), index=True)
     state: Mapped[str]
     labels: Mapped[list[str] | None]
     """It is None where earlier labels are withdrawn."""

@@ -61,6 +61,7 @@ class Item(Base):
         partial_index("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
         partial_index("items_disputed_ix", "id", where="state = 'disputed'"),
         partial_index("items_sample_ix", "task_id", "changed_at", where="audit"),
+        partial_index("items_age_ix", "task_id", "purged_at", "created_at", where="NOT retired"),
         Index(
             "items_figures_ix",
             *("task_id", "state", "spot_check", "needs_person", "overruled", "changed_at"),
@@ -140,6 +141,8 @@ class Item(Base):
     changed_at: Mapped[datetime]
     """When the state or the final labels last changed."""
     purged_at: Mapped[datetime | None]
+    retired: Mapped[bool] = mapped_column(server_default=false())
+    """Whether retention has taken its text and its id, and keeps the row only for the figures."""
 
     @property
     def final(self) -> list[str] | None:
@@ -215,6 +218,16 @@ class Revision(Base):
     verdict: Mapped[list[str] | None]
     verdict_origin: Mapped[str | None]
     replaced_at: Mapped[datetime]
+
+
+class RetiredCount(Base):
+    """How many items retention has deleted, by the state in which they ended."""
+
+    __tablename__ = "retired_counts"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    state: Mapped[str] = mapped_column(primary_key=True)
+    items: Mapped[int]
 
 
 class OpenCount(Base):

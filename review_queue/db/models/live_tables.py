@@ -52,6 +52,21 @@ class Arrival(Base):
     text: Mapped[str]
 
 
+class SealedText(Base):
+    """A text that must not be stored, on its way to one worker and back. `live.sealed` says how."""
+
+    __tablename__ = "sealed_texts"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    task_id: Mapped[int]
+    worker_id: Mapped[str]
+    sender_key: Mapped[bytes]
+    expires_at: Mapped[datetime]
+    question: Mapped[bytes | None]
+    """It is None once the answer is in."""
+    answer: Mapped[bytes | None]
+
+
 class Receipt(Base):
     """When an item's text was posted, from which the time to its verdict is measured."""
 
@@ -81,6 +96,8 @@ class Worker(Base):
     """Pairs of a task's name and a sentence on what goes wrong there."""
     seen_at: Mapped[datetime]
     alive_until: Mapped[datetime]
+    public_key: Mapped[bytes | None]
+    """For sealed texts. Its other half is only in the worker's memory."""
 
 
 class Duty(Base):
@@ -107,6 +124,9 @@ class Webhook(Base):
     failures: Mapped[int] = mapped_column(default=0)
     """How many times in a row the receiver has seemed to be down."""
     paused_until: Mapped[datetime | None]
+    stopped_at: Mapped[datetime | None]
+    """When the receiver answered that it wants no more messages."""
+    proxy: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

@@ -32,6 +32,10 @@ class Task(Base):
     """Today's name for each name that was renamed or merged away."""
     added_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
     """The labels that are offered beside each prediction's own, with their descriptions."""
+    keep_hours: Mapped[int | None]
+    """For how long its texts and its part of the feed are kept. None is for ever."""
+    trimmed_to: Mapped[int] = mapped_column(server_default="0")
+    """The cursor of its newest entry that has been deleted from the feed."""
 
     def current_label(self, name: str) -> str:
         return self.renamed_labels.get(name, name)

@@ -64,14 +64,14 @@ def test_a_link_outlives_a_reload_and_a_double_click(site):
 
 def test_tokens_are_made_once_listed_and_revoked_one_at_a_time(site):
     lena = site.lead()
-    form = form_of(lena.get("/users").text, "/tokens")
+    form = form_of(lena.get("/users").text, "/tokens") | {"can": ["read"]}
     made = {}
     for name in ("forum", "forum", "shop"):
         answer = lena.post("/tokens", data=form | {"token_name": name})
         assert answer.status_code == 303
         made[name] = secret_in(lena.get(answer.location).text)
     assert site.queue.all(select(ApiToken.name).order_by(ApiToken.id)) == ["forum", "shop"]
-    assert "already a token" in lena.send("/tokens", token_name="Forum").text
+    assert "already a token" in lena.send("/tokens", token_name="Forum", can="post").text
     page = lena.get("/users").text
     assert ("shop" in page, made["shop"] in page) == (True, False)
 

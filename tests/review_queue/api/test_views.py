@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from jsonschema import Draft202012Validator
-from sqlalchemy import event
+from sqlalchemy import event, select
 
 from review_queue import limits
 from review_queue.db.models import STATES, Arrival
+from review_queue.live import bodies
 from review_queue.live.bodies import PostedText
 from tests.review_queue.posting import Hand, Platform, RemotePlatform, set_up, text
 from tests.review_queue.receiver import eventually
@@ -49,11 +50,78 @@ def test_failures_are_json_and_store_nothing(site, platform, monkeypatch):
     conflict = platform.post("/api/v1/predictions", data=line("a", text="Other"))
     assert (conflict.status_code, "other text" in conflict.json["error"]) == (409, True)
     monkeypatch.setattr(limits, "API_REQUEST_BYTES", limits.MEGABYTE)
-    large = platform.post("/api/v1/predictions", data=line("b") + "\n" * limits.MEGABYTE)
+    large = platform.post("/api/v1/predictions", data=line("b") + " " * limits.MEGABYTE)
     assert (large.status_code, "larger than" in large.json["error"]) == (413, True)
     assert "whole number" in platform.get("/api/v1/verdicts?after=x").json["error"]
     assert platform.get("/api/v1/nothing").json["error"]
     assert site.queue.stats()["scored"] == 1
+
+
+def test_a_token_does_only_what_it_was_made_for(site):
+    queue = site.queue
+    for task in ("tone", "other"):
+        set_up(queue, task)
+        queue.add(line(task[0], task=task, guidelines="Be fair."))
+        queue.decide("mia", task[0], "rude")
+
+    def statuses(*options):
+        secret = queue.run("token", "add", f"for {options}", *options).stdout.strip()
+        platform = Platform(site, secret)
+        appeal = {"task": "other", "id": "o", "reason": "Why?"}
+        return platform, [
+            answer.status_code
+            for answer in (
+                platform.post(text("new")),
+                platform.post(text("both"), text("both", task="other")),
+                platform.request("POST", "appeals", data=json.dumps(appeal)),
+                platform.request("GET", "item?task=tone&id=t"),
+                platform.request("GET", "item?task=other&id=o"),
+                platform.request("POST", "predictions", data=line("p", guidelines="Be fair.")),
+                platform.request("POST", "predictions", data=line(task="other", guidelines="No.")),
+            )
+        ]
+
+    narrow, found = statuses("--task", "tone")
+    assert found == [200, 403, 403, 200, 403, 403, 403]
+    assert queue.all(select(Arrival.key)) == ["new"]
+    feed = narrow.request("GET", "verdicts").json
+    assert ([entry["id"] for entry in feed["verdicts"]], feed["cursor"]) == (["t"], 2)
+    assert [task["task"] for task in narrow.live()["tasks"]] == ["tone"]
+    assert statuses()[1] == [200, 200, 200, 200, 200, 403, 403]
+    assert statuses("--can", "read")[1] == [403, 403, 403, 200, 200, 403, 403]
+    assert statuses("--can", "enqueue", "--task", "tone")[1] == [403] * 5 + [200, 403]
+    assert "Be fair." in queue.run("task", "show", "other").output
+    assert "post, read, enqueue" in queue.run("token", "add", "x", "--can", "write").output
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ('{"a":' * 900 + "1" + "}" * 900, "deep"),
+        (json.dumps(dict.fromkeys(map(str, range(70_000)))), "70,000 keys"),
+        ('{"a": NaN}', "NaN"),
+        ('{"a": 1e999}', "too large"),
+        ('{}, "extra": ' + "[" * 900 + "1" + "]" * 900, "deep"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_predictions_have_the_limits_of_texts(sqlite_site, fields, words):
+    platform = Platform(sqlite_site)
+    set_up(sqlite_site.queue)
+    for path, start in (("predictions", line()), ("texts", json.dumps(text()))):
+        answer = platform.request("POST", path, data=f'{start[:-1]}, "fields": {fields}}}')
+        assert answer.status_code == 400
+        assert words in answer.json["error"] or "'extra' is not one of" in answer.json["error"]
+
+
+def test_a_huge_object_and_a_flood_of_line_breaks_are_refused_unread(sqlite_site, monkeypatch):
+    platform = Platform(sqlite_site)
+    monkeypatch.setattr(bodies, "MOST_LINES", 1_000)
+    huge = b'{\n"fields": [' + b"[]," * (10 * limits.MEGABYTE)
+    assert "longer than 8 MB" in platform.request("POST", "texts", data=huge).json["error"]
+    for path in ("texts", "predictions"):
+        answer = platform.request("POST", path, data=b"\n" * limits.API_REQUEST_BYTES)
+        assert (answer.status_code, answer.json["line"]) == (400, 1_001)
 
 
 def test_a_request_may_be_larger_than_a_form(platform):
@@ -61,16 +129,12 @@ def test_a_request_may_be_larger_than_a_form(platform):
     assert platform.post("/api/v1/predictions", data=body).json["queued"] == 1
 
 
-def test_a_released_route_names_an_unknown_parameter_and_a_new_one_refuses_it(sqlite_site):
+def test_an_unknown_parameter_is_refused(sqlite_site):
     platform = Platform(sqlite_site)
     assert platform.request("GET", "health").json == {"status": "ok", "has_open_items": False}
-    answer = platform.request("GET", "verdicts?cursor=5").json
-    assert (
-        answer.pop("warning")
-        == "This route has no parameter 'cursor'. It takes 'after' and 'limit'."
-    )
-    assert answer == platform.request("GET", "verdicts").json
-    assert "'wait'" in platform.request("POST", "predictions?wait=1", data=line()).json["warning"]
+    error = platform.request("GET", "verdicts?cursor=5").json["error"]
+    assert error == "This route has no parameter 'cursor'. It takes 'after' and 'limit'."
+    assert platform.request("POST", "predictions?wait=1", data=line()).status_code == 400
     set_up(sqlite_site.queue)
     for query in ({"timeout": 1}, {"wait": "nan"}, {"wait": -1}, {"wait": ""}, {"wait": [1, 2]}):
         assert platform.post(text("b"), **query).status_code == 400

@@ -14,6 +14,5 @@ def test_user_commands(queue):
     user("password", "lena", "--password-stdin", stdin=" another phrase \r\n")
     assert logins.authenticate(queue.database, "lena", " another phrase ", "here").name == "Lena"
     queue.user("mia")
-    assert "Only a lead" in user("token", "mia")
     user("set", "mia", "--disable")
     assert user("list").split()[3:] == ["Lena", "lead", "active", "mia", "moderator", "disabled"]

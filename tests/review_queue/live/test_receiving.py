@@ -150,6 +150,7 @@ NESTED = json.loads('{"a":' * 21 + "1" + "}" * 21)
         ({"task": "tone", "id": "b"}, 400, '"text" is missing'),
         (text(text=" \n"), 400, '"text" is empty'),
         (text(text="x" * 100_001), 400, "the limit is 100,000"),
+        (text(text="\ufb2c" * 33_334), 400, "100,002 characters once its accents"),
         (text(True), 400, '"id" is True'),
         (text(priority="high"), 400, "must be a number"),
         (text(fields=[1]), 400, "must be an object"),
