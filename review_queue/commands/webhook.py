@@ -21,15 +21,16 @@ def webhook() -> None:
     type=click.IntRange(0),
     help="Also send the feed's earlier entries after this cursor; 0 sends them all.",
 )
+@click.option("--proxy", metavar="URL", help="Send through this HTTP proxy.")
 @db_option
-def add(url: str, task: str | None, after: int | None, db: str | None) -> None:
+def add(url: str, task: str | None, after: int | None, proxy: str | None, db: str | None) -> None:
     """Add a webhook, and print the secret that signs its messages."""
     from review_queue.tasks import settings
     from review_queue.webhooks import receivers
 
     with writing(db) as session:
         chosen = None if task is None else settings.task_named(session, task)
-        added = receivers.add(session, url, chosen, after=after)
+        added = receivers.add(session, url, chosen, after=after, proxy=proxy)
     click.echo(
         f"Added webhook {added.id}. `secondlook work` sends its messages. Give the receiver this "
         "secret, which is not shown again:",
@@ -52,7 +53,8 @@ def list_webhooks(db: str | None) -> None:
         every = select(Webhook, Task.name).outerjoin(Task).order_by(Webhook.id)
         for each, task in session.execute(every).all():
             figures = receivers.figures_of(session, each)
-            state = f"failing: {figures['error']}" if figures["failing"] else "ok"
+            trouble = "stopped" if each.stopped_at else "failing"
+            state = f"{trouble}: {figures['error']}" if figures["failing"] else "ok"
             rows.append((each.id, each.url, task or "all", f"{figures['waiting']:,}", state))
     if rows:
         echo_table(("number", "address", "task", "waiting", "state"), *rows)
@@ -72,3 +74,17 @@ def remove(name: str, db: str | None) -> None:
         unsent = receivers.remove(session, chosen)
     left = f", which had {counted(unsent, 'message')} left to send" if unsent else ""
     click.echo(f"Removed webhook {chosen.id}{left}.")
+
+
+@webhook.command()
+@click.argument("name", metavar="NUMBER_OR_URL")
+@db_option
+def resume(name: str, db: str | None) -> None:
+    """Go on with a webhook whose receiver answered 410 Gone."""
+    from review_queue.webhooks import receivers
+
+    with writing(db) as session:
+        chosen = receivers.named(session, name)
+        chosen.stopped_at = None
+        unsent = receivers.figures_of(session, chosen)["waiting"]
+    click.echo(f"Webhook {chosen.id} goes on, with {counted(unsent, 'message')} to send.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import delete, exists, insert, select
+from sqlalchemy import delete, exists, func, insert, select
 from sqlalchemy.orm import Session, aliased
 
 from review_queue.db.columns import now
@@ -39,6 +39,8 @@ class Failure:
     answered: bool = False
     """Whether the receiver gave an HTTP status."""
     retry_after: float = 0.0
+    gone: bool = False
+    """Whether it answered 410, by which Standard Webhooks asks for no more messages."""
 
 
 def uncollected(webhook: Webhook) -> Any:
@@ -51,7 +53,7 @@ def uncollected(webhook: Webhook) -> Any:
 
 
 def is_paused(webhook: Webhook) -> bool:
-    return webhook.paused_until is not None and webhook.paused_until > now()
+    return bool(webhook.stopped_at or (webhook.paused_until and webhook.paused_until > now()))
 
 
 def collect(session: Session, webhook: Webhook) -> None:
@@ -62,7 +64,7 @@ def collect(session: Session, webhook: Webhook) -> None:
     untried = select(Delivery.verdict_id).where(
         Delivery.webhook_id == webhook.id, Delivery.attempts == 0, ~_IS_BEHIND
     )
-    if session.scalar(untried.limit(1)):
+    if webhook.stopped_at or session.scalar(untried.limit(1)):
         return
     newest = feed.newest_cursor(session)
     entries = uncollected(webhook).where(Verdict.id <= newest).order_by(Verdict.id)
@@ -97,6 +99,9 @@ def record(session: Session, webhook: Webhook, outcomes: Mapping[int, Failure | 
         webhook.failures, webhook.paused_until = 0, None
     if not failures:
         return
+    if any(failure.gone for failure in failures.values()):
+        _stop(session, webhook)
+        return
     seems_down = False
     for delivery in session.scalars(select(Delivery).where(own, Delivery.verdict_id.in_(failures))):
         failure = failures[delivery.verdict_id]
@@ -110,6 +115,15 @@ def record(session: Session, webhook: Webhook, outcomes: Mapping[int, Failure | 
         webhook.failures += 1
         pause = max(pause, _back_off(webhook.failures, LONGEST_PAUSE))
     webhook.paused_until = now() + timedelta(seconds=pause)
+
+
+def _stop(session: Session, webhook: Webhook) -> None:
+    """Its cursor goes back to before the first unsent message, from where it can be resumed."""
+    own = Delivery.webhook_id == webhook.id
+    if first := session.scalar(select(func.min(Delivery.verdict_id)).where(own)):
+        webhook.cursor = first - 1
+    session.execute(delete(Delivery).where(own))
+    webhook.stopped_at, webhook.failures, webhook.paused_until = now(), 0, None
 
 
 def _back_off(failures: int, longest: float) -> float:

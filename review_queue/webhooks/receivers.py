@@ -17,9 +17,18 @@ from review_queue.webhooks import outbox
 _SECRET_BYTES = 32
 
 
-def add(session: Session, url: str, task: Task | None, *, after: int | None = None) -> Webhook:
+def add(
+    session: Session,
+    url: str,
+    task: Task | None,
+    *,
+    after: int | None = None,
+    proxy: str | None = None,
+) -> Webhook:
     """A webhook for the feed's entries after the cursor `after`, or else from now on."""
     url, task_id = _checked(url), task.id if task else None
+    if proxy is not None and not (_is_address(proxy) and proxy.isascii()):
+        raise QueueError("--proxy needs an address such as http://proxy.example.org:3128.")
     for other in session.scalars(select(Webhook).where(Webhook.url == url)):
         if other.task_id == task_id or None in (other.task_id, task_id):
             raise QueueError(f"Webhook {other.id} already sends there. Remove it to replace it.")
@@ -31,23 +40,27 @@ def add(session: Session, url: str, task: Task | None, *, after: int | None = No
         secret="whsec_" + base64.b64encode(secrets.token_bytes(_SECRET_BYTES)).decode(),
         task_id=task_id,
         cursor=newest if after is None else after,
+        proxy=proxy,
     )
     session.add(webhook)
     session.flush()
     return webhook
 
 
-def _checked(url: str) -> str:
-    # No message repeats the address, since it may hold a password.
-    url = url.strip()
+def _is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        valid = False
-    if not valid or not url.isprintable() or " " in url:
+        return False
+    return bool(valid) and url.isprintable() and " " not in url
+
+
+def _checked(url: str) -> str:
+    # No message repeats the address, since it may hold a password.
+    if not _is_address(url := url.strip()):
         raise QueueError("A webhook needs an address such as https://example.org/hooks/verdicts.")
-    if "@" in parts.netloc:
+    if "@" in urlsplit(url).netloc:
         raise QueueError(
             "A webhook's address may hold no password. The receiver can trust a message by its "
             "signature."
@@ -93,11 +106,14 @@ def figures_of(session: Session, webhook: Webhook) -> dict[str, Any]:
     age = now() - session.get_one(Verdict, first).created_at if first else None
     failed = select(Delivery.error).where(own, Delivery.error.is_not(None))
     error = session.scalar(failed.order_by(Delivery.due_at.desc()).limit(1))
+    if webhook.stopped_at:
+        error = "the receiver answered 410"
     return {
         "id": webhook.id,
         "host": urlsplit(webhook.url).netloc,  # a path or a query may be a secret
         "waiting": sum(counts),
         "oldest_seconds": None if age is None else round(max(0.0, age.total_seconds()), 1),
         "failing": error is not None,
+        "stopped": webhook.stopped_at is not None,
         "error": error,
     }

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import logging
+import ssl
 import threading
 import time
 from collections import deque
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import standardwebhooks
 import urllib3
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
-from urllib3.exceptions import HTTPError, InvalidHeader, NewConnectionError
+from urllib3.exceptions import HTTPError, InvalidHeader, NewConnectionError, ProxyError
 
 from review_queue.db.columns import now
 from review_queue.db.engine import Database
@@ -50,9 +52,7 @@ class Sender(threading.Thread):
         self._database, self._url, self._secret = database, webhook.url, webhook.secret
         self._own = select(Webhook).where(Webhook.secret == webhook.secret)
         self._signer = standardwebhooks.Webhook(webhook.secret)
-        self._http = urllib3.PoolManager(
-            maxsize=CONNECTIONS, retries=False, timeout=urllib3.Timeout(total=TIMEOUT_SECONDS)
-        )
+        self._http = _connections(webhook.proxy)
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -88,7 +88,8 @@ class Sender(threading.Thread):
                 outbox.record(session, webhook, outcomes)
                 outbox.collect(session, webhook)
         if failure := next(filter(None, outcomes.values()), None):
-            _log.warning("A message of %s will be sent again: %s.", self.name, failure.cause)
+            outcome = "is stopped" if failure.gone else "will send a message again"
+            _log.warning("The %s %s: %s.", self.name, outcome, failure.cause)
         return True
 
     def _send_all(self, entries: list[dict[str, Any]]) -> dict[int, Failure | None]:
@@ -138,7 +139,19 @@ class Sender(threading.Thread):
         cause = f"the receiver answered {response.status}"
         if 300 <= response.status < 400:
             cause += ", and redirects are not followed"
-        return Failure(cause, answered=True, retry_after=_retry_after(response))
+        return Failure(
+            cause, answered=True, retry_after=_retry_after(response), gone=response.status == 410
+        )
+
+
+def _connections(proxy: str | None) -> urllib3.PoolManager:
+    timeout = urllib3.Timeout(total=TIMEOUT_SECONDS)
+    options: dict[str, Any] = {"maxsize": CONNECTIONS, "retries": False, "timeout": timeout}
+    if proxy is None:
+        return urllib3.PoolManager(**options)
+    login = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+    return urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
 
 
 def _let_go(response: urllib3.BaseHTTPResponse) -> None:
@@ -160,8 +173,12 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
 
 def _why_unreached(error: Exception) -> str:
     """Leads read this, so it leaves out the address, whose path may be a secret."""
+    if isinstance(error, ProxyError):
+        return "the proxy cannot be reached, or refuses the connection"
     timed_out = isinstance(error, urllib3.exceptions.TimeoutError)
     if timed_out and not isinstance(error, NewConnectionError):
         return f"the receiver did not answer within {TIMEOUT_SECONDS:g} seconds"
     inner = error.__cause__ or next((x for x in error.args if isinstance(x, Exception)), error)
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return f"the receiver's certificate is not trusted ({inner.verify_message.rstrip('.')})"
     return f"the connection failed ({getattr(inner, 'strerror', None) or type(inner).__name__})"

@@ -4,8 +4,11 @@
 before it acknowledges it. The secret is in WEBHOOK_SECRET.
 """
 
+import base64
 import json
 import os
+import select
+import socket
 import sys
 import threading
 import time
@@ -30,7 +33,7 @@ class Receiver(ThreadingHTTPServer):
 
     daemon_threads = True
     request_queue_size = 64
-    secret = None
+    secret = tls = None
 
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
@@ -44,6 +47,12 @@ class Receiver(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(
+            connection, server_side=True
+        ) if self.tls else connection, address
 
     def keep(self, entry):
         self.entries.append(entry)
@@ -78,6 +87,26 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in (headers | {"Content-Length": "0"}).items():
                 self.send_header(name, value)
             self.end_headers()
+
+
+class Proxy(Receiver):
+    """A firm's proxy, which opens tunnels to one receiver and to nothing else."""
+
+    def __init__(self, receiver):
+        super().__init__()
+        self.RequestHandlerClass, self.target, self.logins = _Tunnel, receiver.server_address, []
+
+
+class _Tunnel(_Handler):
+    def do_CONNECT(self):
+        assert self.path == "{}:{}".format(*self.server.target)
+        self.server.logins.append(base64.b64decode(self.headers["Proxy-Authorization"].split()[1]))
+        self.send_response(200)
+        self.end_headers()
+        with socket.create_connection(self.server.target) as far, suppress(ConnectionError):
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
 
 
 if __name__ == "__main__":

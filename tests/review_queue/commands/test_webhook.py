@@ -28,6 +28,7 @@ def test_add_list_and_remove(queue):
         (["http://127.0.0.1:port/"], "needs an address"),
         (["http://me:hunter2@127.0.0.1/"], "no password"),
         ([URL, "--task", "tones"], "no task 'tones'"),
+        ([URL, "--proxy", "me:hunter2@127.0.0.1"], "--proxy needs an address"),
         ([URL, "--after", "5"], "newest cursor is 0"),
     ],
 )

@@ -1,7 +1,9 @@
 import random
+import ssl
 from datetime import timedelta
 
 import pytest
+import trustme
 from sqlalchemy import select
 
 from review_queue.db.columns import now
@@ -11,7 +13,7 @@ from review_queue.verdicts import feed
 from review_queue.webhooks import outbox
 from review_queue.webhooks.sending import Sender
 from tests.review_queue.posting import check_schema
-from tests.review_queue.receiver import Receiver
+from tests.review_queue.receiver import Proxy, Receiver
 from tests.review_queue.support import line
 
 
@@ -161,3 +163,57 @@ def test_a_webhook_may_take_one_task_and_begin_in_the_past(queue, receiver, monk
     assert hook.figures()["waiting"] == 1
     hook.send()
     assert list(receiver.finals()) == ["c"]
+
+
+def test_a_receiver_that_is_gone_is_left_alone_until_the_webhook_is_resumed(hook, receiver):
+    hook.queue.decide("mia", "a", "rude")
+    hook.send()
+    receiver.answer = lambda entry: 410
+    for key in "bc":
+        hook.queue.decide("mia", key, "rude")
+        hook.send(after=outbox.LONGEST_RETRY_AFTER)
+    assert (len(receiver.attempts), hook.figures()["waiting"]) == (2, 2)
+    with hook.queue.database.read() as session:
+        assert "`secondlook webhook resume 1`" in live_status(session)["problems"][0]
+    assert "stopped: the receiver answered 410" in hook.queue.run("webhook", "list").output
+    receiver.answer = lambda entry: 200
+    assert "2 messages to send" in hook.queue.run("webhook", "resume", "1").output
+    hook.send()
+    assert sorted(entry["id"] for entry in receiver.entries) == ["a", "b", "c"]
+
+
+@pytest.fixture
+def authority(receiver, tmp_path):
+    """Makes the receiver speak HTTPS, and gives the file of the authority that vouches for it."""
+    issuer, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    issuer.issue_cert("127.0.0.1").configure_cert(context)
+    receiver.tls, receiver.url = context, receiver.url.replace("http:", "https:")
+    issuer.cert_pem.write_to_path(tmp_path / "authority.pem")
+    return str(tmp_path / "authority.pem")
+
+
+def test_https_needs_a_certificate_that_is_trusted(authority, sqlite_hook, receiver, monkeypatch):
+    sqlite_hook.queue.decide("mia", "a", "rude")
+    sqlite_hook.send()
+    assert "certificate is not trusted" in sqlite_hook.figures()["error"]
+    assert receiver.attempts == []
+    monkeypatch.setenv("SSL_CERT_FILE", authority)
+    sqlite_hook.send(after=5)
+    assert receiver.finals() == {"a": ["rude"]}
+
+
+def test_messages_go_through_the_proxy_that_is_named(
+    authority, sqlite_queue, receiver, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", authority)
+    sqlite_queue.add(line("a"), line("b"))
+    with Proxy(receiver) as proxy:
+        address = f"http://firm:hunter%402@127.0.0.1:{proxy.server_port}"
+        hook = Hook(sqlite_queue, receiver, monkeypatch, "--proxy", address)
+        sqlite_queue.decide("mia", "a", "rude")
+        hook.send()
+    assert (receiver.finals(), proxy.logins) == ({"a": ["rude"]}, [b"firm:hunter@2"])
+    sqlite_queue.decide("mia", "b", "rude")
+    hook.send()
+    listed = sqlite_queue.run("webhook", "list").output
+    assert "the proxy cannot be reached" in listed and "hunter" not in listed
