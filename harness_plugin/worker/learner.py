@@ -68,16 +68,16 @@ class Learner:
             self._ending.wait(_POLL_SECONDS)
 
     def _look_at(self, task: str, setup: Setup | None) -> None:
-        queue, duty, started = self._queue, f"learn {task}", time.monotonic()
+        queue, lock, started = self._queue, f"learn {task}", time.monotonic()
         try:
-            if not (queue.learning_is_due(task) and queue.take_duty(duty)):
+            if not (queue.learning_is_due(task) and queue.acquire_lock(lock)):
                 self._not_before[task] = started + (time.monotonic() - started) / _SHARE_OF_LOOKING
                 return
             try:
                 if queue.learning_is_due(task):  # Another worker may just have finished.
                     self._learn(task, setup)
             finally:
-                queue.drop_duty(duty)
+                queue.release_lock(lock)
         except Exception as error:
             if not self._ending.is_set():
                 queue.report(task, "learning", f"`learn` failed for the task {task!r}. {error}")

@@ -5,8 +5,8 @@ import json
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,7 +15,13 @@ from harness_plugin.backends import SERVED, load_backend
 from harness_plugin.backends.protocol import Backend
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
-from harness_plugin.pipeline.queueing.arrivals import LiveQueue, StoredSetup
+from harness_plugin.pipeline.queueing.arrivals import (
+    Claimed,
+    LiveQueue,
+    StoredSetup,
+    Unstorable,
+    check_storable,
+)
 from harness_plugin.pipeline.setups import Setup
 from harness_plugin.worker.learner import Learner
 from harness_plugin.worker.scoring import Scorer
@@ -95,8 +101,9 @@ class Worker:
         if time.monotonic() >= self._refresh_at:
             self._refresh()
             self._refresh_at = time.monotonic() + _REFRESH_SECONDS
-        waiting = self._queue.tasks_with_work()
-        turns = [self._score(x) for x in self._slots.values() if x.stored.task_id in waiting]
+        posted, sealed = self._queue.tasks_with_work()
+        turns = [self._answer(x) for x in self._slots.values() if x.stored.task_id in sealed]
+        turns += [self._score(x) for x in self._slots.values() if x.stored.task_id in posted]
         return any(turns)
 
     def _refresh(self) -> None:
@@ -120,6 +127,7 @@ class Worker:
             setup = Setup.read(self._queue.setup_content(slot.name))
             setup = setup.model_copy(update={"arguments": setup.arguments | self._arguments})
             self._setups[slot.name] = setup
+            check_storable(setup.label_set)
             backend = self._backend(setup)
             scorer = Scorer(setup, backend, self._queue)
             # Entered once, so that a served model reports its cost at the end and not each batch.
@@ -146,7 +154,8 @@ class Worker:
         """Tasks with the same local model share one copy of it."""
         settings, arguments = Settings.take(setup.arguments)
         if setup.model == SERVED:
-            return load_backend(setup.model, settings, arguments)
+            # A cache would keep traces of texts on this machine, where no purge may ever run.
+            return load_backend(setup.model, settings, arguments | {"cache": "off"})
         loading = settings.model_dump(exclude={"review_rate", "audit_rate"})
         name = json.dumps([setup.model, loading, arguments], sort_keys=True)
         if (backend := self._backends.get(name)) is None:
@@ -165,19 +174,28 @@ class Worker:
             self._tally += queue.finish(scorer.lines(claimed))
         except Exception as error:
             self._after_failure(slot, scorer, error, started)
-            if claimed[0].given_up:
-                # Not even the line that hands it to a person could be stored.
-                self._take_down(slot, error, started)
             return True
         for text in claimed:
             if text.given_up:
                 _log.warning("The text %r goes to a person: %s.", text.id, text.given_up)
         return True
 
+    def _answer(self, slot: _Slot) -> bool:
+        """Score the task's sealed texts, of which nothing is kept."""
+        scorer, started = slot.scorer, time.monotonic()
+        if not (scorer and (texts := self._queue.sealed_texts(slot.stored.task_id, self._batch))):
+            return False
+        try:
+            self._queue.answer_sealed(_lines_despite_failures(scorer, texts))
+        except Exception as error:
+            self._after_failure(slot, scorer, error, started)
+        return True
+
     def _after_failure(self, slot: _Slot, scorer: Scorer, error: Exception, started: float) -> None:
         """Find out whether the texts are to blame or the model, by a text that is harmless."""
         self._queue.report(slot.name, "the model", _down(slot, error))
-        failure = f"the model failed ({_cause(error).rstrip('.')})"
+        step = "storing it" if isinstance(error, Unstorable) else "the model"
+        failure = f"{step} failed ({_cause(error).rstrip('.')})"
         try:
             scorer.try_out()
         except SecondlookError as outage:
@@ -200,6 +218,16 @@ class Worker:
         slot.pause = min(max(2 * slot.pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         lost = time.monotonic() - started if any(x.scorer for x in self._slots.values()) else 0
         slot.retry_at = time.monotonic() + max(slot.pause, _PAUSE_FOR_OTHERS * lost)
+
+
+def _lines_despite_failures(scorer: Scorer, texts: Sequence[Claimed]) -> dict[int, str]:
+    """A failure is not passed on, since its message may quote a text."""
+    with suppress(Exception):
+        return scorer.lines(texts)
+    scorer.try_out()
+    if len(texts) == 1:
+        return scorer.lines([replace(texts[0], given_up="the model failed")])
+    return {x.number: _lines_despite_failures(scorer, [x])[x.number] for x in texts}
 
 
 def _down(slot: _Slot, error: Exception) -> str:

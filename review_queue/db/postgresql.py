@@ -6,6 +6,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from review_queue.errors import QueueError
 
+APPLICATION = "secondlook"
 _DISK_FULL = "53100"
 _NO_JIT = "jit = off"  # compiling takes longer than any of our queries
 
@@ -20,6 +21,7 @@ def engine(url: URL, connections: int) -> Engine:
             connect_args={
                 "connect_timeout": url.query.get("connect_timeout", 10),
                 "client_encoding": "utf8",
+                "fallback_application_name": APPLICATION,
             },
         )
     except ImportError:

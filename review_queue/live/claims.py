@@ -10,28 +10,36 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
+from sqlalchemy import and_, bindparam, delete, exists, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, AnyText, UtcTime, now
-from review_queue.db.models import Arrival, Item, Receipt, Setup, Worker
+from review_queue.db.models import Arrival, Item, Receipt, SealedText, Setup, Worker
 from review_queue.intake.storing import store_lines
 
 MOST_ATTEMPTS = 3
 """One in a batch and two alone. A restart may cut one of those short through no fault of it."""
+SET_ASIDE_AFTER = MOST_ATTEMPTS + 2
+"""Attempts, of which the last two could not even store the text for a person."""
 LONGEST_HOLD = timedelta(minutes=30)
 """After this a batch goes to another worker, since a model can hang while the heartbeat goes on."""
 
 _WORKER, _NOW = bindparam("worker", type_=AnyText), bindparam("now", type_=UtcTime)
-_FREE = or_(
+IS_SET_ASIDE = Arrival.attempts >= SET_ASIDE_AFTER
+SEALED_FOR_WORKER = and_(
+    SealedText.worker_id == _WORKER, SealedText.question.is_not(None), SealedText.expires_at > _NOW
+)
+_FREE = ~IS_SET_ASIDE & or_(
     Arrival.held_by.is_(None),
     # A worker asks only with empty hands. It may never have heard that its last claim went through.
     Arrival.held_by == _WORKER,
     Arrival.held_until < _NOW,
     ~exists().where(Worker.id == Arrival.held_by, Worker.alive_until > _NOW),
 )
-_TASKS_WITH_WORK = select(Setup.task_id).where(
-    exists().where(Arrival.task_id == Setup.task_id, _FREE)
+_WORK = select(
+    Setup.task_id,
+    exists().where(Arrival.task_id == Setup.task_id, _FREE).label("posted"),
+    exists().where(SealedText.task_id == Setup.task_id, SEALED_FOR_WORKER).label("sealed"),
 )
 _NEXT = (
     select(Arrival.__table__)
@@ -55,8 +63,10 @@ class Claimed:
     """Why the model must not be asked again, and the text goes to a person."""
 
 
-def tasks_with_work(session: Session, worker_id: str) -> set[int]:
-    return set(session.connection().scalars(_TASKS_WITH_WORK, {"worker": worker_id, "now": now()}))
+def tasks_with_work(session: Session, worker_id: str) -> tuple[set[int], set[int]]:
+    """The tasks that have posted texts for this worker, and those that have sealed ones."""
+    rows = session.connection().execute(_WORK, {"worker": worker_id, "now": now()}).all()
+    return {x.task_id for x in rows if x.posted}, {x.task_id for x in rows if x.sealed}
 
 
 def claim(session: Session, worker_id: str, task_id: int, limit: int) -> list[Claimed]:
@@ -100,6 +110,12 @@ def hand_back(session: Session, worker_id: str, *, failure: str | None = None) -
             .where(Arrival.id.in_(numbers))
             .values(held_by=None, held_until=None, **blame)
         )
+
+
+def try_again(session: Session, task_id: int) -> None:
+    """Give the task's texts that were set aside back to the workers."""
+    aside = update(Arrival).where(Arrival.task_id == task_id, IS_SET_ASIDE)
+    session.connection().execute(aside.values(attempts=1, held_by=None, held_until=None))
 
 
 def finish(session: Session, worker_id: str, lines: Mapping[int, str]) -> int:

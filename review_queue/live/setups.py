@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import exists, or_, select
 from sqlalchemy.orm import Session
 
-from review_queue.db.models import Arrival, Receipt, Setup, Task
+from review_queue.db.models import Arrival, Receipt, SealedText, Setup, Task
+from review_queue.live import claims
 from review_queue.tasks import settings
 
 DEFAULT_BACKLOG = 50_000
@@ -38,12 +39,14 @@ def remember(
     if max_backlog is not None:
         setup.max_backlog = max_backlog
     session.add(setup)
+    claims.try_again(session, task.id)
     return changed
 
 
 def every_setup(session: Session) -> dict[str, StoredSetup]:
     """By the task's name, without the contents."""
-    has_texts = or_(*(exists().where(x.task_id == Setup.task_id) for x in (Arrival, Receipt)))
+    tables = (Arrival, Receipt, SealedText)
+    has_texts = or_(*(exists().where(table.task_id == Setup.task_id) for table in tables))
     rows = session.execute(
         select(Task.name, Setup.task_id, Setup.version, Setup.max_backlog, has_texts)
         .join(Setup, Setup.task_id == Task.id)

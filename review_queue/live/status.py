@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import ColumnElement, exists, func, or_, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import now
@@ -21,6 +21,7 @@ from review_queue.db.models import (
 )
 from review_queue.errors import quoted
 from review_queue.live.appeals import appeal_figures
+from review_queue.live.claims import IS_SET_ASIDE
 from review_queue.webhooks.receivers import delivery_figures
 from review_queue.wording import counted, duration
 
@@ -49,6 +50,7 @@ def live_status(session: Session, task_id: int | None = None) -> dict[str, Any] 
     anyone_sends = session.scalar(select(exists().where(Worker.alive_until > moment)))
     problems = [
         *_scoring_problems(tasks, alive),
+        *(_set_aside_problem(session, task) for task in tasks if task["set_aside"]),
         *(text for worker in alive for task, text in worker.problems if name in (None, task)),
         *_webhook_problems(webhooks, anyone_sends=bool(anyone_sends)),
     ]
@@ -79,13 +81,17 @@ def _takes(worker: Worker, task: str) -> bool:
 
 
 def _backlogs(session: Session, task_id: int | None) -> list[dict[str, Any]]:
-    of_task = Arrival.task_id == Setup.task_id
+    def figure(value: ColumnElement[Any], which: ColumnElement[bool]) -> ColumnElement[Any]:
+        of_task = select(value).where(Arrival.task_id == Setup.task_id, which)
+        return of_task.correlate(Setup).scalar_subquery()
+
     query = (
         select(
             Task.name,
             Setup.max_backlog,
-            select(func.count()).where(of_task).correlate(Setup).scalar_subquery(),
-            select(func.min(Arrival.received_at)).where(of_task).correlate(Setup).scalar_subquery(),
+            figure(func.count(), ~IS_SET_ASIDE),
+            figure(func.min(Arrival.received_at), ~IS_SET_ASIDE),
+            figure(func.count(), IS_SET_ASIDE),
         )
         .join(Setup, Setup.task_id == Task.id)
         .order_by(Task.name)
@@ -96,10 +102,11 @@ def _backlogs(session: Session, task_id: int | None) -> list[dict[str, Any]]:
         {
             "task": name,
             "unscored": count,
+            "set_aside": aside,
             "max_backlog": limit,
             "oldest_seconds": oldest and round(max(0.0, (now() - oldest).total_seconds()), 1),
         }
-        for name, limit, count, oldest in session.execute(query)
+        for name, limit, count, oldest, aside in session.execute(query)
     ]
 
 
@@ -120,11 +127,27 @@ def _scoring_problems(tasks: list[dict[str, Any]], alive: Sequence[Worker]) -> I
             )
 
 
+def _set_aside_problem(session: Session, task: dict[str, Any]) -> str:
+    aside = select(Arrival.key, Arrival.failure).join(Task).where(Task.name == task["task"])
+    key, failure = session.execute(aside.where(IS_SET_ASIDE).order_by(Arrival.id).limit(1)).one()
+    return (
+        f"The task {quoted(task['task'])} has set aside {counted(task['set_aside'], 'text')} that "
+        f"could not be stored. The first has the id {quoted(key)}: "
+        f"{failure or 'the worker stopped on it'}. Edit or purge each, or try them again with "
+        "`secondlook setup --task NAME`."
+    )
+
+
 def _webhook_problems(webhooks: list[dict[str, Any]], *, anyone_sends: bool) -> Iterator[str]:
-    for webhook in (webhook for webhook in webhooks if webhook["waiting"]):
+    for webhook in (webhook for webhook in webhooks if webhook["waiting"] or webhook["stopped"]):
         name = f"Webhook {webhook['id']} ({webhook['host']})"
         waiting = f"{counted(webhook['waiting'], 'message')} to send"
-        if not anyone_sends:
+        if webhook["stopped"]:
+            yield (
+                f"{name} is stopped, because its receiver answered 410 Gone. Remove it, or run "
+                f"`secondlook webhook resume {webhook['id']}`."
+            )
+        elif not anyone_sends:
             yield f"{name} has {waiting}, and no worker is running. " + _START
         elif webhook["failing"]:
             yield f"{name} is failing: {webhook['error']}. It has {waiting}, and is tried again."

@@ -15,6 +15,7 @@ from review_queue import limits
 from review_queue.accounts import users
 from review_queue.db import jobs
 from review_queue.db.engine import open_database
+from review_queue.db.stalled import ending_stalled_sessions
 from review_queue.errors import QueueError, quoted
 from review_queue.web import proxy
 from review_queue.web.app import create_app
@@ -25,6 +26,8 @@ _LARGEST_BODY = 4 * limits.API_REQUEST_BYTES
 """A body up to this size is taken in, since a client that is still sending misses the refusal."""
 _OBJECTS_BETWEEN_COLLECTIONS = 5_000
 """By default Python would collect during every decision, and find almost nothing to free."""
+_API_CONNECTIONS = 12
+"""A request that waits for a model holds none."""
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w.~-]+)*", re.ASCII)
 
 
@@ -47,8 +50,8 @@ def run(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every short wait
 
-    threads += api_threads
-    with open_database(db, wait_seconds=_WAIT_SECONDS, connections=threads) as database:
+    connections = threads + min(api_threads, _API_CONNECTIONS)
+    with open_database(db, wait_seconds=_WAIT_SECONDS, connections=connections) as database:
         app = create_app(database, public_url=public_url, lease=lease, api_threads=api_threads)
         prefix = urlsplit(public_url or "").path
         try:
@@ -56,7 +59,7 @@ def run(
                 proxy.behind(proxies, app) if proxies else app,
                 host=host,
                 port=port,
-                threads=threads,
+                threads=threads + api_threads,
                 url_prefix=prefix,
                 ident="secondlook",
                 max_request_body_size=_LARGEST_BODY,
@@ -81,5 +84,5 @@ def run(
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         gc.freeze()  # or a full collection would walk every imported module during some request
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        with jobs.finishing_in_background(database):
+        with jobs.finishing_in_background(database), ending_stalled_sessions(database):
             server.run()

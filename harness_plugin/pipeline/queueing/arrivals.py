@@ -14,16 +14,20 @@ from sqlalchemy import select
 from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.core.label_set import LabelSet
+from harness_plugin.core.records import FORMAT
 from harness_plugin.pipeline.queueing import calibrators
 from harness_plugin.pipeline.queueing.calibrators import Current
 from review_queue.db.engine import Database, open_database
 from review_queue.db.models import IS_OPEN, Item, Learning, Task
 from review_queue.db.predictions import decode_line, offered_labels
-from review_queue.errors import Busy, QueueError
+from review_queue.db.stalled import ending_stalled_sessions
+from review_queue.errors import BadLine, Busy, QueueError
+from review_queue.intake.lines import parse
 from review_queue.live import claims, setups
 from review_queue.live.claims import Claimed
 from review_queue.live.setups import StoredSetup
-from review_queue.live.shift import Shift
+from review_queue.live.workers import RegisteredWorker
 from review_queue.tasks import settings
 from review_queue.webhooks.sending import cause_of
 
@@ -36,6 +40,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class Unstorable(SecondlookError):
+    """The queue has refused a prediction."""
+
+
 @contextmanager
 def _opened(db: str | None) -> Iterator[Database]:
     try:
@@ -45,10 +53,22 @@ def _opened(db: str | None) -> Iterator[Database]:
         raise SecondlookError(error.message) from None
 
 
+def check_storable(label_set: LabelSet) -> None:
+    """Refuse a label set whose every prediction the queue would refuse."""
+    answer = {"format": FORMAT, "id": "1", "text": "", "label": "", "confidence": 0}
+    try:
+        parse(json.dumps(label_set.prediction_fields() | answer), 1)
+    except BadLine as error:
+        raise SecondlookError(
+            f"The queue could not store its predictions: {error.fault} Change the label set."
+        ) from None
+
+
 def store_setup(
     db: str | None, task: str, content: dict[str, Any], *, max_backlog: int | None = None
 ) -> bool:
     """Returns whether the task's setup is another than before."""
+    check_storable(LabelSet.model_validate(content["label_set"]))
     with _opened(db) as database, database.write() as session:
         return setups.remember(session, task, content, max_backlog=max_backlog)
 
@@ -100,11 +120,13 @@ class LabelChanges:
 class LiveQueue:
     """One worker's connection. While it is open, the worker is alive and sends webhooks."""
 
-    def __init__(self, database: Database, shift: Shift, tasks: Sequence[str] | None) -> None:
-        self._database, self._shift, self._tasks = database, shift, tasks
-        self.report = shift.report
-        self.take_duty = _outlasting_outages(shift.take_duty)
-        self.drop_duty = _outlasting_outages(shift.drop_duty)
+    def __init__(
+        self, database: Database, worker: RegisteredWorker, tasks: Sequence[str] | None
+    ) -> None:
+        self._database, self._worker, self._tasks = database, worker, tasks
+        self.report = worker.report
+        self.acquire_lock = _outlasting_outages(worker.acquire_lock)
+        self.release_lock = _outlasting_outages(worker.release_lock)
 
     @classmethod
     @contextmanager
@@ -116,8 +138,11 @@ class LiveQueue:
             with database.read() as session:
                 for name in tasks or ():
                     settings.task_named(session, name)
-            with Shift(database, tasks, lease) as shift:
-                yield cls(database, shift, tasks)
+            with (
+                ending_stalled_sessions(database),
+                RegisteredWorker(database, tasks, lease) as worker,
+            ):
+                yield cls(database, worker, tasks)
 
     def __str__(self) -> str:
         return str(self._database)
@@ -143,24 +168,37 @@ class LiveQueue:
             return setups.content_of(session, task)
 
     @_outlasting_outages
-    def tasks_with_work(self) -> set[int]:
+    def tasks_with_work(self) -> tuple[set[int], set[int]]:
         with self._database.read() as session:
-            return claims.tasks_with_work(session, self._shift.id)
+            return claims.tasks_with_work(session, self._worker.id)
 
     @_outlasting_outages
     def claim(self, task_id: int, limit: int) -> list[Claimed]:
         with self._database.write(durable=False) as session:
-            return claims.claim(session, self._shift.id, task_id, limit)
+            return claims.claim(session, self._worker.id, task_id, limit)
 
     @_outlasting_outages
     def finish(self, lines: Mapping[int, str]) -> int:
-        with self._database.write() as session:
-            return claims.finish(session, self._shift.id, lines)
+        try:
+            with self._database.write() as session:
+                return claims.finish(session, self._worker.id, lines)
+        except BadLine as error:
+            raise Unstorable(error.fault) from None
+
+    @_outlasting_outages
+    def sealed_texts(self, task_id: int, limit: int) -> list[Claimed]:
+        with self._database.read() as session:
+            return self._worker.sealed.texts(session, task_id, limit)
+
+    @_outlasting_outages
+    def answer_sealed(self, lines: Mapping[int, str]) -> None:
+        with self._database.write(durable=False) as session:
+            self._worker.sealed.answer(session, lines)
 
     @_outlasting_outages
     def hand_back(self, *, failure: str | None = None) -> None:
         with self._database.write(durable=False) as session:
-            claims.hand_back(session, self._shift.id, failure=failure)
+            claims.hand_back(session, self._worker.id, failure=failure)
 
     @_outlasting_outages
     def current_calibrator(self, task: str, known: Current | None) -> Current | None:

@@ -13,7 +13,7 @@ from harness_plugin.learning.job import learn_task
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
 from harness_plugin.worker import learner, loop
 from review_queue.db.engine import open_database
-from review_queue.live import shift
+from review_queue.live import workers
 from tests import toy_model
 from tests.review_queue.posting import Platform
 from tests.review_queue.support import Queue
@@ -78,7 +78,7 @@ def learning_team(own_folder, empty_queue, monkeypatch):
     monkeypatch.setattr(toy_model.ToyModel, "loads", [])
     for name in ("_REFRESH_SECONDS", "_FIRST_PAUSE", "_PAUSE_FOR_OTHERS"):
         monkeypatch.setattr(loop, name, 0)
-    monkeypatch.setattr(shift, "_LONGEST_BEAT", 0.1)
+    monkeypatch.setattr(workers, "_HEARTBEAT_SECONDS", 0.1)
     with ExitStack() as stack:
         yield Team(stack)
 

@@ -9,6 +9,7 @@ from sqlalchemy.exc import OperationalError
 from harness_plugin import SecondlookError
 from harness_plugin.pipeline.queueing import arrivals
 from review_queue.db.models import Arrival
+from review_queue.intake import lines
 from review_queue.live import claims
 from tests.fake_server import FakeServer
 from tests.review_queue.posting import Hand, text
@@ -127,3 +128,25 @@ def test_a_text_that_kills_the_worker_goes_to_a_person(team):
     records = team.queue.export(everything=True)
     assert [records[key]["label"] for key in "abc"] == ["calm", "", "calm"]
     assert "the worker stopped" in records["b"]["evidence"]["failure"]
+
+
+def test_a_text_that_cannot_be_stored_is_set_aside_and_the_task_goes_on(team, monkeypatch):
+    team.set_up()
+    team.start_worker()
+    with monkeypatch.context() as patch:
+        patch.setitem(lines._LENGTHS, "text", 10)
+        items = team.post(text("a"), text("b", text="Far too long to store"), text("c"))
+        assert [item["state"] for item in items] == ["open", "unscored", "open"]
+        assert team.post(text("d"))[0]["state"] == "open"
+    live = team.platform.live()
+    assert (live["unscored"], live["tasks"][0]["set_aside"]) == (0, 1)
+    assert "id 'b': storing it failed (\"text\" has 21 characters" in live["problems"][0]
+    team.run("setup", "--task", "tone")
+    team.work()
+    assert team.platform.item("b")["label"] == "calm"
+
+
+def test_a_label_set_that_the_queue_could_not_store_is_refused(team):
+    labels = ",".join(f"label{n}" for n in range(1_001))
+    said = team.run("setup", "--labels", labels, "--task", "many", "--model", "toy", status=1)
+    assert "1,001 entries" in said and "No task is set up" in team.run("setup")

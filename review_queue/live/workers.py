@@ -1,4 +1,4 @@
-"""One worker's place in the queue: its heartbeat, its duties, and the threads of its webhooks."""
+"""One worker's place in the queue: its heartbeat, its locks, and the threads of its webhooks."""
 
 import logging
 import os
@@ -15,19 +15,19 @@ from sqlalchemy.exc import IntegrityError
 from review_queue.db.columns import now
 from review_queue.db.engine import Database
 from review_queue.db.models import Duty, Webhook, Worker
-from review_queue.live import claims
+from review_queue.live import claims, sealed
 from review_queue.webhooks.sending import Sender, cause_of
 
 _log = logging.getLogger(__name__)
 
-_LONGEST_BEAT = 2.0
+_HEARTBEAT_SECONDS = 2.0
 """Seconds between heartbeats at most, which is also how soon a new webhook is noticed."""
-_BEATS_IN_A_LEASE = 4
+_HEARTBEATS_IN_A_LEASE = 4
 _REMEMBERED = timedelta(days=1)
 """How long a dead worker's row is kept, to tell a lead when one was last seen."""
 
 
-class Shift:
+class RegisteredWorker:
     """While this is entered, the worker counts as alive and sends webhooks.
 
     Args:
@@ -38,24 +38,27 @@ class Shift:
     def __init__(self, database: Database, tasks: Sequence[str] | None, lease: timedelta) -> None:
         self.id = secrets.token_hex(8)
         self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.sealed = sealed.Recipient(self.id)
         self._database, self._lease = database, lease
         self._tasks = None if tasks is None else list(tasks)
         self._problems: dict[tuple[str, str], str] = {}
         self._senders: dict[str, Sender] = {}
         self._ending = threading.Event()
-        self._heart = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
+        self._heartbeat = threading.Thread(
+            target=self._run_heartbeat, name="heartbeat", daemon=True
+        )
 
     def __enter__(self) -> Self:
         with self._database.write() as session:
             session.execute(delete(Worker).where(Worker.alive_until < now() - _REMEMBERED))
-        self._beat()
-        self._heart.start()
+        self._update_heartbeat()
+        self._heartbeat.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         """Hand everything back, so that other workers need not wait for the lease to end."""
         self._ending.set()
-        self._heart.join()
+        self._heartbeat.join()
         for sender in self._senders.values():
             sender.stop()
         for sender in self._senders.values():
@@ -76,7 +79,7 @@ class Shift:
             _log.error("%s", problem)
             self._problems[task, job] = problem
 
-    def take_duty(self, name: str) -> bool:
+    def acquire_lock(self, name: str) -> bool:
         """Take a job unless another living worker has it. Returns whether this worker has it."""
         holder = (
             select(Worker.id)
@@ -99,21 +102,21 @@ class Shift:
             return False  # another worker was quicker
         return True
 
-    def drop_duty(self, name: str) -> None:
+    def release_lock(self, name: str) -> None:
         with self._database.write(durable=False) as session:
             session.execute(delete(Duty).where(Duty.name == name, Duty.worker_id == self.id))
 
-    def _keep_beating(self) -> None:
-        pause = min(self._lease.total_seconds() / _BEATS_IN_A_LEASE, _LONGEST_BEAT)
+    def _run_heartbeat(self) -> None:
+        pause = min(self._lease.total_seconds() / _HEARTBEATS_IN_A_LEASE, _HEARTBEAT_SECONDS)
         while not self._ending.is_set():
-            for job in (self._beat, self._share_out_webhooks):
+            for job in (self._update_heartbeat, self._run_webhook_senders):
                 try:
                     job()
                 except Exception as error:  # Were this thread to end, the worker would seem dead.
                     _log.error("The heartbeat failed: %s", cause_of(error))
             self._ending.wait(pause)
 
-    def _beat(self) -> None:
+    def _update_heartbeat(self) -> None:
         problems = [[task, sentence] for (task, _), sentence in self._problems.copy().items()]
         with self._database.write(durable=False) as session:
             moment = now()
@@ -125,18 +128,20 @@ class Shift:
                     problems=problems,
                     seen_at=moment,
                     alive_until=moment + self._lease,
+                    public_key=self.sealed.public_key,
                 )
             )
+            sealed.discard_expired(session)
 
-    def _share_out_webhooks(self) -> None:
-        """Run a sender for each webhook that this worker has the duty of, and for no other."""
+    def _run_webhook_senders(self) -> None:
+        """Run a sender for each webhook that this worker has the lock of, and for no other."""
         with self._database.read() as session:
-            webhooks = session.scalars(select(Webhook)).all()
+            webhooks = session.scalars(select(Webhook).where(Webhook.stopped_at.is_(None))).all()
         # By the secret, since SQLite gives a removed webhook's id to the next that is added.
         mine = {
             webhook.secret: webhook
             for webhook in webhooks
-            if self.take_duty(f"webhook {webhook.id}")
+            if self.acquire_lock(f"webhook {webhook.id}")
         }
         for secret, sender in list(self._senders.items()):
             if secret not in mine:

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from review_queue.db.models import Duty, Worker
-from review_queue.live.shift import Shift
+from review_queue.live.workers import RegisteredWorker
 from review_queue.webhooks import sending
 from tests.review_queue.posting import Hand, text
 from tests.review_queue.receiver import Receiver, eventually
@@ -12,14 +12,17 @@ LEASE = timedelta(minutes=1)
 
 def test_a_duty_has_one_living_holder(platform):
     database = platform.queue.database
-    with Shift(database, None, LEASE) as first, Shift(database, None, LEASE) as second:
-        assert [x.take_duty("sweep") for x in (first, second, first)] == [True, False, True]
-        first.drop_duty("sweep")
-        assert second.take_duty("sweep")
+    with (
+        RegisteredWorker(database, None, LEASE) as first,
+        RegisteredWorker(database, None, LEASE) as second,
+    ):
+        assert [x.acquire_lock("sweep") for x in (first, second, first)] == [True, False, True]
+        first.release_lock("sweep")
+        assert second.acquire_lock("sweep")
         Hand(platform.queue, "killed").die()
         with database.write() as session:
             session.add(Duty(name="mop", worker_id="killed"))
-        assert [x.take_duty("mop") for x in (first, second)] == [True, False]
+        assert [x.acquire_lock("mop") for x in (first, second)] == [True, False]
     assert (platform.queue.count(Duty), platform.queue.count(Worker)) == (0, 1)
 
 
@@ -35,7 +38,10 @@ def test_a_hanging_receiver_holds_up_no_decision_no_text_and_no_other_receiver(
         queue.add(line("a"), line("b"))
         queue.decide("mia", "a", "rude")
         assert "no worker is running" in platform.live()["problems"][0]
-        with Shift(queue.database, None, LEASE), Shift(queue.database, None, LEASE):
+        with (
+            RegisteredWorker(queue.database, None, LEASE),
+            RegisteredWorker(queue.database, None, LEASE),
+        ):
             eventually(lambda: slow.attempts)
             queue.decide("mia", "b", "spam")
             platform.post(text("c"))
