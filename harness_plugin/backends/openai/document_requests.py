@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,13 +36,16 @@ class Asker:
     plan: Plan
     hints: Hints
     voting: Voting | None
+    about: str | None = None
+    """The text that is being asked about, as it was before any shortening."""
 
     def evidence(self, question: Question) -> Evidence:
         """Only the server knows its context and its tokens, so the text shrinks until it fits."""
         current: Question | None = question
+        asker = replace(self, about=question.text)
         while current:
             try:
-                evidence = self._gather(current)
+                evidence = asker._gather(current)
             except TooLong:
                 current = prompts.shorten(current)
                 continue
@@ -192,7 +195,8 @@ class Asker:
         body = self.support.body(prompt, tokens, begun, **fields)
         check = partial(_flaw, begun=begun, logprobs="logprobs" in fields)
         try:
-            return self.server.complete(body, purpose, check, [self.support.identity, turn]).choices
+            under = [self.support.identity, turn]
+            return self.server.complete(body, purpose, check, under, self.about).choices
         except Unanswered:
             check_alive(self.server, self.support)
             raise

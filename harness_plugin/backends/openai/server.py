@@ -90,11 +90,13 @@ class Server:
         purpose: str,
         check: Check | None = None,
         cache_under: Any = None,
+        about: str | None = None,
     ) -> Reply:
-        """Get a reply that passes `check`. It is cached unless `cache_under` is None."""
+        """Get a reply that passes `check`. It is cached unless `cache_under` is None, as one
+        `about` a user's text."""
         cache = self.cache if cache_under is not None else None
         key = request_key(self._options.base_url, cache_under, body)
-        if cache and (reply := cache.get(key)):
+        if cache and (reply := cache.get(key, about)):
             self.usage.add(purpose, reply, cached=True)
             return reply
 
@@ -107,7 +109,7 @@ class Server:
 
         reply = self._persist(attempt)
         if cache:
-            cache.put(key, reply)
+            cache.put(key, reply, about)
         return reply
 
     def _post(self, body: Mapping[str, Any]) -> Reply:

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness_plugin import SecondlookError
+from harness_plugin.backends.openai import reply_cache
 from harness_plugin.backends.openai.replies import Reply
 from harness_plugin.backends.openai.reply_cache import ReplyCache
 from tests.fake_server import ANIMALS
@@ -74,3 +75,18 @@ def test_several_connections_start_and_write_together(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda key: ReplyCache(tmp_path / "new.db").put(key, reply), keys))
     assert [ReplyCache(tmp_path / "new.db").get(key) for key in keys] == [reply] * 8
+
+
+def test_an_older_file_keeps_its_replies_until_they_are_trimmed_or_forgotten(tmp_path, monkeypatch):
+    reply = Reply(model="toy", choices=[], prompt_tokens=1, output_tokens=1)
+    with closing(sqlite3.connect(tmp_path / "old.db", isolation_level=None)) as old:
+        old.execute("CREATE TABLE replies (key BLOB PRIMARY KEY, reply TEXT NOT NULL)")
+        old.execute(f"PRAGMA application_id = {0x534C5243}")
+        rows = [(bytes([number]), reply.model_dump_json()) for number in range(5)]
+        old.executemany("INSERT INTO replies VALUES (?, ?)", rows)
+    cache = ReplyCache(tmp_path / "old.db")
+    for number, about in enumerate((None, "oldest", "kept", "purged")):
+        assert cache.get(bytes([number]), about) == reply
+    monkeypatch.setattr(reply_cache, "MOST_REPLIES", 3)
+    ReplyCache(tmp_path / "old.db").forget(["purged"], and_unnamed=True)
+    assert [number for number in range(5) if cache.get(bytes([number]))] == [0, 2]
