@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from harness_plugin.core.method_table import METHODS
+from harness_plugin.core.method_table import LOCAL_METHODS, METHODS
 from harness_plugin.core.settings import Settings
 from harness_plugin.methods import Method
 from harness_plugin.methods.registry import METHOD_CLASSES
@@ -24,6 +24,14 @@ def needed_evidence(settings: Settings, routing: Iterable[Method] = ()) -> Needs
         if settings.wants(name) and (settings.methods or not entry.asks):
             needs |= METHOD_CLASSES[name].evidence_to_fit()
     return frozenset(needs.union(*(method.evidence() for method in routing)))
+
+
+def one_pass_methods(settings: Settings) -> tuple[str, ...]:
+    """Those of the methods to be reported that can answer before any hint is asked."""
+    alone = {name: settings.model_copy(update={"methods": (name,)}) for name in LOCAL_METHODS}
+    return tuple(
+        x for x in filter(settings.wants, alone) if _HINTS not in needed_evidence(alone[x])
+    )
 
 
 def calibrated_evidence(

@@ -1,15 +1,15 @@
 """What every back end offers, and what those add that answer a prompt."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from harness_plugin.backends.needs import Needs
 from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.core.questions import Question, Scored
-from harness_plugin.core.records import Evidence, Source
+from harness_plugin.core.records import Distracted, Evidence, Source
 from harness_plugin.core.settings import Settings
 
 
@@ -52,6 +52,13 @@ class Backend(Protocol):
         return nullcontext()
 
 
+class Phases(NamedTuple):
+    """`LanguageModel.score` in two parts, so that all first answers can come before any hint."""
+
+    first: Callable[[Sequence[Question]], Iterator[tuple[int, Scored]]]
+    hints: Callable[[Sequence[tuple[Question, Scored]]], Iterator[tuple[int, list[Distracted]]]]
+
+
 class LanguageModel(Backend):
     """A back end that is asked in a prompt, and so can also answer lm-eval's own questions."""
 
@@ -65,6 +72,11 @@ class LanguageModel(Backend):
     @abstractmethod
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
         """Yield each question's index and answer once, in whichever order is fastest."""
+
+    def phases(self, *, keep: bool) -> Phases | None:
+        """None if it asks no hints, or asks them only with their question. With `keep`, it may hold
+        as much of the first part as its memory allows."""
+        return None
 
     def chat(self, question: Question) -> Question:
         """`question` as the user's turn in the model's chat template."""

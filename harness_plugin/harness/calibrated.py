@@ -1,12 +1,13 @@
 """What `calibrated_hf` and `calibrated_api` have in common: lm-eval's way into the pipeline."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
+import click
 import numpy as np
 from lm_eval import evaluator
 from lm_eval.api.instance import Instance
@@ -23,12 +24,14 @@ from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
 from harness_plugin.harness import patches
 from harness_plugin.harness.evaluation import Run
-from harness_plugin.harness.task_documents import documents, prompt_fingerprint
+from harness_plugin.harness.journal import journal
+from harness_plugin.harness.task_documents import Document, documents, prompt_fingerprint
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.caching import Cache, R
 from harness_plugin.pipeline.sharding import answer_shared
 from harness_plugin.pipeline.stages import Pipeline
 
+T = TypeVar("T")
 Response = tuple[float, bool]
 
 _OWN_PROMPTS = dict.fromkeys(
@@ -48,6 +51,8 @@ class Calibrated:
     calibrated_run: Run | None = None
     shares_work = True
     """False where the processes hold one model between them, and so must all do the same."""
+    keeps_journal = False
+    """Whether its answers must be kept for an interrupted run. A served model keeps its own."""
     world_size = 1
 
     def __init__(self, **arguments: Any) -> None:
@@ -92,14 +97,21 @@ class Calibrated:
             template = self.engine.chat_identity() if call["apply_chat_template"] else []
             run.sources[name] = self.engine.source(prompt_fingerprint(task, call, template))
         run.begin(self.pipeline, output_path)
-        with ExitStack() as running:
-            running.enter_context(seldom_collecting())
-            self.calibrated_run = run
-            running.callback(setattr, self, "calibrated_run", None)
-            for task in run.tasks.values():
-                running.enter_context(patches.building_requests(task, self.request_options))
-            results = evaluate(**{**call, "lm": self})
-        return run.finish(self.pipeline, results) if processes.rank() == 0 else None
+        if call["cache_requests"] and (run.tasks or run.samples):
+            # Its key leaves out --samples and the data, so it would give other documents' texts.
+            click.echo("--cache_requests is not used: the requests are built afresh.", err=True)
+            call = {**call, "cache_requests": False}
+        with ExitStack() as keeping:
+            if self.keeps_journal and run.store is None:
+                run.store = keeping.enter_context(journal(self._fingerprint(run, call["limit"])))
+            with ExitStack() as running:
+                running.enter_context(seldom_collecting())
+                self.calibrated_run = run
+                running.callback(setattr, self, "calibrated_run", None)
+                for task in run.tasks.values():
+                    running.enter_context(patches.building_requests(task, self.request_options))
+                results = evaluate(**{**call, "lm": self})
+            return run.finish(self.pipeline, results) if processes.rank() == 0 else None
 
     def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Response]:
         run = self.calibrated_run or Run({})
@@ -111,16 +123,31 @@ class Calibrated:
         answers = self.shared(rest, self.other_loglikelihoods)
         responses = dict(zip(map(id, rest), answers, strict=True))
 
+        def take(scores: list[list[Scored]]) -> None:
+            run.scored = [
+                run.scored_document(*pair)
+                for pair in _with_evidence(found, chain.from_iterable(scores), responses)
+            ]
+
         questions = [[x.question for x in of_task if x.question] for of_task in by_task]
-        scores = iter(self._score(questions, quiet=disable_tqdm))
-        for document in found:
-            if document.question:
-                scored = next(scores)
-                responses.update(zip(map(id, document.instances), scored.responses, strict=True))
-                run.add(document, scored.evidence)
-            else:
-                values = np.array([responses[id(instance)][0] for instance in document.instances])
-                run.add(document, Evidence(loglikelihoods=values, missing=_OWN_PROMPTS))
+        if not any(questions):
+            take([])
+            return list(map(responses.__getitem__, map(id, requests)))
+        if self.shares_work and processes.world_size() > 1:
+            _check_agreement(list(chain.from_iterable(questions)))
+        phases = self.engine.phases(keep=self.shares_work)
+        with self.engine.run(self._my_share(questions), next(chain.from_iterable(questions))):
+            score = phases.first if phases else self.engine.score
+            scores = self._by_task("Scoring", questions, score, quiet=disable_tqdm)
+        take(scores)
+        if phases:
+            if processes.rank() == 0:
+                run.show_one_pass(self.pipeline)
+            pairs = [list(zip(*x, strict=True)) for x in zip(questions, scores, strict=True)]
+            hinted = self._by_task(
+                "Hints", pairs, phases.hints, quiet=disable_tqdm, asked=lambda x: ("hints", x[0])
+            )
+            take([list(map(Scored.with_hints, *x)) for x in zip(scores, hinted, strict=True)])
         return list(map(responses.__getitem__, map(id, requests)))
 
     def shared(
@@ -132,29 +159,53 @@ class Calibrated:
         """`answer_shared` for requests that give no evidence."""
         return answer_shared(requests, answer, self.cache(), shared=self.shares_work, asked=asked)
 
-    def _score(self, by_task: list[list[Question]], *, quiet: bool) -> list[Scored]:
+    def _by_task(
+        self,
+        title: str,
+        by_task: list[list[T]],
+        answer: Callable[[list[T]], Iterable[tuple[int, R]]],
+        *,
+        quiet: bool,
+        asked: Callable[[T], object] = lambda item: item,
+    ) -> list[list[R]]:
         """One task at a time, since its questions share their opening."""
-        if not (questions := [question for of_task in by_task for question in of_task]):
-            return []
-        rank, size = (processes.rank(), processes.world_size()) if self.shares_work else (0, 1)
-        if size > 1:
-            _check_agreement(questions)
-        mine = sum(len(of_task[rank::size]) for of_task in by_task)
-        hidden = quiet or processes.rank() > 0
-        scores: list[Scored] = []
-        with (
-            self.engine.run(mine, questions[0]),
-            tqdm(total=mine, desc="Scoring", unit="doc", smoothing=0.05, disable=hidden) as bar,
-        ):
-            for of_task in by_task:
-                scores += answer_shared(
+        total, hidden = self._my_share(by_task), quiet or processes.rank() > 0
+        with tqdm(total=total, desc=title, unit="doc", smoothing=0.05, disable=hidden) as bar:
+            return [
+                answer_shared(
                     of_task,
-                    self.engine.score,
+                    answer,
                     self.cache(),
                     shared=self.shares_work,
-                    progress=lambda question: bar.update(),
+                    asked=asked,
+                    progress=lambda item: bar.update(),
                 )
-        return scores
+                for of_task in by_task
+            ]
+
+    def _my_share(self, by_task: Sequence[Sequence[object]]) -> int:
+        rank, size = (processes.rank(), processes.world_size()) if self.shares_work else (0, 1)
+        return sum(len(of_task[rank::size]) for of_task in by_task)
+
+    def _fingerprint(self, run: Run, limit: object) -> str:
+        """Tells this command from others, so that none deletes another's journal."""
+        model = self.pipeline.cache({}, self.engine.source("")).identity
+        asked = (run.splits, run.sources, run.samples, limit)
+        return fingerprint(model, repr(asked), f"{processes.rank()}/{processes.world_size()}")
+
+
+def _with_evidence(
+    found: Iterable[Document], scores: Iterator[Scored], responses: dict[int, Response]
+) -> Iterator[tuple[Document, Evidence]]:
+    """`scores` has one for each document with a question. Their responses join `responses`."""
+    for document in found:
+        if document.question:
+            scored = next(scores)
+            responses.update(zip(map(id, document.instances), scored.responses, strict=True))
+            yield document, scored.evidence
+        else:
+            values = np.array([responses[id(instance)][0] for instance in document.instances])
+            yield document, Evidence(loglikelihoods=values, missing=_OWN_PROMPTS)
 
 
 def _check_agreement(questions: Sequence[Question]) -> None:

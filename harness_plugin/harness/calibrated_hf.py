@@ -17,7 +17,6 @@ from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hf.planning import documents_per_batch
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 from harness_plugin.harness import patches
@@ -63,7 +62,8 @@ class CalibratedHF(Calibrated, HFLM):
                 "calibrated_hf cannot run a learned prompt on an encoder-decoder model. Use a LoRA "
                 "adapter, or --model hf."
             )
-        self.shares_work = arguments.get("tp_plan") is None
+        # Processes that hold one model between them could not agree on what is left to do.
+        self.shares_work = self.keeps_journal = arguments.get("tp_plan") is None
 
         variants = [arguments.get(key) for key in ("subfolder", "gguf_file", "peft", "delta")]
         name = pretrained if isinstance(pretrained, str) else pretrained.name_or_path
@@ -118,7 +118,7 @@ class CalibratedHF(Calibrated, HFLM):
         self._loading.enter_context(patches.keeping_output_head(self._model))
 
     def cache(self) -> Cache[Any] | None:
-        """With --use_cache. Its requests hold their whole prompts, so the source names none."""
+        """Requests hold their whole prompts, so the source names none."""
         if self.calibrated_run is None or self.calibrated_run.store is None:
             return None
         return self.pipeline.cache(self.calibrated_run.store, self.engine.source(""))
@@ -137,9 +137,7 @@ class CalibratedHF(Calibrated, HFLM):
             prompt = direct.apply_chat_template(chat_history, add_generation_prompt)
             return template.before_answer(prompt) if add_generation_prompt else prompt
 
-        # Under another name, --cache_requests does not give these requests to `hf`.
-        name = f"{options['tokenizer_name']}-no-thinking-{fingerprint(*template.identity())}"
-        return options | {"chat_template": render, "tokenizer_name": name}
+        return options | {"chat_template": render}
 
     def other_loglikelihoods(self, requests: Sequence[Instance]) -> Iterator[tuple[int, Response]]:
         self.engine.template.refuse_thinking()

@@ -10,10 +10,11 @@ from lm_eval.api.task import Task
 from lm_eval.evaluator_utils import _handle_back_comp
 
 from harness_plugin.backends.hf import processes
-from harness_plugin.calibration.predicting import unrouted_predictions
+from harness_plugin.backends.needs import one_pass_methods
+from harness_plugin.calibration.predicting import predict, unrouted_predictions
 from harness_plugin.core.records import Evidence, ScoredDocument, Source
 from harness_plugin.harness.delivery import deliver, predictions_path, rescue
-from harness_plugin.harness.results import add_figures
+from harness_plugin.harness.results import add_figures, show_before_hints
 from harness_plugin.harness.task import is_predict_only
 from harness_plugin.harness.task_documents import Document, fixed_labels, is_multiple_choice
 from harness_plugin.pipeline import queueing
@@ -29,7 +30,9 @@ class Run:
     """The names of each group's tasks."""
     samples: dict[str, list[int]] = field(default_factory=dict)
     store: Store[Any] | None = None
-    """The database behind --use_cache."""
+    """The database behind --use_cache, or else the run's journal."""
+    splits: dict[str, object] = field(default_factory=dict)
+    """Of every task, multiple-choice or not."""
     sources: dict[str, Source] = field(default_factory=dict)
     path: Path | None = None
     """The predictions file."""
@@ -49,6 +52,7 @@ class Run:
             {name: {x.task_name for x in group.get_all_tasks()} for name, group in groups.items()},
             call["samples"] or {},
             getattr(call["lm"], "dbdict", None),
+            {name: task.config.test_split for name, task in tasks.items()},
         )
 
     def begin(self, pipeline: Pipeline, output_path: str | None) -> None:
@@ -60,12 +64,18 @@ class Run:
                 self.path = predictions_path(pipeline.settings, output_path)
                 queueing.check(pipeline.settings)
 
-    def add(self, document: Document, evidence: Evidence) -> None:
+    def scored_document(self, document: Document, evidence: Evidence) -> ScoredDocument:
         task = document.fields["task"]
         source, group = self.sources.get(task), self._widest_group(task)
-        self.scored.append(
-            ScoredDocument(**document.fields, source=source, group=group, evidence=evidence)
-        )
+        return ScoredDocument(**document.fields, source=source, group=group, evidence=evidence)
+
+    def show_one_pass(self, pipeline: Pipeline) -> None:
+        """Print the figures of the methods that read no hints, which take most of a run."""
+        methods = one_pass_methods(pipeline.settings)
+        if methods and self._has_figures() and any(document.gold for document in self.scored):
+            settings = pipeline.settings.model_copy(update={"methods": methods})
+            predictions = predict(self.scored, settings, pipeline.calibrator).predictions
+            show_before_hints(predictions, self.groups, methods)
 
     def finish(self, pipeline: Pipeline, results: dict[str, Any]) -> dict[str, Any]:
         if self.scored:
@@ -74,12 +84,15 @@ class Run:
             except BaseException:
                 rescue(unrouted_predictions(self.scored), self.path)
                 raise
-            if not all(map(is_predict_only, self.tasks.values())):
+            if self._has_figures():
                 add_figures(results, predicted.predictions, self.groups, predicted.left_out)
             deliver(predicted.predictions, pipeline.settings, self.path)
             for note in dict.fromkeys(predicted.notes.values()):
                 click.echo(note, err=True)
         return results
+
+    def _has_figures(self) -> bool:
+        return not all(map(is_predict_only, self.tasks.values()))
 
     def _widest_group(self, task: str) -> str | None:
         """The largest group that holds `task`: its subtasks are fitted together."""

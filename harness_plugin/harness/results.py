@@ -1,15 +1,16 @@
-"""Our figures, in the shape of lm-eval's results."""
+"""Our figures, in the shape of lm-eval's results and as a table with one row for each method."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 from harness_plugin.core.records import Prediction
-from harness_plugin.harness.results_table import HIGHER_IS_BETTER, results_table
 from harness_plugin.metrics import figures
 
+_COLUMNS = ("acc", "macro_f1", "ece", "brier", "auroc", "aurc")
+HIGHER_IS_BETTER = frozenset({"acc", "macro_f1", "auroc"})
 _NO_GOLD = "their gold label is missing, or is not one of their choices"
 
 
@@ -23,10 +24,7 @@ def add_figures(
     on standard error and under "left_out" in the results, and print a table for each task or
     group that is not part of a larger one."""
     left_out, tables = {}, []
-    for name, tasks in {**{task: {task} for task in methods_left_out}, **groups}.items():
-        pooled = [prediction for prediction in predictions if prediction.task in tasks]
-        if not pooled:
-            continue
+    for name, pooled, is_outermost in _pools(predictions, groups):
         found = figures(pooled)
         results["results"].setdefault(name, {"alias": name}).update(found.values)
         if name in groups:
@@ -41,11 +39,61 @@ def add_figures(
             reasons[f"{len(pooled) - labelled:,} of {len(pooled):,} documents"] = _NO_GOLD
         if reasons:
             left_out[name] = reasons
-        if not any(tasks < larger for larger in groups.values()):
+        if is_outermost:
             tables.append(results_table(name, labelled, found.values))
     results["left_out"] = left_out
     for line in (*_summary(left_out), *filter(None, tables)):
         click.echo(line, err=True)
+
+
+def show_before_hints(
+    predictions: Sequence[Prediction], groups: Mapping[str, set[str]], methods: Collection[str]
+) -> None:
+    for name, pooled, is_outermost in _pools(predictions, groups):
+        if is_outermost:
+            found = figures(pooled).values
+            values = {key: x for key, x in found.items() if key.partition(",")[2] in methods}
+            labelled = sum(bool(prediction.gold) for prediction in pooled)
+            if table := results_table(f"{name}, before the hints", labelled, values):
+                click.echo(table, err=True)
+    click.echo(
+        "Now come the hints, which only calidist and fused read. distractors=0 leaves them out.",
+        err=True,
+    )
+
+
+def results_table(name: str, documents: int, values: Mapping[str, float]) -> str | None:
+    """`values` are by "metric,method", of this many `documents` with gold labels."""
+    known = [key.split(",") for key in values if key.partition(",")[0] in _COLUMNS]
+    methods = dict.fromkeys(method for _, method in known)
+    metrics = [metric for metric in _COLUMNS if any(metric == found for found, _ in known)]
+    if not methods:
+        return None
+
+    def cell(metric: str, method: str) -> str:
+        value, error = (values.get(f"{key},{method}") for key in (metric, f"{metric}_stderr"))
+        if value is None:
+            return "-"
+        return f"{value:.3f}" if error is None else f"{value:.3f} ± {error:.3f}"
+
+    header = ["method", *(f"{x} {'↑' if x in HIGHER_IS_BETTER else '↓'}" for x in metrics)]
+    rows = [[method, *(cell(metric, method) for metric in metrics)] for method in methods]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [
+        "| " + " | ".join(map(str.ljust, row, widths)) + " |"
+        for row in (header, ["-" * width for width in widths], *rows)
+    ]
+    title = f"{name}: {documents:,} documents with gold labels, ± one standard error"
+    return "\n".join(["", title, *lines, ""])
+
+
+def _pools(
+    predictions: Sequence[Prediction], groups: Mapping[str, set[str]]
+) -> Iterator[tuple[str, list[Prediction], bool]]:
+    """Each task and group with its predictions, and whether it is part of no larger group."""
+    for name, tasks in {**{x.task: {x.task} for x in predictions}, **groups}.items():
+        if pooled := [prediction for prediction in predictions if prediction.task in tasks]:
+            yield name, pooled, not any(tasks < larger for larger in groups.values())
 
 
 def _summary(left_out: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -4,21 +4,25 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-from lm_eval.api.task import ConfigurableTask
+from lm_eval.api.task import ConfigurableTask, MultipleChoiceTask
 
 from harness_plugin import tasks
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.files.label_set_file import read_label_set
 
 _MARKER = "\ue000"
+# In lm-eval 0.5 each kind of task has a class. In 0.4 that name belongs to tasks without a YAML.
+_Base: Any = (
+    MultipleChoiceTask if issubclass(MultipleChoiceTask, ConfigurableTask) else ConfigurableTask
+)
 
 
-def is_predict_only(task: object) -> bool:
+def is_predict_only(task: Any) -> bool:
     """--predict_only reaches neither a task nor a model. It replaces the task's metrics."""
-    return "bypass" in getattr(task, "_metric_fn_list", ())
+    return "bypass" in task.higher_is_better()
 
 
-class LabelSetTask(ConfigurableTask):
+class LabelSetTask(_Base):
     """A bundled task, or with `label_set` and `custom_dataset` in its YAML, someone's own.
 
     A document has `id`, `text` and `gold`, a list of label names of which any one is right.

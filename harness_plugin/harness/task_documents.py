@@ -56,7 +56,7 @@ def fixed_labels(task: Task) -> list[str] | None:
     """The task's labels, or None where they differ by question."""
     if isinstance(task, LabelSetTask):
         return task.label_set.names
-    found = {tuple(_names(task.doc_to_choice(doc))) for doc in _first(task)}
+    found = {tuple(_names(_parts(task, doc)[0])) for doc in _first(task)}
     return list(found.pop()) if len(found) == 1 else None
 
 
@@ -66,7 +66,8 @@ def documents(name: str, task: Task, samples: Sequence[int] | None) -> list[Docu
     for instance in task.instances:
         by_document[instance.doc_id].append(instance)
     build = _from_label_set if isinstance(task, LabelSetTask) else _from_any_task
-    rows = sorted(set(samples or ()))
+    # lm-eval 0.4 counts the chosen documents from 0, and 0.5 gives their rows.
+    rows = [] if by_document.keys() <= set(samples or ()) else sorted(set(samples or ()))
     places = [{"task": name, "doc_id": rows[number] if rows else number} for number in by_document]
     return list(build(task, list(by_document.values()), places))
 
@@ -111,26 +112,26 @@ def _from_label_set(
 def _from_any_task(
     task: Task, groups: list[list[Instance]], places: list[dict[str, Any]]
 ) -> Iterator[Document]:
-    several_prompts = getattr(task, "multiple_input", 0)
+    several_prompts = getattr(task, "multiple_input", 0) or task.get_config("multiple_inputs")
     cue = "" if several_prompts else common_last_line([task.doc_to_text(x) for x in _first(task)])
     found = []
     for instances in groups:
         doc = instances[0].doc
-        choices = task.doc_to_choice(doc)
+        choices, text, target = _parts(task, doc)
         asked = len(instances)
         instances = instances[: len(choices)]  # mutual information asks again, without the prompt
         labels = _names(choices)
         if several_prompts:
-            question, text, target = None, f"… {task.doc_to_target(doc)}", task.doc_to_text(doc)
+            question, text = None, f"… {text}"
         else:
             question = split_prompt(
                 instances[0].args[0],
-                task.doc_to_text(doc),
+                text,
                 cue=cue,
                 labels=[str(choice) for choice in choices],
                 continuations=[instance.args[1] for instance in instances],
             )
-            text, target = question.text + question.after, task.doc_to_target(doc)
+            text = question.text + question.after
         if callable(task.config.process_results):
             target = _rewarded(task, doc, len(choices), asked)
         gold = [labels[index] for index in _gold(target, choices)]
@@ -144,6 +145,15 @@ def _from_any_task(
     contents = ("\n".join([x.fields["text"], *x.fields["labels"]]) for x in found)
     for document, place, key in zip(found, places, content_ids(contents), strict=True):
         yield replace(document, fields=document.fields | place | {"id": key})
+
+
+def _parts(task: Task, doc: dict[str, Any]) -> tuple[Sequence[Any], str, Any]:
+    """A document's choices, its text and its target. Where each choice is a prompt of its own,
+    the text is their common ending, and lm-eval 0.4 and 0.5 each keep these in other places."""
+    choices, text, target = task.doc_to_choice(doc), task.doc_to_text(doc), task.doc_to_target(doc)
+    if getattr(task, "multiple_input", 0):
+        return choices, target, text
+    return (text, choices[0], target) if isinstance(text, list) else (choices, text, target)
 
 
 def _first(task: Task) -> list[dict[str, Any]]:

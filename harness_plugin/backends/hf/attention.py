@@ -20,9 +20,10 @@ from torch.nn import functional
 from transformers import AttentionInterface
 
 from harness_plugin.backends.hf.attention_kernels import ALIGNMENT, attention
-from harness_plugin.backends.hf.batching import additive, ancestors, runs, starts
+from harness_plugin.backends.hf.batching import additive, runs, starts
 from harness_plugin.backends.hf.layout import Layout
 from harness_plugin.backends.hf.transfers import upload
+from harness_plugin.core.arrays import Ints
 
 KeysAndValues = list[tuple[Tensor, Tensor]]
 """Per layer, each (tokens, key-value heads, head width)."""
@@ -31,27 +32,35 @@ _NAME = "secondlook_tree"
 
 
 class Rows:
-    """A layout's tokens as one padded row for each document, on a device."""
+    """The `active` tokens of a layout as one padded row for each document, on a device."""
 
-    def __init__(self, layout: Layout, first: Layout | None, device: torch.device) -> None:
-        present, sizes = np.unique(layout.documents, return_counts=True)
+    def __init__(
+        self, layout: Layout, first: Layout | None, active: Ints, device: torch.device
+    ) -> None:
+        present, sizes = np.unique(layout.documents[active], return_counts=True)
         row, column = runs(sizes)
-        self.shape = shape = len(sizes), int(sizes.max())
-        tokens, inherited = np.zeros((2, *shape), dtype=np.int64)
-        tokens[row, column] = np.arange(len(row))
-        inherited[row, column] = layout.inherited
-        ends = np.tile(np.arange(1, shape[1] + 1), (shape[0], 1))  # padding sees only itself
-        ends[row, column] = layout.ends - starts(sizes)[row]
+        self.shape = len(sizes), int(sizes.max())
+        queries = starts(sizes)[:, None].repeat(self.shape[1], 1)  # padding repeats the first
+        queries[row, column] = np.arange(len(active))
+        tokens = active[queries]
 
-        keys, earlier = tokens, int(inherited.max())
+        begin, end = (np.searchsorted(layout.documents, present, x) for x in ("left", "right"))
+        own = begin[:, None] + np.arange((end - begin).max())
+        keys = own.clip(max=len(layout.tokens) - 1)
+        asking = upload(tokens, device)[..., None]
+        after = asking >= upload(own, device)[:, None]
+        visible = after & (asking < upload(layout.ends[keys], device)[:, None])
         if first is not None:
+            inherited = layout.inherited[tokens]
+            earlier = int(inherited.max())
             old = np.searchsorted(first.documents, present)[:, None] + np.arange(earlier)
-            keys = np.hstack([old.clip(max=len(first.tokens) - 1), tokens + len(first.tokens)])
-        self.queries, self.keys = upload(tokens.ravel(), device), upload(keys.ravel(), device)
-        """Indices of tokens. Those of the keys count the first pass's tokens first."""
+            keys = np.hstack([old.clip(max=len(first.tokens) - 1), keys + len(first.tokens)])
+            seen = torch.arange(earlier, device=device) < upload(inherited, device)[..., None]
+            visible = torch.cat([seen, visible], dim=2)
+        self.queries, self.keys = upload(queries.ravel(), device), upload(keys.ravel(), device)
+        """Indices of active tokens, and of all tokens with those of the first pass first."""
+        self.active = upload(active, device)
         self.row, self.column = upload(row, device), upload(column, device)
-        old_visible = torch.arange(earlier, device=device) < upload(inherited, device)[..., None]
-        visible = torch.cat([old_visible, ancestors(upload(ends, device))], dim=2)
         self.mask = cache(partial(_mask, visible))
 
 
@@ -63,7 +72,7 @@ def _mask(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
 
 
 class Pass:
-    """What one forward pass attends to."""
+    """What a layout's tokens attend to. They go through the model at once, or in steps."""
 
     def __init__(
         self,
@@ -76,12 +85,18 @@ class Pass:
     ) -> None:
         self.layout = layout
         self.kept: KeysAndValues = []
-        self.layers = 0
         self.caps_scores = True
         self._prefix, self._keep, self._fused = prefix, keep, fused
         self._earlier = first.kept if first else []
+        self._first_layout = first.layout if first else None
+        self.begin(np.arange(len(layout.tokens)))
+
+    def begin(self, active: Ints) -> None:
+        """Start a step with these tokens, in rising order. Their ancestors are among them, or
+        were kept in an earlier step."""
+        self.active, self.layers = active, 0
         # A model's layers may lie on several devices.
-        self._rows = cache(partial(Rows, layout, first.layout if first else None))
+        self._rows = cache(partial(Rows, self.layout, self._first_layout, active))
 
     def attend(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, softcap: float | None
@@ -89,13 +104,18 @@ class Pass:
         """The next layer's attention. Each tensor is (tokens, heads, head width)."""
         layer, self.layers = self.layers, self.layers + 1
         query, key = query.to(value.dtype), key.to(value.dtype)  # they differ in mixed precision
-        if self._keep:
+        rows, size = self._rows(query.device), len(self.layout.tokens)
+        if len(self.active) < size:
+            if layer == len(self.kept):
+                self.kept.append(tuple(x.new_zeros(size, *x.shape[1:]) for x in (key, value)))
+            parts = zip(self.kept[layer], (key, value), strict=True)
+            key, value = (whole.index_copy_(0, rows.active, part) for whole, part in parts)
+        elif self._keep:
             self.kept.append((key, value))
         if self._earlier:
             key, value = map(torch.cat, zip(self._earlier[layer], (key, value), strict=True))
         softcap = softcap if self.caps_scores else None
         kernel = partial(attention, scale=scale, softcap=softcap, fused=self._fused)
-        rows = self._rows(query.device)
         count, width = rows.shape
 
         # Heads that share their keys count as more queries, so that no key is repeated for them.
@@ -116,8 +136,11 @@ class Pass:
         if self._prefix:
             keys, values = (x.transpose(0, 1)[None] for x in self._prefix[layer])
             shared, total = kernel(grouped.flatten(1, 2)[None], keys, values, None)
-            share = (by_token(total)[0] - by_token(own_total)[rows.row, rows.column]).sigmoid_()
-            output.lerp_(by_token(shared)[0], share[..., None].to(output.dtype))
+            odds = (by_token(total)[0] - by_token(own_total)[rows.row, rows.column])[..., None]
+            # In float32. Beside a sink the prefix's share is near 1, and half precision would
+            # round away the rest, which is all that the document itself contributes.
+            mine = output * odds.neg().sigmoid_()
+            torch.addcmul(mine, by_token(shared)[0], odds.sigmoid_(), out=output)
         return output.flatten(1, 2)
 
 

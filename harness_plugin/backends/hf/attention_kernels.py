@@ -33,12 +33,14 @@ def attention(
             )
         if query.device.type == "cuda" and width % ALIGNMENT == 0:
             return cuda_attention(query, key, value, mask, scale=scale)
-    scores = (query @ key.mT).float().mul_(width**-0.5 if scale is None else scale)
-    if softcap is not None:
-        scores.div_(softcap).tanh_().mul_(softcap)
-    if mask is not None:
-        scores += mask
-    return scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1)
+    # In float32, as the kernels do it: half precision rounds a score of 100 to the nearest 0.5.
+    with torch.autocast(query.device.type, enabled=False):
+        scores = (query.float() @ key.float().mT).mul_(width**-0.5 if scale is None else scale)
+        if softcap is not None:
+            scores.div_(softcap).tanh_().mul_(softcap)
+        if mask is not None:
+            scores += mask
+        return (scores.softmax(-1) @ value.float()).to(value.dtype), scores.logsumexp(-1)
 
 
 def cuda_attention(

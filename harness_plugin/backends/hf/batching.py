@@ -66,15 +66,6 @@ def runs(sizes: Ints) -> tuple[Ints, Ints]:
     return run, np.arange(len(run)) - starts(sizes)[run]
 
 
-def ancestors(ends: Tensor) -> Tensor:
-    """(rows, nodes, nodes): whether the column is the row's own node or one of its ancestors.
-
-    Nodes are in depth-first order, so a node's descendants follow it, up to its entry in `ends`.
-    """
-    node = torch.arange(ends.shape[1], device=ends.device)
-    return (node <= node[:, None]) & (node[:, None] < ends[:, None])
-
-
 def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """A boolean attention mask as the term that is added to the scores."""
     zeros = torch.zeros(visible.shape, dtype=dtype, device=visible.device)

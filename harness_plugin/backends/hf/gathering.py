@@ -1,6 +1,6 @@
 """The evidence for one batch: a first pass, then a second with misleading hints."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from harness_plugin.backends.hf.planning import Job
 from harness_plugin.backends.hf.readings import Reading, Readings
 from harness_plugin.backends.hf.runners import Batch
 from harness_plugin.backends.hf.tokens import Tokens
+from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.trie import Request
 from harness_plugin.backends.hf.vocabulary import Vocabulary
-from harness_plugin.backends.hints import Hint, Hints
+from harness_plugin.backends.hf.winners import can_prune, winners
+from harness_plugin.backends.hints import Hints
 from harness_plugin.backends.needs import Needs
+from harness_plugin.core.arrays import Ints
 from harness_plugin.core.questions import Scored
 from harness_plugin.core.records import Distracted, Evidence
 from harness_plugin.core.settings import Settings
@@ -28,7 +31,8 @@ rounded for a whole batch, to the types that `Evidence` stores, and put into a c
 
 
 class Gatherer:
-    """Gathers only the evidence that `needs` names, beside the log-likelihoods."""
+    """Gathers only the evidence that `needs` names, beside the log-likelihoods. Each pass yields
+    whenever the device has been given work, and returns a result for each job."""
 
     def __init__(
         self,
@@ -42,6 +46,8 @@ class Gatherer:
         self.needs = needs
         self.hints = Hints(settings)
         self._tokens, self._settings = tokens, settings
+        # An accelerator computes a whole trie sooner than it takes several steps.
+        self._prunes = input_device(model).type == "cpu"
         self._missing: dict[str, str] = {}
         self.hints_per_question = settings.distractors if "distracted" in needs else 0
         if "distracted" in needs and not settings.distractors:
@@ -60,65 +66,66 @@ class Gatherer:
             else:
                 self._missing["semantic"] = "the output embeddings are quantised or offloaded"
 
-    def gather(
-        self,
-        jobs: Sequence[Job],
-        batch: Batch,
-        second_batch: Callable[[Batch, list[Request]], Batch],
-    ) -> Iterator[list[Scored] | None]:
-        """Yields None whenever the device has been given work, and at last the results.
-
-        `second_batch` picks what runs the hinted requests: `batch` again, to reuse its cache.
-        """
-        requests, documents = [job.request for job in jobs], np.arange(len(jobs))
+    def first_pass(self, jobs: Sequence[Job], batch: Batch) -> Generator[None, None, list[Scored]]:
+        requests = [job.request for job in jobs]
         pending = Readings(
-            batch.run(requests, documents, self._mlp_outputs),
+            batch.run(requests, np.arange(len(jobs)), self._mlp_outputs),
             [request.trie for request in requests],
             top_k=self._settings.top_k if self._vocabulary else 0,
             hidden="hidden" in self.needs,
         )
-        yield None
-        first = list(pending.wait())
-        hints = self._hints(jobs, first)
-        hinted = self._tokens.variants(
-            [
-                (job.question, job.request, x.question)
-                for job, own in zip(jobs, hints, strict=True)
-                for x in own
-            ]
-        )
+        yield
+        scored: dict[int, Scored] = {}
+        for reading in pending.wait():
+            scored.update(zip(reading.requests, self._scored(reading, jobs), strict=True))
+        return [scored[index] for index in range(len(jobs))]
+
+    def under_hints(
+        self,
+        jobs: Sequence[Job],
+        first: Sequence[Scored],
+        batch_for: Callable[[list[Request]], Batch],
+    ) -> Generator[None, None, list[list[Distracted]]]:
+        """`batch_for` picks what runs the hinted requests: at best the `first` pass's batch."""
+        hints = [
+            self.hints.against(job.question, _ranking(scored.evidence))
+            for job, scored in zip(jobs, first, strict=True)
+        ]
+        asked = [(job, hint) for job, own in zip(jobs, hints, strict=True) for hint in own]
         answers: Iterator[tuple[int, float]] = iter(())
-        if hinted:
-            documents = documents.repeat([len(own) for own in hints])
-            pending = Readings(
-                second_batch(batch, hinted).run(hinted, documents, []), [x.trie for x in hinted]
+        if asked:
+            requests = self._tokens.variants(
+                [(job.question, job.request, hint.question) for job, hint in asked]
             )
-            yield None
-            answers = _answers(pending, len(hinted))
-        distracted = [
+            documents = np.arange(len(jobs)).repeat([len(own) for own in hints])
+            named = [hint.hinted for _, hint in asked]
+            answers = yield from self._answers(batch_for(requests), requests, documents, named)
+        return [
             [
                 Distracted(style=hint.style, hinted=hint.hinted, answer=answer, confidence=share)
                 for hint, (answer, share) in zip(own, answers, strict=False)
             ]
             for own in hints
         ]
-        scored: dict[int, Scored] = {}
-        for reading in first:
-            found = self._scored(reading, jobs, distracted)
-            scored.update(zip(reading.requests, found, strict=True))
-        yield [scored[index] for index in range(len(jobs))]
 
-    def _hints(self, jobs: Sequence[Job], first: Sequence[Reading]) -> list[list[Hint]]:
-        hints: list[list[Hint]] = [[] for _ in jobs]
-        for reading in first if self.hints_per_question else ():
-            rankings = np.argsort(-reading.exclusive.astype(np.float32), kind="stable").tolist()
-            for index, ranking in zip(reading.requests, rankings, strict=True):
-                hints[index] = self.hints.against(jobs[index].question, ranking)
-        return hints
+    def _answers(
+        self, batch: Batch, requests: list[Request], documents: Ints, named: list[int]
+    ) -> Generator[None, None, Iterator[tuple[int, float]]]:
+        """For each request, the likeliest label and its share of the labels' probability."""
+        tries = [request.trie for request in requests]
+        prunes = self._prunes and all(map(can_prune, tries))
+        if prunes and (logits_at := batch.in_steps(requests, documents)):
+            return iter(winners(logits_at, tries, named))
+        pending = Readings(batch.run(requests, documents, []), tries)
+        yield
+        answers, shares = np.zeros(len(tries), dtype=np.int64), np.zeros(len(tries))
+        for reading in pending.wait():
+            scores = reading.exclusive
+            answers[reading.requests] = scores.argmax(axis=1)
+            shares[reading.requests] = 1 / np.exp(scores - scores.max(axis=1)[:, None]).sum(axis=1)
+        return zip(answers.tolist(), shares.tolist(), strict=True)
 
-    def _scored(
-        self, reading: Reading, jobs: Sequence[Job], distracted: Sequence[list[Distracted]]
-    ) -> Iterator[Scored]:
+    def _scored(self, reading: Reading, jobs: Sequence[Job]) -> Iterator[Scored]:
         missing, readout = dict(self._missing), reading.readout
         columns: dict[str, Any] = {"loglikelihoods": _rounded(reading.exclusive, np.float32)}
         if self._vocabulary and not jobs[reading.requests[0]].question.has_short_labels:
@@ -143,21 +150,13 @@ class Gatherer:
             fields = {name: column[row] for name, column in columns.items()}
             fields["shortened"] = request.shortened or None
             fields["unreadable"] = request.unreadable
-            fields["distracted"] = distracted[index] or None
             fields["missing"] = missing or None
-            if self.hints_per_question and not distracted[index]:
-                fields["missing"] = missing | {"calidist": "there is no question to hint at"}
             yield Scored(_BLANK.model_copy(update=fields), list(zip(*response, strict=True)))
 
 
-def _answers(pending: Readings, count: int) -> Iterator[tuple[int, float]]:
-    """For each request, the likeliest label and its share of the labels' probability."""
-    answers, shares = np.zeros(count, dtype=np.int64), np.zeros(count)
-    for reading in pending.wait():
-        scores = reading.exclusive
-        answers[reading.requests] = scores.argmax(axis=1)
-        shares[reading.requests] = 1 / np.exp(scores - scores.max(axis=1)[:, None]).sum(axis=1)
-    return zip(answers.tolist(), shares.tolist(), strict=True)
+def _ranking(evidence: Evidence) -> list[int]:
+    assert evidence.loglikelihoods is not None
+    return (-evidence.loglikelihoods).argsort(kind="stable").tolist()
 
 
 def _rounded(values: np.ndarray, dtype: type[np.floating]) -> np.ndarray:

@@ -1,14 +1,16 @@
 """Faster forms of a model's own layers, in place only while the engine runs."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import NewGELUActivation
 
 from harness_plugin.backends.hf.loading import is_ordinary
@@ -20,6 +22,13 @@ _ROUNDINGS = 8
 # caches. Every batch has shapes of its own, so memory would grow with the run.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_cache, "64")
+
+
+def named_attention_kernels() -> AbstractContextManager[object]:
+    """Every kernel but cuDNN's, which PyTorch prefers on some GPUs. That one makes a plan for each
+    new shape, which takes longer than a batch does, and every batch has new shapes."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel([*others, SDPBackend.OVERRIDEABLE])
 
 
 class Kernels:
@@ -60,10 +69,13 @@ def _is_rms_norm(module: nn.Module) -> bool:
         return False
     if len(inspect.signature(module.forward).parameters) != 1:
         return False
-    sample = torch.linspace(-1, 3, len(weight), device=weight.device).to(weight.dtype)[None]
-    own, fused = module.forward(sample), _rms_norm(module, sample)
-    rounding = _ROUNDINGS * torch.finfo(weight.dtype).eps
-    return own.dtype == fused.dtype and torch.allclose(own, fused, rtol=rounding, atol=rounding)
+    # Half precision, or small weights, would hide a difference. So a copy has neither.
+    exact = copy.deepcopy(module).to("cpu", torch.float32)
+    exact.weight.copy_(torch.linspace(0.5, 2, len(weight)))
+    sample = torch.linspace(-1, 3, len(weight))[None]
+    rounding = _ROUNDINGS * torch.finfo(torch.float32).eps
+    same = torch.allclose(exact.forward(sample), _rms_norm(exact, sample), rounding, rounding)
+    return same and module.forward(sample.to(weight)).dtype == weight.dtype
 
 
 def _rms_norm(module: nn.Module, states: Tensor) -> Tensor:

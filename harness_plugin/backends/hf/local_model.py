@@ -2,35 +2,37 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from harness_plugin.backends.hf import loading
+from harness_plugin.backends.hf import loading, memory
 from harness_plugin.backends.hf.chat import ChatTemplate
 from harness_plugin.backends.hf.gathering import Gatherer
-from harness_plugin.backends.hf.kernels import Kernels
+from harness_plugin.backends.hf.kernels import Kernels, named_attention_kernels
 from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
 from harness_plugin.backends.hf.overlap import Steps, in_turns
-from harness_plugin.backends.hf.planning import Job, Planned, Planner
+from harness_plugin.backends.hf.planning import Job, KeptBatches, Planned, Planner
 from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
 from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL
 from harness_plugin.backends.needs import Needs, needed_evidence
-from harness_plugin.backends.protocol import LanguageModel, Task
+from harness_plugin.backends.protocol import LanguageModel, Phases, Task
 from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
 from harness_plugin.core.questions import Question, Scored
-from harness_plugin.core.records import Source
+from harness_plugin.core.records import Distracted, Source
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
 
 logger = logging.getLogger(__name__)
+
+R = TypeVar("R")
 
 _BATCHES_PER_RELEASE = 16
 _GPU_WINDOWS = 16
@@ -80,7 +82,7 @@ class LocalModel(LanguageModel):
         self._kernels = Kernels(model)
         if self._device_type == "cpu":
             reuse_freed_memory()
-        with self._running():
+        with memory.for_model(name), self._running():
             self._planner = planner = Planner(model, batch_size, max_batch_size)
             mlp_outputs = find_mlp_outputs(
                 model, lambda: planner.plain.run(sample_requests(model)[:1], np.arange(1), [])
@@ -154,8 +156,24 @@ class LocalModel(LanguageModel):
         return source
 
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        return self._watched(questions, self._gather(questions, self._gatherer))
+
+    def phases(self, *, keep: bool) -> Phases | None:
+        gatherer = self._gatherer
+        if not gatherer.hints_per_question:
+            return None
+        kept = KeptBatches(memory.spare(input_device(self._model)) if keep else 0)
+        return Phases(
+            lambda questions: self._watched(questions, self._gather(questions, gatherer, kept)),
+            partial(self._under_hints, gatherer, kept),
+        )
+
+    def _watched(
+        self, questions: Sequence[Question], answers: Iterable[tuple[int, Scored]]
+    ) -> Iterator[tuple[int, Scored]]:
+        """Pass the answers on, and warn of a model that does not suit the questions."""
         masses, unreadable = self._masses, 0
-        for index, scored in self._gather(questions, self._gatherer):
+        for index, scored in answers:
             if len(masses) < _MASSES_SEEN and questions[index].has_short_labels:
                 masses.append(sum(math.exp(value) for value, _ in scored.responses))
             unreadable += scored.evidence.unreadable is not None
@@ -177,19 +195,51 @@ class LocalModel(LanguageModel):
         return ((index, scored.responses) for index, scored in self._gather(questions, bare))
 
     def _gather(
-        self, questions: Sequence[Question], gatherer: Gatherer
+        self, questions: Sequence[Question], gatherer: Gatherer, later: KeptBatches | None = None
     ) -> Iterator[tuple[int, Scored]]:
-        if not questions:
-            return
-        planner = self._planner
-        requests = self._tokens.requests(questions)
-        jobs = [Job(i, *pair) for i, pair in enumerate(zip(questions, requests, strict=True))]
-        plan = planner.plan(jobs, self._tokens.opening(questions[0]), gatherer.hints_per_question)
+        """With its hints, unless they are to come `later`."""
 
-        def steps(batch: Planned) -> Steps:
+        def steps(batch: Planned) -> Steps[list[Scored]]:
             started = batch.runner.start(batch.opening)
-            yield from gatherer.gather(batch.jobs, started, planner.second_batch)
+            first = yield from gatherer.first_pass(batch.jobs, started)
+            if later is not None:
+                later.offer(batch, started)
+            if later is not None or not gatherer.hints_per_question:
+                return first
+            second = partial(self._planner.second_batch, started)
+            hinted = yield from gatherer.under_hints(batch.jobs, first, second)
+            return list(map(Scored.with_hints, first, hinted))
 
+        return self._in_turns(self._plan(dict(enumerate(questions)), gatherer), steps)
+
+    def _under_hints(
+        self, gatherer: Gatherer, kept: KeptBatches, answered: Sequence[tuple[Question, Scored]]
+    ) -> Iterator[tuple[int, list[Distracted]]]:
+        def plan() -> Iterator[Planned]:
+            rest = {index: question for index, (question, _) in enumerate(answered)}
+            for batch in kept.take(list(rest.values())):
+                for job in batch.jobs:
+                    del rest[job.index]
+                yield batch
+            yield from self._plan(rest, gatherer)
+
+        def steps(batch: Planned) -> Steps[list[list[Distracted]]]:
+            started = batch.first or batch.runner.start(batch.opening)
+            first = [answered[job.index][1] for job in batch.jobs]
+            second = partial(self._planner.second_batch, started)
+            return (yield from gatherer.under_hints(batch.jobs, first, second))
+
+        return self._in_turns(plan(), steps)
+
+    def _plan(self, questions: Mapping[int, Question], gatherer: Gatherer) -> Iterator[Planned]:
+        if asked := list(questions.values()):
+            jobs = list(map(Job, questions, asked, self._tokens.requests(asked)))
+            opening = self._tokens.opening(asked[0])
+            yield from self._planner.plan(jobs, opening, gatherer.hints_per_question)
+
+    def _in_turns(
+        self, plan: Iterable[Planned], steps: Callable[[Planned], Steps[list[R]]]
+    ) -> Iterator[tuple[int, R]]:
         done = in_turns(plan, steps, self._running, at_once=self._batches_at_once)
         for number, (batch, results) in enumerate(done, 1):
             if number % _BATCHES_PER_RELEASE == 0:
@@ -218,5 +268,5 @@ class LocalModel(LanguageModel):
         autocast = torch.autocast(
             self._device_type, dtype=self._autocast, enabled=self._autocast is not None
         )
-        with torch.no_grad(), autocast, self._kernels.in_place():
+        with torch.no_grad(), autocast, named_attention_kernels(), self._kernels.in_place():
             yield

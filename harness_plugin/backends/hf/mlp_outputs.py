@@ -32,6 +32,8 @@ _LAYOUTS = (
     ("layer.2.DenseReluDense", "layer.0.SelfAttention layer.1.EncDecAttention"),  # T5
 )
 Modules = tuple[nn.Module, ...]
+_ROUNDINGS = 4
+"""In units of the last place. A layer scales and adds up to eight times, each to half a unit."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,11 @@ def find_mlp_outputs(model: nn.Module, run: Callable[[], object]) -> list[MlpOut
 def _adds_up(start: Tensor, parts: Sequence[Tensor], end: Tensor) -> bool:
     if any(part.shape != end.shape for part in parts):
         return False
-    rounding = 16 * max(torch.finfo(part.dtype).eps for part in parts)
-    total = start.float() + sum(part.float() for part in parts)
-    return bool((total - end).norm() <= rounding * (end.float().norm() + start.float().norm()))
+    # Value by value. In a norm, the rounding of a few huge values would hide a whole missing part.
+    coarsest = max((torch.finfo(x.dtype) for x in (*parts, end)), key=lambda kind: kind.eps)
+    terms = torch.stack([term.double() for term in (start, *parts)])
+    rounding = _ROUNDINGS * coarsest.eps * terms.abs().sum(0) + coarsest.tiny
+    return bool(((terms.sum(0) - end).abs() <= rounding).all())
 
 
 def decoder_layers(model: nn.Module) -> list[nn.Module]:

@@ -50,6 +50,12 @@ class PlainRunner:
         groups = batches(requests, lambda request: len(request.context), self._budget)
         return Activations.join([self._encode_and_decode(group, mlp_outputs) for group in groups])
 
+    def in_steps(self, requests: Sequence[Request], documents: Ints) -> None:
+        return None
+
+    def held(self) -> list[Tensor]:
+        return []
+
     def _encode_and_decode(
         self, requests: list[Request], mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:

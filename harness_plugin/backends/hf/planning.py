@@ -40,10 +40,42 @@ class Planned:
     opening: list[int]
     """The tokens with which all its prompts begin."""
     jobs: list[Job]
+    first: Batch | None = None
+    """Its first pass, where that has been made and is still in memory."""
 
     def halves(self) -> list["Planned"]:
         middle = len(self.jobs) // 2
-        return [replace(self, jobs=half) for half in (self.jobs[:middle], self.jobs[middle:])]
+        halves = self.jobs[:middle], self.jobs[middle:]
+        return [replace(self, jobs=half, first=None) for half in halves]
+
+
+class KeptBatches:
+    """First passes that wait for their hints, for as long as `room` bytes hold them. A hint then
+    need not compute its text again."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._batches: list[Planned] = []
+        self._sizes: dict[int, int] = {}
+
+    def offer(self, batch: Planned, first: Batch) -> None:
+        stores = [tensor.untyped_storage() for tensor in first.held()]
+        sizes = self._sizes | {store.data_ptr(): store.nbytes() for store in stores}
+        if sum(sizes.values()) <= self._room:
+            self._sizes = sizes
+            self._batches.append(replace(batch, first=first))
+
+    def take(self, questions: Sequence[Question]) -> list[Planned]:
+        """The batches of which every question is among these, with their jobs numbered by them."""
+        index = {id(question): number for number, question in enumerate(questions)}
+        batches, self._batches, taken = self._batches, [], []
+        for batch in batches:
+            if all(id(job.question) in index for job in batch.jobs):
+                jobs = [Job(index[id(x.question)], x.question, x.request) for x in batch.jobs]
+                taken.append(replace(batch, jobs=jobs))
+            else:
+                self._batches.append(batch)
+        return taken
 
 
 class Planner:

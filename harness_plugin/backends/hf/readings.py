@@ -49,7 +49,7 @@ class Readings:
         hidden: bool = False,
     ) -> None:
         logits, device = activations.logits, activations.logits.device
-        self._tries, self._dtype = tries, logits.dtype
+        self._tries = tries
         steps = np.array([len(trie.step_nodes) for trie in tries])
         self._first_steps = starts(steps)
         roots = starts(np.array([len(trie) for trie in tries]))
@@ -74,11 +74,7 @@ class Readings:
     def wait(self) -> Iterator[Reading]:
         found = self._download.wait()
         steps, best = found.pop("steps").astype(np.float64), found.pop("best")
-        if np.isnan(steps).any():
-            raise SecondlookError(
-                f"The model's output is not a number in {self._dtype}. "
-                "Try dtype=bfloat16 or dtype=float32."
-            )
+        refuse_nan(steps)
         alike = defaultdict(list)
         for request, trie in enumerate(self._tries):
             alike[trie].append(request)
@@ -94,6 +90,13 @@ class Readings:
                 stem=steps[own[:, : trie.stem]].sum(axis=1, keepdims=True),
                 readout={name: values[requests] for name, values in found.items()},
             )
+
+
+def refuse_nan(steps: Floats) -> None:
+    if np.isnan(steps).any():
+        raise SecondlookError(
+            "The model's output is not a number. Try dtype=bfloat16 or dtype=float32."
+        )
 
 
 def _gram(outputs: Tensor) -> Tensor:

@@ -10,12 +10,14 @@ import torch
 from torch import nn
 
 from harness_plugin.backends.hf.hooks import Activations
+from harness_plugin.backends.hf.memory import is_exhausted
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.t5 import T5Runner
 from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.tree import TreeRunner
 from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.backends.hf.winners import NodeLogits
 from harness_plugin.core.arrays import Ints
 
 logger = logging.getLogger(__name__)
@@ -30,8 +32,16 @@ class Batch(Protocol):
     def run(
         self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
-        """`documents` numbers each request's document, in rising order. The first call has one
-        request for each document, and one more call may follow with any number."""
+        """`documents` numbers each request's document, in rising order. If the first call has one
+        request for each document, one more may follow with any number."""
+        ...
+
+    def in_steps(self, requests: Sequence[Request], documents: Ints) -> NodeLogits | None:
+        """In place of the last `run`, a way to compute only some nodes, where there is one."""
+        ...
+
+    def held(self) -> list[torch.Tensor]:
+        """What it keeps in the device's memory for the second call."""
         ...
 
     def takes(self, request: Request) -> bool:
@@ -77,6 +87,8 @@ def fastest_exact(model: nn.Module, plain: PlainRunner, budget: int) -> Runner:
         try:
             error = float((log_probabilities(packed) - expected).abs().mean())
         except Exception as failure:  # an unknown architecture can fail in any way
+            if is_exhausted(failure):
+                raise
             reason = str(failure).partition("\n")[0]
         else:
             if error < (_FLOAT32_TOLERANCE if exact else _HALF_TOLERANCE):

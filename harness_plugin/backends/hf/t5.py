@@ -1,4 +1,4 @@
-"""T5 models: encode each prompt once, then decode its whole label trie in one step.
+"""T5 models: encode each prompt once, then decode the nodes of its label trie together.
 
 The model's own layers do the arithmetic. The loop over them is here because T5 derives its
 position bias from a token's index, which in a tree is not its position.
@@ -12,20 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harness_plugin.backends.hf.batching import (
-    additive,
-    ancestors,
-    batches,
-    pad,
-    padded,
-    present,
-    runs,
-)
+from harness_plugin.backends.hf.batching import additive, batches, padded, present, runs, starts
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start
 from harness_plugin.backends.hf.transfers import input_device, upload
 from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.backends.hf.winners import NodeLogits
 from harness_plugin.core.arrays import Ints
 
 
@@ -45,73 +38,119 @@ class T5Runner:
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) + len(request.trie)
 
+    def held(self) -> list[Tensor]:
+        return []
+
     def run(
         self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
+        decoder = self._decoder(requests)
+        nodes = np.arange(sum(len(request.trie) for request in requests))
+        at = upload(nodes, self._device)
+        return read(self._model, lambda: decoder(nodes), at, mlp_outputs, (len(nodes), 1))
+
+    def in_steps(self, requests: Sequence[Request], documents: Ints) -> NodeLogits | None:
+        """Not where every step would have to project the encoder's states again."""
+        layers = (block.layer[1].EncDecAttention for block in self._model.get_decoder().block)
+        foldable = all(_is_foldable(layer, self._device) for layer in layers)
+        return self._decoder(requests) if foldable else None
+
+    def _decoder(self, requests: Sequence[Request]) -> "_Decoder":
         contexts = [request.context for request in requests]
         # The decoder has few tokens per prompt, so it takes several encoder batches at once.
         parts = [self._encode(part) for part in batches(contexts, len, self._budget)]
         longest = max(map(len, contexts))
         encoded = torch.cat([functional.pad(x, (0, 0, 0, longest - x.shape[1])) for x in parts])
         mask = additive(present(contexts, encoded.device), encoded.dtype)[:, None, None]
-
-        tries = [request.trie for request in requests]
-        width = max(map(len, tries))
-        row, node = runs(np.array([len(trie) for trie in tries]))
-        return read(
-            self._model,
-            lambda: self._decode(tries, encoded, mask),
-            upload(row * width + node, encoded.device),
-            mlp_outputs,
-            (len(tries), width),
-        )
+        return _Decoder(self._model, [request.trie for request in requests], encoded, mask)
 
     def _encode(self, contexts: list[list[int]]) -> Tensor:
-        """(prompts, longest, width). The tokens are put into padded rows only for attention."""
+        """(prompts, longest, width)"""
         encoder, device = self._model.get_encoder(), self._device
         sizes = np.array([len(context) for context in contexts])
-        row, column = runs(sizes)
-        index = np.zeros((len(sizes), sizes.max()), dtype=np.int64)
-        index[row, column] = np.arange(len(row))
-        rows, real = upload(index.ravel(), device), upload(row * sizes.max() + column, device)
-
-        def in_rows(values: Tensor) -> Tensor:
-            return values.index_select(0, rows).unflatten(0, index.shape)
-
-        states = encoder.embed_tokens(upload(padded(contexts)[row, column], device))
-        bias = _position_bias(encoder, index.shape[1]).contiguous()[None]
+        rows = _Rows(sizes, device)
+        states = encoder.embed_tokens(upload(padded(contexts)[runs(sizes)], device))
+        bias = _position_bias(encoder, int(sizes.max())).contiguous()[None]
         if sizes.min() < sizes.max():
             bias = bias + additive(present(contexts, bias.device), bias.dtype)[:, None, None]
         for block in encoder.block:
             attend, feed = block.layer
             layer, normed = attend.SelfAttention, attend.layer_norm(states)
-            query, key, value = (in_rows(x(normed)) for x in (layer.q, layer.k, layer.v))
-            mixed = _mix(layer, query, key, value, bias).flatten(0, 1).index_select(0, real)
-            states = feed(states + layer.o(mixed))
-        return in_rows(encoder.final_layer_norm(states))
+            query, key, value = (rows.pad(x(normed)) for x in (layer.q, layer.k, layer.v))
+            states = feed(states + layer.o(rows.unpad(_mix(layer, query, key, value, bias))))
+        return rows.pad(encoder.final_layer_norm(states))
 
-    def _decode(self, tries: list[LabelTrie], encoded: Tensor, mask: Tensor) -> Tensor:
-        model, device = self._model, self._device
-        decoder = model.get_decoder()
+
+class _Rows:
+    """Consecutive runs of tokens. They are padded into rows only for attention."""
+
+    def __init__(self, sizes: Ints, device: torch.device) -> None:
+        row, column = runs(sizes)
+        self.index = starts(sizes)[:, None].repeat(sizes.max(), 1)  # padding repeats the first
+        self.index[row, column] = np.arange(len(row))
+        self._even = sizes.min() == sizes.max()
+        self._padded = upload(self.index.ravel(), device)
+        self._real = upload(row * sizes.max() + column, device)
+
+    def pad(self, values: Tensor) -> Tensor:
+        rows = values if self._even else values.index_select(0, self._padded)
+        return rows.unflatten(0, self.index.shape)
+
+    def unpad(self, rows: Tensor) -> Tensor:
+        return rows.flatten(0, 1) if self._even else rows.flatten(0, 1).index_select(0, self._real)
+
+
+class _Decoder:
+    """The `NodeLogits` of some encoded prompts. It keeps each node's keys and values."""
+
+    def __init__(
+        self, model: nn.Module, tries: list[LabelTrie], encoded: Tensor, mask: Tensor
+    ) -> None:
+        self._model, self._encoded, self._mask = model, encoded, mask
+        self._sizes = np.array([len(trie) for trie in tries])
+        self._prompts = runs(self._sizes)[0]
+        self._roots = starts(self._sizes)
         start = decoder_start(model)
-        states = decoder.embed_tokens(pad([[start, *trie.tokens] for trie in tries], device))
-        itself = torch.eye(states.shape[1], dtype=torch.bool, device=device)  # for the padding
-        visible = ancestors(pad([trie.ends for trie in tries], device)) | itself
-        depths = pad([trie.depths for trie in tries], device)
-        table = _position_bias(decoder, max(trie.height for trie in tries) + 1)
-        bias = table[:, depths[:, :, None], depths[:, None, :]].transpose(0, 1)
-        bias = (bias + additive(visible, bias.dtype)[:, None]).contiguous()
+        self._tokens = np.array([token for trie in tries for token in (start, *trie.tokens)])
+        self._depths = np.concatenate([trie.depths for trie in tries])
+        self._ends = np.concatenate([trie.ends for trie in tries]) + self._roots[self._prompts]
+        self._kept: list[list[Tensor]] = []
 
-        for block in decoder.block:
+    def __call__(self, nodes: Ints) -> Tensor:
+        model, device = self._model, self._encoded.device
+        decoder = model.get_decoder()
+        prompts, sizes = np.unique(self._prompts[nodes], return_counts=True)
+        rows = _Rows(sizes, device)
+        encoded, mask = (x[upload(prompts, device)] for x in (self._encoded, self._mask))
+
+        asking = nodes[rows.index][:, :, None]
+        others = self._roots[prompts, None] + np.arange(self._sizes[prompts].max())
+        keys = others.clip(max=len(self._tokens) - 1)
+        visible = (others[:, None] <= asking) & (asking < self._ends[keys][:, None])
+        table = _position_bias(decoder, int(self._depths.max()) + 1)
+        depths = (upload(self._depths[x], device) for x in (asking, keys[:, None]))
+        bias = table[:, *depths].transpose(0, 1)
+        bias = (bias + additive(upload(visible, device), bias.dtype)[:, None]).contiguous()
+
+        at, keys = upload(nodes, device), upload(keys, device)
+        states = decoder.embed_tokens(upload(self._tokens[nodes], device))
+        for number, block in enumerate(decoder.block):
             attend, cross, feed = block.layer
-            normed = attend.layer_norm(states)
-            states = states + _attention(attend.SelfAttention, normed, normed, bias)
-            states = states + _cross(cross.EncDecAttention, cross.layer_norm(states), encoded, mask)
-            states = feed(states)
+            layer, normed = attend.SelfAttention, attend.layer_norm(states)
+            key, value = (x[keys] for x in self._keep(number, at, layer.k(normed), layer.v(normed)))
+            mixed = _mix(layer, rows.pad(layer.q(normed)), key, value, bias)
+            states = states + layer.o(rows.unpad(mixed))
+            normed = cross.layer_norm(states)
+            states = feed(states + _cross(cross.EncDecAttention, normed, rows, encoded, mask))
         states = decoder.final_layer_norm(states)
         if getattr(model.config, "scale_decoder_outputs", False):
             states = states * model.config.d_model**-0.5
         return model.get_output_embeddings()(states)
+
+    def _keep(self, layer: int, nodes: Tensor, *new: Tensor) -> list[Tensor]:
+        if layer == len(self._kept):
+            self._kept.append([x.new_zeros(len(self._tokens), x.shape[1]) for x in new])
+        return [old.index_copy_(0, nodes, x) for old, x in zip(self._kept[layer], new, strict=True)]
 
 
 def _position_bias(stack: nn.Module, length: int) -> Tensor:
@@ -119,31 +158,31 @@ def _position_bias(stack: nn.Module, length: int) -> Tensor:
     return stack.block[0].layer[0].SelfAttention.compute_bias(length, length)[0]
 
 
-def _heads(layer: nn.Module, states: Tensor) -> Tensor:
-    return states.unflatten(-1, (layer.n_heads, -1)).transpose(1, 2)
-
-
-def _attention(layer: nn.Module, asking: Tensor, asked: Tensor, bias: Tensor) -> Tensor:
-    return layer.o(_mix(layer, layer.q(asking), layer.k(asked), layer.v(asked), bias))
-
-
 def _mix(layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-    query, key, value = (_heads(layer, x) for x in (query, key, value))
-    output = functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
+    heads = (x.unflatten(-1, (layer.n_heads, -1)).transpose(1, 2) for x in (query, key, value))
+    output = functional.scaled_dot_product_attention(*heads, bias, scale=1.0)
     return output.transpose(1, 2).flatten(2)
 
 
-def _cross(layer: nn.Module, asking: Tensor, encoded: Tensor, mask: Tensor) -> Tensor:
+def _is_foldable(layer: nn.Module, device: torch.device) -> bool:
+    return all(type(x) is nn.Linear and x.weight.device == device for x in (layer.k, layer.v))
+
+
+def _cross(layer: nn.Module, asking: Tensor, rows: _Rows, encoded: Tensor, mask: Tensor) -> Tensor:
     """With few queries, it is cheaper to take them to the encoder's states than to project every
     state: q·(Kx) = (Kᵀq)·x, and Σ p·(Vx) = V(Σ p·x)."""
-    size, queries, width = asking.shape
-    bare = all(
-        type(x) is nn.Linear and x.weight.device == asking.device for x in (layer.k, layer.v)
+    query, heads = layer.q(asking), layer.n_heads
+    (length, width), inner = encoded.shape[1:], query.shape[1]
+    # Multiplications for one prompt, over `width`. The folded ones run at a lower speed.
+    folded, projected = rows.index.shape[1] * (inner + heads * length), length * inner
+    if not _is_foldable(layer, asking.device) or 3 * folded > 2 * projected:
+        mixed = _mix(layer, rows.pad(query), layer.k(encoded), layer.v(encoded), mask)
+        return layer.o(rows.unpad(mixed))
+    keys, values = (x.weight.view(heads, -1, width) for x in (layer.k, layer.v))
+    query = rows.pad(torch.einsum("nhk,hkd->nhd", query.unflatten(1, (heads, -1)), keys))
+    states = encoded[:, None]
+    mixed = functional.scaled_dot_product_attention(
+        query.flatten(1, 2)[:, None], states, states, mask, scale=1.0
     )
-    if not bare or 8 * queries * layer.n_heads > width:
-        return _attention(layer, asking, encoded, mask)
-    keys, values = (x.weight.view(layer.n_heads, -1, width) for x in (layer.k, layer.v))
-    query = torch.einsum("bhnk,hkd->bhnd", _heads(layer, layer.q(asking)), keys).flatten(1, 2)
-    weights = torch.baddbmm(mask[:, 0], query, encoded.transpose(1, 2)).softmax(-1)
-    mixed = (weights @ encoded).view(size, layer.n_heads, queries, width)
-    return layer.o(torch.einsum("bhnd,hkd->bnhk", mixed, values).flatten(2))
+    mixed = rows.unpad(mixed[:, 0].unflatten(1, (-1, heads)))
+    return layer.o(torch.einsum("nhd,hkd->nhk", mixed, values).flatten(1))

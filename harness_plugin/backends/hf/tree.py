@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from harness_plugin.backends.hf.attention import KeysAndValues, Pass, attending
 from harness_plugin.backends.hf.hooks import Activations, only_at, read, unread_parts
@@ -11,6 +11,7 @@ from harness_plugin.backends.hf.layout import lay_out
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.transfers import input_device, upload
 from harness_plugin.backends.hf.trie import LabelTrie, Request
+from harness_plugin.backends.hf.winners import NodeLogits
 from harness_plugin.core.arrays import Ints
 
 
@@ -36,11 +37,16 @@ class TreeRunner:
     def tokens(self, request: Request, shared: int) -> int:
         return len(request.context) - shared + len(request.trie)
 
-    def forward(self, current: Pass, mlp_outputs: Sequence[MlpOutput]) -> Activations:
-        model, layout = self._model, current.layout
+    def forward(self, current: Pass, wanted: Ints, mlp_outputs: Sequence[MlpOutput]) -> Activations:
+        """Run the pass's active tokens, and read the `wanted` ones of them."""
+        model, layout, active = self._model, current.layout, current.active
         tokens, positions, at = (
             upload(values, self._device)
-            for values in (layout.tokens, layout.positions, layout.read)
+            for values in (
+                layout.tokens[active],
+                layout.positions[active],
+                active.searchsorted(wanted),
+            )
         )
         inputs = {"input_ids": tokens[:, None], "position_ids": positions[:, None]}
         with attending(model, current), only_at(self._unread, at, len(tokens)):
@@ -67,8 +73,27 @@ class _Batch:
     def run(
         self, requests: Sequence[Request], documents: Ints, mlp_outputs: Sequence[MlpOutput]
     ) -> Activations:
-        first, runner = self.first, self._runner
+        current = self._pass(requests, documents)
+        self.first = self.first or current
+        return self._runner.forward(current, current.layout.read, mlp_outputs)
+
+    def in_steps(self, requests: Sequence[Request], documents: Ints) -> NodeLogits:
+        current = self._pass(requests, documents)
+        nodes = current.layout.read
+        prompts = [np.setdiff1d(current.active, nodes)]  # They go with the first step.
+
+        def logits_at(asked: Ints) -> Tensor:
+            current.begin(np.union1d(prompts.pop(), nodes[asked]) if prompts else nodes[asked])
+            return self._runner.forward(current, nodes[asked], []).logits
+
+        return logits_at
+
+    def held(self) -> list[Tensor]:
+        layers = [*self._cache, *(self.first.kept if self.first else ())]
+        return [tensor for layer in layers for tensor in layer]
+
+    def _pass(self, requests: Sequence[Request], documents: Ints) -> Pass:
+        first = self.first
         layout = lay_out(requests, documents, len(self._prefix), first.layout if first else None)
-        current = Pass(layout, self._cache, first, keep=first is None, fused=runner.shortcuts)
-        self.first = first or current
-        return runner.forward(current, mlp_outputs)
+        keep = first is None and len(requests) == documents[-1] + 1
+        return Pass(layout, self._cache, first, keep=keep, fused=self._runner.shortcuts)

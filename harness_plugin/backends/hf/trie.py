@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from harness_plugin.core.arrays import Floats
+from harness_plugin.core.arrays import Floats, Ints
 
 Ids = tuple[int, ...]
 
@@ -52,6 +52,10 @@ class LabelTrie:
 
     def __len__(self) -> int:
         return len(self.tokens) + 1
+
+    def nodes_of(self, label: int) -> Ints:
+        """The nodes at which a label's tokens are read, from the root down."""
+        return self.step_nodes[self.starts[label] :][: len(self.labels[label])]
 
     def exclusive(self, loglikelihoods: Floats) -> Floats:
         """Take from each label, along the last axis, the mass of the labels that it begins.

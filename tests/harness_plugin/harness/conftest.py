@@ -79,6 +79,7 @@ def run(tiny, made_up, tmp_path, monkeypatch):
     """`simple_evaluate` on a tiny model. Our predictions are under the results' "predictions"."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SECONDLOOK_DATA", str(made_up))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("SECONDLOOK_DB", raising=False)
     # These two ask pip and the hub about things that no test reads.
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)

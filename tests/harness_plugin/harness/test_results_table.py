@@ -1,4 +1,4 @@
-from harness_plugin.harness.results_table import results_table
+from harness_plugin.harness.results import results_table
 
 
 def test_one_row_for_each_method():

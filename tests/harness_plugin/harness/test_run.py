@@ -25,11 +25,12 @@ def no_scoring(monkeypatch):
 def test_every_method_has_figures_with_errors(run, capsys):
     results = run("civil_comments")
     figures = results["results"]["civil_comments"]
-    table = capsys.readouterr().err
+    early, _, table = capsys.readouterr().err.partition("Now come the hints")
     assert figures["acc,softmax"] == pytest.approx(figures["acc,none"])
     for method in LOCAL_METHODS:
         (row,) = re.findall(rf"^\| {method} .*", table, flags=re.M)
         assert f"{figures[f'ece,{method}']:.3f} ± {figures[f'ece_stderr,{method}']:.3f}" in row
+        assert (row in early) == (f"| {method} " in early) == (method not in ("calidist", "fused"))
         for metric in ("acc", "macro_f1", "ece", "brier", "auroc", "aurc"):
             assert 0 <= figures[f"{metric},{method}"] <= 1
             assert figures[f"{metric}_stderr,{method}"] > 0
@@ -40,9 +41,8 @@ def test_every_method_has_figures_with_errors(run, capsys):
 
 def test_a_group_pools_its_documents_and_is_fitted_together(run, capsys):
     results = run("quiz")
-    assert re.findall(r"(\w+): (\d+) documents with gold", capsys.readouterr().err) == [
-        ("quiz", "80")
-    ]
+    titles = re.findall(r"(.+): (\d+) documents with gold", capsys.readouterr().err)
+    assert titles == [("quiz, before the hints", "80"), ("quiz", "80")]
     predictions = results["predictions"]
     right = [x.methods["softmax"].label in x.gold for x in predictions]
     confidence = [x.methods["softmax"].confidence for x in predictions]

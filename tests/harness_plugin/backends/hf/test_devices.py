@@ -107,9 +107,9 @@ def test_the_next_batch_is_started_before_the_host_waits():
     def steps(batch):
         (name,) = batch.jobs
         events.append(f"start {name}")
-        yield None
+        yield
         events.append(f"wait for {name}")
-        yield [name]
+        return [name]
 
     done = in_turns([Planned(None, [], [x]) for x in "abc"], steps, nullcontext, at_once=2)
     assert [results for _, results in done] == [["a"], ["b"], ["c"]]
@@ -124,9 +124,9 @@ def test_a_document_is_too_large_only_if_it_does_not_fit_alone():
             if sum(in_use) + sum(batch.jobs) > 10:
                 raise torch.OutOfMemoryError
             in_use.append(sum(batch.jobs))
-            yield None
+            yield
             in_use.pop(0)
-            yield batch.jobs
+            return batch.jobs
 
         plan = [Planned(None, [], jobs) for jobs in batches]
         return [results for _, results in in_turns(plan, steps, nullcontext, at_once=2)]
