@@ -24,6 +24,8 @@ class Enqueued:
     """Open items in the whole queue afterwards."""
     imported: int = 0
     """Those of `known` that are new, and took their verdict from labels imported earlier."""
+    copied: int = 0
+    """Those of `known` that are new, and took the verdict that people gave the same text."""
     not_imported: int = 0
     """New items whose imported labels go on waiting, as the prediction does not offer them."""
     serve: str = "secondlook serve"
@@ -39,7 +41,8 @@ class Enqueued:
             "accepted": self.accepted - self.closed,
             "closed as no longer needing a person": self.closed,
             "decided by imported labels": self.imported,
-            "already stored": self.known - self.imported,
+            "decided like the same text before": self.copied,
+            "already stored": self.known - self.imported - self.copied,
             "left out as purged": self.purged,
         }
         rest = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)

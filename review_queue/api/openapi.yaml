@@ -14,7 +14,8 @@ paths:
       summary: Store texts for a worker to score
       description: >-
         The texts are on disk before the answer is sent: all of them, or none after a refusal.
-        The request is safe to repeat. A known id with new text is an edit, and is scored afresh.
+        The request is safe to repeat. A known id with new text is an edit, and is scored afresh,
+        unless its `version` is lower than the stored one.
       parameters:
         - name: wait
           in: query
@@ -49,6 +50,9 @@ paths:
           content: &error
             application/json:
               schema: {$ref: "#/components/schemas/Error"}
+        "409":
+          description: An id is already stored with this `version` and other text.
+          content: *error
         "413": {$ref: "#/components/responses/TooLarge"}
         "429":
           description: A task's backlog of unscored texts is full. Nothing was stored.
@@ -83,7 +87,9 @@ paths:
     post:
       operationId: postAppeal
       summary: Reopen a verdict for someone who did not decide it
-      description: While an appeal is open, another for the same item changes nothing.
+      description: >-
+        An appeal changes nothing while another is open, if the same text has been appealed with
+        the same reason before, or if its `version` is lower than the item's.
       requestBody:
         required: true
         content:
@@ -100,6 +106,33 @@ paths:
         "404": {$ref: "#/components/responses/NoSuchItem"}
         "409":
           description: The item has no verdict yet, or has been purged.
+          content: *error
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /api/v1/reports:
+    post:
+      operationId: postReport
+      summary: Have a person look at a text that a reader has reported
+      description: >-
+        An accepted text keeps its final labels until a person's verdict replaces them. Reports add
+        up, and each `reporter` counts once for an item.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Report"}
+            example: {task: tone, id: "17", reason: This is about my daughter., reporter: "u88"}
+      responses:
+        "200":
+          description: The item as it is now.
+          content: *item
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoSuchItem"}
+        "409":
+          description: The item has been purged.
           content: *error
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -247,7 +280,7 @@ components:
       description: The task has no item with this id.
       content: *error
     TooLarge:
-      description: The body is over the limit, which is 32 MB, or 1 MB for an appeal.
+      description: The body is over the limit, which is 32 MB, or 1 MB for an appeal or a report.
       content: *error
     Unavailable:
       description: The site is busy, or the database is down or full. The request may be repeated.
@@ -272,6 +305,16 @@ components:
       type: [array, "null"]
       items: {type: string}
     DecidedBy: {enum: [model, person, null]}
+    Person:
+      description: The platform's own id of a user. A whole number stands for its digits.
+      oneOf:
+        - {$ref: "#/components/schemas/Id"}
+        - {type: "null"}
+    Version:
+      description: The platform's number for one wording of a text, which grows with each edit.
+      type: [integer, "null"]
+      minimum: 0
+      maximum: 9223372036854775807
 
     Text:
       type: object
@@ -290,6 +333,8 @@ components:
           minimum: -1.0e+300
           maximum: 1.0e+300
           description: Higher is scored and reviewed first. The default is 0.
+        author: {$ref: "#/components/schemas/Person"}
+        version: {$ref: "#/components/schemas/Version"}
     Appeal:
       type: object
       required: [task, id, reason]
@@ -302,6 +347,20 @@ components:
           maxLength: 5000
           pattern: '\S'
           description: The author's words, which the moderator is shown.
+        version: {$ref: "#/components/schemas/Version"}
+    Report:
+      type: object
+      required: [task, id, reason]
+      additionalProperties: false
+      properties:
+        task: {$ref: "#/components/schemas/Task"}
+        id: {$ref: "#/components/schemas/Id"}
+        reason:
+          type: string
+          maxLength: 5000
+          pattern: '\S'
+          description: The reader's words, which the moderator is shown.
+        reporter: {$ref: "#/components/schemas/Person"}
     Prediction:
       type: object
       description: A line of a predictions file. The manual describes its other fields.
@@ -318,17 +377,24 @@ components:
 
     Item:
       type: object
-      required: [task, id, state, final, decided_by, label, confidence, reason, promised, purged]
+      required:
+        [task, id, state, final, decided_by, version, label, confidence, scores, reason, promised,
+         purged]
       properties:
         task: {type: string}
         id: {type: string}
         state: {enum: [unscored, accepted, decided, disputed, dropped, open]}
         final: {$ref: "#/components/schemas/Final"}
         decided_by: {$ref: "#/components/schemas/DecidedBy"}
-        label: {type: [string, "null"], description: "The model's answer, if it gave one."}
-        confidence: {type: [number, "null"], minimum: 0, maximum: 1}
+        version: {$ref: "#/components/schemas/Version"}
+        label: &label {type: [string, "null"], description: "The model's answer, if it gave one."}
+        confidence: &confidence {type: [number, "null"], minimum: 0, maximum: 1}
+        scores: &scores
+          description: Each label's own probability, where labels do not compete.
+          type: [object, "null"]
+          additionalProperties: {type: number, minimum: 0, maximum: 1}
         reason: {type: [string, "null"], description: Why it went to a person.}
-        promised: {type: boolean, description: Whether it was routed under a guarantee.}
+        promised: &promised {type: boolean, description: Whether it was routed under a guarantee.}
         purged: {type: boolean, description: Whether the text with this id has been erased.}
     Enqueued:
       type: object
@@ -343,7 +409,8 @@ components:
         waiting: {type: integer, description: Open items in the whole queue.}
     Verdict:
       type: object
-      required: [cursor, task, id, state, final, decided_by, at]
+      required:
+        [cursor, task, id, state, final, decided_by, at, version, promised, label, confidence, scores]
       properties:
         cursor: {type: integer, description: "Of an item's entries, the highest holds."}
         task: {type: string}
@@ -352,6 +419,11 @@ components:
         final: {$ref: "#/components/schemas/Final"}
         decided_by: {$ref: "#/components/schemas/DecidedBy"}
         at: {type: string, format: date-time}
+        version: {$ref: "#/components/schemas/Version"}
+        promised: *promised
+        label: *label
+        confidence: *confidence
+        scores: *scores
     Event:
       type: object
       required: [type, timestamp, data]

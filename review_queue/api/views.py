@@ -14,7 +14,7 @@ from review_queue import limits
 from review_queue.api import parameters
 from review_queue.api.parameters import takes
 from review_queue.errors import BadLine, Conflict, Forbidden, QueueError
-from review_queue.live import appeals, receiving, results
+from review_queue.live import appeals, receiving, reports, results
 from review_queue.live.status import live_status
 from review_queue.pages.context import database, int_parameter
 from review_queue.pages.roles import allow
@@ -109,7 +109,21 @@ def appeal() -> dict[str, Any]:
     posted = read_appeal(request.get_data())
     g.grant.check_task(posted.task)
     with database().write() as session:
-        return appeals.appeal(session, posted.task, posted.id, posted.reason.strip())
+        reason = posted.reason.strip()
+        return appeals.appeal(session, posted.task, posted.id, reason, posted.version)
+
+
+@pages.post("/reports")
+@allow("post")
+@takes()
+def report() -> dict[str, Any]:
+    from review_queue.live.bodies import read_report
+
+    posted = read_report(request.get_data())
+    g.grant.check_task(posted.task)
+    with database().write() as session:
+        reason = posted.reason.strip()
+        return reports.report(session, posted.task, posted.id, reason, posted.reporter)
 
 
 @pages.post("/predictions")

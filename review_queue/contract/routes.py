@@ -26,6 +26,11 @@ class Reason(StrEnum):
     NO_GUARANTEE = "no guarantee"
     """It is held, with a provisional label."""
     APPEAL = "appeal"
+    EDIT = "edit"
+    """It is an edit of a text that a person had acted on."""
+    WATCHED_AUTHOR = "watched author"
+    COPY = "copy"
+    """It shares the verdict of the same text under another id, or waits for that verdict."""
 
 
 def answered_labels(label: str, scores: Mapping[str, float] | None) -> list[str]:
@@ -137,6 +142,16 @@ class Route(NamedTuple):
             sample_rate=sample_rate,
             review_probability=probability,
             scores=_scores(line.get("scores"), line["labels"]),
+        )
+
+    def to_person(self, reason: str) -> Self:
+        """The same answer, which a person must see whatever its confidence."""
+        return self._replace(
+            would_accept=False,
+            needs_person=True,
+            promised=False,
+            reason=str(reason),
+            review_probability=1.0,
         )
 
     def line_fields(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from review_queue.folders import folder
 if TYPE_CHECKING:
     from alembic.config import Config
 
-REVISION = "0007"
+REVISION = "0008"
 """The newest migration. Revisions are numbered, so they compare as text."""
 VERSION_TABLE = "secondlook_version"
 

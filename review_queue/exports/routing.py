@@ -11,7 +11,10 @@ ROUTING_COLUMNS = (
     *(Item.would_accept, Item.promised, Item.calibrator, Item.held_out, Item.asked),
     *(Item.audit, Item.sample_rate, Item.sampled_late, Item.review_probability),
 )
-_QUEUES_OWN_REASONS = (Reason.SAMPLE, Reason.NO_GUARANTEE, Reason.APPEAL)
+_QUEUES_OWN_REASONS = (
+    *(Reason.SAMPLE, Reason.NO_GUARANTEE, Reason.APPEAL),
+    *(Reason.EDIT, Reason.WATCHED_AUTHOR, Reason.COPY),
+)
 _FROM_AN_EXPORT = ("verdict_origin", "routed_label", "sampled_late")
 
 

@@ -3,6 +3,7 @@
 import json
 from typing import Any, NamedTuple, Self
 
+from review_queue import limits
 from review_queue.contract.routes import Route
 from review_queue.db.columns import digest
 from review_queue.errors import BadLine
@@ -28,6 +29,10 @@ class Entry(NamedTuple):
     urgency: float
     priority: float
     route: Route
+    # Long jobs store an entry as a plain tuple, so a new field comes last and has a default.
+    show_columns: Any = None
+    author: str | None = None
+    version: int | None = None
 
     @property
     def size(self) -> int:
@@ -35,11 +40,14 @@ class Entry(NamedTuple):
 
     def plain(self) -> tuple[Any, ...]:
         """As plain tuples, which is all that `marshal` takes."""
-        return (*self[:-1], tuple(self.route))
+        return (*self[:_ROUTE], tuple(self.route), *self[_ROUTE + 1 :])
 
     @classmethod
     def from_plain(cls, values: tuple[Any, ...]) -> Self:
-        return cls._make((*values[:-1], Route(*values[-1])))
+        return cls(*values[:_ROUTE], Route(*values[_ROUTE]), *values[_ROUTE + 1 :])  # type: ignore[call-arg]
+
+
+_ROUTE = Entry._fields.index("route")
 
 
 def name_of(task: str, key: str) -> bytes:
@@ -75,7 +83,19 @@ def entry_of(number: int, line: dict[str, Any], data: bytes) -> Entry:
         urgency=-priority if priority else 0.0,
         priority=route.confidence,
         route=route,
+        show_columns=line.get("show_columns"),
+        author=_author(line),
     )
+
+
+def _author(line: dict[str, Any]) -> str | None:
+    """The line's own `author`, or else its table's column of that name."""
+    fields = line["fields"] if isinstance(line.get("fields"), dict) else {}
+    named = (value for name, value in fields.items() if name.lower() == "author")
+    for author in (line.get("author"), *named):
+        if type(author) in (str, int) and 0 < len(str(author).strip()) <= limits.ID_CHARACTERS:
+            return str(author).strip()
+    return None
 
 
 def _number(value: Any, lowest: float, highest: float) -> float | None:

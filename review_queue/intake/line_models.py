@@ -8,7 +8,7 @@ from pydantic_core import core_schema
 from review_queue.errors import quoted
 
 
-def _must_be(wanted: str) -> GetPydanticSchema:
+def must_be(wanted: str) -> GetPydanticSchema:
     """Give `wanted` as the message, whichever of a value's checks fails."""
     return GetPydanticSchema(
         lambda kind, schema_of: core_schema.custom_error_schema(
@@ -17,11 +17,11 @@ def _must_be(wanted: str) -> GetPydanticSchema:
     )
 
 
-Share = Annotated[float, Field(ge=0, le=1), _must_be("a number from 0 to 1")]
+Share = Annotated[float, Field(ge=0, le=1), must_be("a number from 0 to 1")]
 LARGEST_NUMBER = 1e300
 """This refuses NaN and infinity, and leaves room for a page to add and subtract."""
-Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), _must_be("a number")]
-Route = Annotated[Literal["accept", "review"], _must_be('"accept" or "review"')]
+Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER), must_be("a number")]
+Route = Annotated[Literal["accept", "review"], must_be('"accept" or "review"')]
 
 # These stop at the first bad entry, so that a million are refused as quickly as one.
 T = TypeVar("T")

@@ -1,22 +1,33 @@
 """An edit: the item gets the new text and starts afresh, and its past stays with the old text."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
-from review_queue.db.columns import JsonText, now
+from review_queue.contract.routes import Reason
+from review_queue.contract.states import Pending
+from review_queue.db.columns import AnyRow, JsonText, now
 from review_queue.db.models import (
+    Appeal,
+    BarredUser,
     CurrentDecision,
     Evidence,
     Item,
     ItemText,
+    NearCopy,
     Prediction,
     Revision,
     SeenGuess,
 )
 from review_queue.intake.entries import as_json
+from review_queue.verdicts import lanes
+
+_KEPT = (
+    *("text", "text_digest", "copy_digest", "fields", "first_round"),
+    *("state", "label", "verdict", "verdict_origin", "follows"),
+)
 
 
 def with_old_columns(session: Session, item_id: int, line: bytes) -> bytes:
@@ -31,42 +42,55 @@ def with_old_columns(session: Session, item_id: int, line: bytes) -> bytes:
     return as_json(new | missing) if missing else line
 
 
-def replace_text(
-    session: Session, item_id: int, text: str, fields: JsonText | None
-) -> dict[str, Any]:
-    """Keep the old text of a locked item. Returns the columns with which its next round starts."""
+class Replaced(NamedTuple):
+    columns: dict[str, Any]
+    """Those with which the item's next round starts."""
+    reason: Reason | None
+    """Why the model alone must not settle the new text."""
+
+
+def replace_text(session: Session, item_id: int, text: str, fields: JsonText | None) -> Replaced:
+    """Give a locked item a new text, and keep the old one."""
     connection = session.connection()
     old = connection.execute(
         select(Item.__table__, ItemText.text, ItemText.fields)
         .join(ItemText, ItemText.item_id == Item.id)
         .where(Item.id == item_id)
     ).one()
-    connection.execute(
-        insert(Revision).values(
-            item_id=item_id,
-            number=old.revision,
-            text=old.text,
-            text_digest=old.text_digest,
-            fields=old.fields,
-            first_round=old.first_round,
-            last_round=old.round,
-            state=old.state,
-            label=old.label,
-            verdict=old.verdict,
-            verdict_origin=old.verdict_origin,
-            replaced_at=now(),
-        )
-    )
-    for table in (CurrentDecision, SeenGuess, Prediction, Evidence):
+    kept = {name: getattr(old, name) for name in _KEPT}
+    identity = {"item_id": item_id, "number": old.revision, "last_round": old.round}
+    connection.execute(insert(Revision), kept | identity | {"replaced_at": now()})
+    for table in (CurrentDecision, SeenGuess, Prediction, Evidence, NearCopy):
         connection.execute(delete(table).where(table.item_id == item_id))
     this = update(ItemText).where(ItemText.item_id == item_id)
     connection.execute(this.values(text=text, fields=old.fields if fields is None else fields))
-    return {
+    columns = {
         "revision": old.revision + 1,
         "round": old.round + 1,
         "first_round": old.round + 1,
         "votes": 0,
-        "ballots": None,
-        "held_by": None,
-        "held_until": None,
+        "second_opinion": False,
+        "pending": Pending.DECISION.value if old.reports else None,
+        **dict.fromkeys(("ballots", "held_by", "held_until")),
     }
+    if old.verdict is None and old.round > old.first_round and _move_appeal(session, old):
+        return Replaced(columns | {"round": old.round + 2}, Reason.APPEAL)
+    if (
+        old.state in ("decided", "disputed")
+        or old.pending == Pending.RULING
+        or old.reason == Reason.EDIT
+        or (old.votes or old.follows or old.round > old.first_round)
+    ):
+        return Replaced(columns | {"lane": min(old.lane, lanes.EDIT)}, Reason.EDIT)
+    return Replaced(columns, None)
+
+
+def _move_appeal(session: Session, old: AnyRow) -> bool:
+    """An open appeal goes on with the new text, which so counts as reopened from the start."""
+    connection, new_round = session.connection(), old.round + 2
+    appeal = update(Appeal).filter_by(item_id=old.id, round=old.round)
+    if not connection.execute(appeal.values(round=new_round, revision=old.revision + 1)).rowcount:
+        return False
+    bars = update(BarredUser).filter_by(item_id=old.id, round=old.round)
+    connection.execute(bars.values(round=new_round))
+    return True

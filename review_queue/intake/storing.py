@@ -1,7 +1,7 @@
 """Enqueueing, all or nothing: a few lines in one transaction, and many as a long job."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -11,7 +11,7 @@ from sqlalchemy import select, text
 from sqlalchemy.orm import Session
 
 from review_queue.db import bulk, jobs, urls
-from review_queue.db.columns import now
+from review_queue.db.columns import AnyRow, now
 from review_queue.db.engine import Database
 from review_queue.db.models import Run
 from review_queue.db.open_items import count_open_items
@@ -48,16 +48,23 @@ def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
     )
 
 
-def store_lines(session: Session, lines: Iterable[str | bytes], *, live: bool = True) -> Enqueued:
+def store_lines(
+    session: Session,
+    lines: Iterable[str | bytes],
+    *,
+    live: bool = True,
+    posts: Mapping[str, AnyRow] | None = None,
+) -> Enqueued:
     """Store a few lines in the caller's transaction, which must not have locked an item yet.
 
     If they are `live`, the feed hears of those that are accepted at once, and other text under a
-    known id becomes a new revision of its item. The result's `waiting` is not counted.
+    known id becomes a new revision of its item. `posts` has, by id, the `author` and `version`
+    that the texts were posted with. The result's `waiting` is not counted.
     """
     with closing(Spool()) as spool:
         spool.fill(lines)
         bulk.begin(session)
-        return _receipt(spool, _write(session, spool, live=live))
+        return _receipt(spool, _write(session, spool, live=live, posts=posts))
 
 
 def _store_at_once(database: Database, spool: Spool) -> Counter[str]:
@@ -70,9 +77,16 @@ def _store_at_once(database: Database, spool: Spool) -> Counter[str]:
         jobs.finish(database)
 
 
-def _write(session: Session, spool: Spool, *, live: bool) -> Counter[str]:
+def _write(
+    session: Session, spool: Spool, *, live: bool, posts: Mapping[str, AnyRow] | None = None
+) -> Counter[str]:
     comparison = Comparison(session, edits=live)
     news = [entry for batch in _batches(spool) for entry in comparison.news(session, batch)]
+    if posts:
+        news = [
+            x._replace(author=posts[x.key].author or x.author, version=posts[x.key].version)
+            for x in news
+        ]
     plan = _plan(session, spool, comparison, live=live)
     # All in one, since to lock more items after telling the feed could deadlock with a decision.
     counts = write_entries(session, plan, news) if news else Counter()
@@ -150,5 +164,6 @@ def _receipt(spool: Spool, counts: Counter[str]) -> Enqueued:
         closed=counts["closed"],
         purged=counts["purged"],
         imported=counts["imported"],
+        copied=counts["copied"],
         not_imported=counts["not_imported"],
     )

@@ -8,9 +8,10 @@ from typing import Any
 from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.orm import Session
 
+from review_queue.contract.routes import Reason, answered_labels
 from review_queue.db import bulk
 from review_queue.db.columns import AnyRow, JsonText, now
-from review_queue.db.models import Item, ItemText, Task
+from review_queue.db.models import EventKind, Item, ItemText, Task
 from review_queue.db.predictions import offered_labels
 from review_queue.intake import revisions
 from review_queue.intake.comparing import stored_evidence, stored_items
@@ -18,12 +19,17 @@ from review_queue.intake.entries import Entry
 from review_queue.intake.placement import Placement, highest
 from review_queue.labels import matching
 from review_queue.labels.waiting import WaitingLabels
-from review_queue.verdicts import feed
+from review_queue.tasks import authors
+from review_queue.verdicts import copies, feed, history
 
 _ROUTED_BY = (
     *(Item.newest_run_id, Item.label, Item.confidence, Item.scores, Item.priority),
-    *(Item.audit, Item.sampled_late, Item.review_probability),
+    *(Item.audit, Item.sampled_late, Item.review_probability, Item.reason, Item.follows),
+    Item.author,
 )
+_FOR_A_PERSON = (Reason.EDIT, Reason.WATCHED_AUTHOR, Reason.COPY)
+"""A new prediction does not take an item away from people that is with them for these reasons."""
+_NO_VERDICT = dict.fromkeys(("verdict", "verdict_origin", "overruled", "copy_of", "follows"))
 _FIELDS = bindparam("new", type_=ItemText.fields.type)
 _SET_FIELDS = (
     update(ItemText)
@@ -61,6 +67,10 @@ class _Batch:
             [(self._tasks[x.task].id, x.key, x.text_digest) for x in entries],
             self._enqueued_at,
         )
+        writers = {x.author for x in (*entries, *self._stored.values()) if x.author}
+        self._watched = authors.watched_among(session, writers)
+        self._digests = {entry.number: self._copy_digest(entry) for entry in entries}
+        self._originals = self._find_originals(entries)
         self._placement = Placement(session, now())
         self._counts = self._placement.counts
         self._new_rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -100,7 +110,7 @@ class _Batch:
             self._new_rows["evidence"].append(of_item | evidence)
 
     def write(self) -> Counter[str]:
-        for table in ("items", "texts", "predictions", "evidence"):
+        for table in ("items", "texts", "predictions", "evidence", "events"):
             bulk.add(self._session, table, self._new_rows[table])
         bulk.update_items(self._session, self._changed_items)
         if self._changed_fields:
@@ -109,48 +119,117 @@ class _Batch:
         feed.publish_by_id(self._session, self._placement.to_publish)
         return self._counts
 
+    def _copy_digest(self, entry: Entry) -> bytes:
+        shown = self._tasks[entry.task].shown_fields(entry.show_columns)
+        fields = json.loads(entry.fields) if shown and entry.fields else None
+        return copies.copy_digest(entry.text_digest, copies.context_of(fields, shown))
+
+    def _find_originals(
+        self, entries: list[Entry]
+    ) -> dict[str, dict[bytes, tuple[copies.Original, copies.Reading]]]:
+        """By task and digest, what people have said of the texts that are new."""
+        digests = defaultdict(set)
+        for entry in entries:
+            item = self._stored.get((entry.task, entry.key))
+            if item is None or item.text_digest != entry.text_digest:
+                digests[entry.task].add(self._digests[entry.number])
+        copies.wait_for_decisions(self._session, set().union(*digests.values()))
+        return {
+            name: copies.originals(self._session, self._tasks[name], some)
+            for name, some in digests.items()
+        }
+
+    def _original(self, entry: Entry) -> copies.Original | None:
+        if not (found := self._originals[entry.task].get(self._digests[entry.number])):
+            return None
+        fields = json.loads(entry.fields or "null")
+        same = copies.Reading.of(self._tasks[entry.task], entry.line, fields) == found[1]
+        return found[0] if same else None
+
     def _add_item(self, entry: Entry, newest: dict[str, Any]) -> int:
         self._last_id += 1
         item_id, task = self._last_id, self._tasks[entry.task]
         identity = {"id": item_id, "task_id": task.id, "key": entry.key}
-        first = {"created_at": self._enqueued_at}
-        self._new_rows["items"].append(identity | first | newest | self._start(entry, item_id, 0))
+        first = {"created_at": self._enqueued_at, "pending": None}
+        columns = self._start(entry, item_id, 0, None, self._original(entry))
+        self._new_rows["items"].append(identity | first | newest | columns)
         text = {"item_id": item_id, "text": entry.text, "fields": _fields(entry)}
         self._new_rows["texts"].append(text)
         return item_id
 
     def _revise(self, entry: Entry, item: AnyRow, newest: dict[str, Any]) -> int:
-        reset = revisions.replace_text(self._session, item.id, entry.text, _fields(entry))
+        session, original = self._session, None
+        reset, reason = revisions.replace_text(session, item.id, entry.text, _fields(entry))
         self._evidence = {pair for pair in self._evidence if pair[0] != item.id}
-        columns = self._start(entry, item.id, item.revision + 1)
+        self._note(item.id, EventKind.EDIT, source=item.revision, version=entry.version)
+        if reason != Reason.APPEAL:
+            earlier = copies.earlier_verdict(session, item.id, self._digests[entry.number])
+            original = earlier or self._original(entry)
+        entry = entry._replace(author=entry.author or item.author)
+        columns = self._start(entry, item.id, item.revision + 1, reason, original)
+        if reason == Reason.APPEAL and item.state == "disputed":
+            columns["state"] = "disputed"
         if columns["state"] == "open" and item.state in ("accepted", "decided"):
             self._placement.to_publish.append(item.id)
         self._changed_items.append({"id": item.id} | reset | newest | columns)
         return int(item.id)
 
-    def _start(self, entry: Entry, item_id: int, revision: int) -> dict[str, Any]:
-        """The columns for a text that is new, with the verdict of labels that waited for it."""
-        task = self._tasks[entry.task]
-        columns = self._placement.columns(
-            task, None, entry.route, priority=entry.priority, asked=False
-        )
-        columns |= {"text_digest": entry.text_digest}
-        columns |= {"verdict": None, "verdict_origin": None, "overruled": None}
-        if imported := self._waiting.find(task.id, entry.key, entry.text_digest):
-            offered = offered_labels(json.loads(entry.line)["labels"], task)
-            if verdict := matching.verdict_of(imported.labels, offered, task):
-                self._waiting.use(imported, entry.key, verdict, item_id, revision)
-                self._counts["queued" if columns["needs_person"] else "accepted"] -= 1
-                self._counts["imported"] += 1
-                share = self._plan["tasks"][entry.task]["uniform_share"]
-                columns |= matching.verdict_columns(
-                    columns, verdict, imported.origin, share if imported.uniform else None
-                )
-            else:
-                self._counts["not_imported"] += 1
+    def _start(
+        self,
+        entry: Entry,
+        item_id: int,
+        revision: int,
+        reason: Reason | None,
+        original: copies.Original | None,
+    ) -> dict[str, Any]:
+        """The columns for a text that is new, with any verdict that is there for it already."""
+        task, route = self._tasks[entry.task], entry.route
+        if reason is None and original:
+            reason = Reason.COPY
+        if reason is None and (task.id, entry.author) in self._watched:
+            reason = Reason.WATCHED_AUTHOR
+        if reason:
+            route = route.to_person(reason)
+        columns = self._placement.columns(task, None, route, priority=entry.priority, asked=False)
+        columns |= _NO_VERDICT | {
+            "text_digest": entry.text_digest,
+            "copy_digest": self._digests[entry.number],
+            "author": entry.author,
+            "version": entry.version,
+        }
+        counted = "queued" if columns["needs_person"] else "accepted"
+        if original:
+            columns |= original.columns(columns["label"])
+        elif reason != Reason.APPEAL:
+            columns |= self._imported(entry, item_id, revision, columns)
+        if columns["state"] == "decided":
+            self._counts[counted] -= 1
+            self._counts["copied" if original else "imported"] += 1
         if columns["state"] == "decided" or (columns["state"] == "accepted" and self._plan["live"]):
             self._placement.to_publish.append(item_id)
+        elif columns["state"] == "accepted":
+            final = answered_labels(columns["label"], columns["scores"])
+            self._note(item_id, EventKind.ACCEPTED, labels=final, **history.standing(columns))
         return columns
+
+    def _imported(
+        self, entry: Entry, item_id: int, revision: int, columns: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The columns that imported labels set, if some have waited for this text."""
+        task = self._tasks[entry.task]
+        if not (imported := self._waiting.find(task.id, entry.key, entry.text_digest)):
+            return {}
+        offered = offered_labels(json.loads(entry.line)["labels"], task)
+        if not (verdict := matching.verdict_of(imported.labels, offered, task)):
+            self._counts["not_imported"] += 1
+            return {}
+        self._waiting.use(imported, entry.key, verdict, item_id, revision)
+        self._note(item_id, EventKind.IMPORT, labels=verdict, origin=imported.origin)
+        share = self._plan["tasks"][entry.task]["uniform_share"] if imported.uniform else None
+        return matching.verdict_columns(columns, verdict, imported.origin, share)
+
+    def _note(self, item_id: int, kind: EventKind, **facts: Any) -> None:
+        self._new_rows["events"].append(history.event(item_id, kind, **facts))
 
     def _add_prediction(self, entry: Entry, item: AnyRow, newest: dict[str, Any]) -> int:
         route, priority = entry.route, entry.priority
@@ -162,11 +241,16 @@ class _Batch:
                     sample_rate=highest(item.sample_rate, route.sample_rate),
                     review_probability=highest(item.sample_rate, route.review_probability),
                 )
+        if item.state == "open" and item.reason in _FOR_A_PERSON:
+            route = route.to_person(item.reason)
         columns = self._placement.columns(
             self._tasks[entry.task], item, route, priority=priority, asked=item.asked
         )
         if "state" in columns:  # nobody has acted on it
             columns["run_id"] = newest["newest_run_id"]
+            if entry.fields is not None and item.follows is None:
+                columns["copy_digest"] = self._digests[entry.number]
+        columns["author"] = entry.author or item.author
         self._changed_items.append({"id": item.id} | newest | columns)
         if entry.fields is not None:
             self._changed_fields.append({"item": item.id, "new": _fields(entry)})

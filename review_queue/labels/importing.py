@@ -13,14 +13,14 @@ from review_queue import limits
 from review_queue.db import bulk, jobs
 from review_queue.db.columns import AnyRow, digest, now
 from review_queue.db.engine import Database
-from review_queue.db.models import ImportedLabel, Item, Prediction, Task
+from review_queue.db.models import EventKind, ImportedLabel, Item, Prediction, Task
 from review_queue.db.predictions import offered_labels
 from review_queue.errors import BadRow, QueueError, quoted
 from review_queue.labels import listing, matching, waiting
 from review_queue.labels.outcome import Imported
 from review_queue.labels.rows import GivenRow, LabelRow, LabelRows
 from review_queue.tasks import settings
-from review_queue.verdicts import feed
+from review_queue.verdicts import copies, feed, history
 
 _EXAMPLES = 5
 _VERDICT_BYTES = 250  # the rows of an imported label and of its entry in the feed
@@ -170,7 +170,7 @@ def _write_verdicts(
     items = session.connection().execute(locked.with_for_update(key_share=True)).all()
     counts: Counter[str] = Counter()
     changes: list[dict[str, Any]] = []
-    history: list[dict[str, Any]] = []
+    imports: list[dict[str, Any]] = []
     for item in items:
         revision, labels = wanted[item.id]
         verdict, share = task.current_labels(labels), plan["uniform_share"]
@@ -183,15 +183,34 @@ def _write_verdicts(
             columns |= {"changed_at": source["created_at"], "held_by": None, "held_until": None}
             changes.append({"id": item.id} | columns)
             about = {"item_id": item.id, "revision": revision}
-            history.append(source | about | {"labels": verdict, "replaced": item.verdict})
+            imports.append(source | about | {"labels": verdict, "replaced": item.verdict})
         elif share is not None and effect != "purged":
             # Without the texts that people had decided already, the sample would not be uniform.
             changes.append({"id": item.id} | matching.sample_columns(item._asdict(), share))
     bulk.update_items(session, changes)
-    bulk.add(session, ImportedLabel.__tablename__, history)
+    bulk.add(session, ImportedLabel.__tablename__, imports)
     waiting.forget(session, task.id, [x.key for x in items], [x.text_digest for x in items])
-    feed.publish_by_id(session, [row["item_id"] for row in history])
+    _announce(session, imports)
     return counts
+
+
+def _announce(session: Session, imports: list[dict[str, Any]]) -> None:
+    """Tell the items' histories, the copies that follow them, and the feed."""
+    events = [
+        history.event(
+            x["item_id"],
+            EventKind.IMPORT,
+            labels=x["labels"],
+            origin=x["origin"],
+            replaced=x["replaced"],
+        )
+        for x in imports
+    ]
+    history.append(session, events)
+    changed = [row["item_id"] for row in imports]
+    for item in copies.followed_among(session, changed):
+        changed += copies.follow(session, item)
+    feed.publish_by_id(session, changed)
 
 
 def _effect(item: AnyRow, verdict: list[str], *, overwrite: bool) -> str:

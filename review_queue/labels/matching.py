@@ -34,6 +34,7 @@ def verdict_columns(
         "state": "decided",
         "verdict": verdict,
         "verdict_origin": origin,
+        **dict.fromkeys(("copy_of", "follows", "pending")),
         "overruled": item["label"] not in verdict if item["label"] else None,
     }
     if item["state"] == "accepted":

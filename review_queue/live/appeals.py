@@ -1,18 +1,19 @@
 """Appeals: an author asks that someone else look at a verdict."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from review_queue.db.models import Appeal, Decision, Item, Revision, Task
+from review_queue.contract.routes import Reason
+from review_queue.db.models import Appeal, BarredUser, Decision, EventKind, Item, Revision, Task
 from review_queue.errors import QueueError, quoted
 from review_queue.live import results
 from review_queue.review import decision_log
-from review_queue.verdicts import settling
+from review_queue.verdicts import history, lanes, settling
 
-REASON = "appeal"
 LATEST = 1_000
 """The figures are about this many appeals, so that they follow the team as it is now."""
 
@@ -23,58 +24,67 @@ class NoSuchItem(QueueError):
 
 
 class NoVerdict(QueueError):
-    """There is nothing that could be appealed."""
+    """There is nothing that could be appealed or reported."""
 
 
-def appeal(session: Session, task: str, key: str, reason: str) -> dict[str, Any]:
+def appeal(
+    session: Session, task: str, key: str, reason: str, version: int | None = None
+) -> dict[str, Any]:
     """Reopen an item for people who have not decided it, and return its result.
 
-    While an appeal is open, another changes nothing, so a request is safe to repeat.
+    An appeal changes nothing while another is open, if it has been made before with this reason,
+    or if it is about an older version. So a request is safe to repeat however late.
     """
-    if results.unscored(session, [(task, key)]):
-        raise NoVerdict("This text has not been scored yet, so it has no verdict to appeal.")
-    item_id = session.scalar(select(Item.id).join(Task).where(Task.name == task, Item.key == key))
-    if item_id is None:
+    result = results.results(session, [(task, key)]).get((task, key))
+    if result is None:
         raise NoSuchItem(task, key)
-    item = decision_log.lock_item(session, item_id)
+    if _is_outdated(version, result["version"]):
+        return result
+    if result["state"] == "unscored":
+        raise NoVerdict("This text has not been scored yet, so it has no verdict to appeal.")
+    found = select(Item.id).join(Task).where(Task.name == task, Item.key == key)
+    item = decision_log.lock_item(session, session.scalars(found).one())
     if item.purged_at:
         raise NoVerdict("This item has been purged, so nobody could read it again.")
-    earlier = select(Appeal.round).where(
-        Appeal.item_id == item.id, Appeal.revision == item.revision
-    )
-    rounds = session.scalars(earlier).all()
-    if item.final is None:
-        if item.round not in rounds:
-            raise NoVerdict("This item still waits for a person, so it has no verdict to appeal.")
+    of_this_text = select(Appeal).filter_by(item_id=item.id, revision=item.revision)
+    earlier = session.scalars(of_this_text).all()
+    is_open = item.final is None and any(x.round == item.round for x in earlier)
+    if is_open or any(x.reason == reason for x in earlier) or _is_outdated(version, item.version):
         return results.result_of(task, item)
+    if item.final is None:
+        raise NoVerdict("This item still waits for a person, so it has no verdict to appeal.")
 
-    session.add(
-        Appeal(
-            item_id=item.id,
-            round=item.round + 1,
-            revision=item.revision,
-            labels=item.final,
-            decided_by=item.decided_by,
-            reason=reason,
-        )
+    against = {"labels": item.final, "decided_by": item.decided_by}
+    made = Appeal(
+        item_id=item.id, round=item.round + 1, revision=item.revision, reason=reason, **against
     )
+    session.add(made)
+    session.flush()
+    history.append(session, [history.event(item.id, EventKind.APPEAL, source=made.id, **against)])
     if item.state == "accepted":
         item.review_probability = 1.0  # its author chose it, so it stands for no other text
-    # By its confidence it would come last, while its author waits and it has no final labels.
-    item.reason, item.priority = REASON, min(item.priority, 0.0)
-    appealed = [item.round, *(opened - 1 for opened in rounds)]
-    settling.start_round(session, item, barred_users=_deciders(session, item, appealed))
+    item.reason, item.lane = Reason.APPEAL.value, min(item.lane, lanes.APPEAL)
+    settling.start_round(session, item, barred_users=_deciders(session, item, earlier))
     return results.result_of(task, item)
 
 
-def _deciders(session: Session, item: Item, rounds: list[int]) -> set[int]:
-    """Who labelled the item or ruled on it in these rounds, and did not take that back."""
-    decisions = session.scalars(select(Decision).where(Decision.item_id == item.id)).all()
+def _is_outdated(version: int | None, newest: int | None) -> bool:
+    return version is not None and newest is not None and version < newest
+
+
+def _deciders(session: Session, item: Item, earlier: Sequence[Appeal]) -> set[int]:
+    """Who gave the item's verdict, or one that the `earlier` appeals were against."""
+    bars = select(BarredUser.user_id).filter_by(item_id=item.id)
+    barred = set(session.scalars(bars.where(BarredUser.round.in_([x.round for x in earlier]))))
+    # Its verdict may be a copy's, or one that it has regained from before an edit.
+    source = (session.get(Item, item.follows) if item.follows else None) or item
+    first_round = 0 if source.copy_of == source.id else source.round
+    decisions = session.scalars(select(Decision).where(Decision.item_id == source.id)).all()
     undone = {decision.undoes for decision in decisions}
-    return {
+    return barred | {
         decision.user_id
         for decision in decisions
-        if decision.round in rounds
+        if decision.round >= first_round
         and decision.kind in ("label", "ruling")
         and decision.id not in undone
     }

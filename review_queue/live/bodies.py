@@ -1,4 +1,4 @@
-"""Reading and checking the bodies of requests that post texts, predictions or an appeal."""
+"""Reading and checking the bodies of requests that post texts, predictions, appeals or reports."""
 
 import io
 import json
@@ -6,12 +6,12 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, BinaryIO, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from review_queue import limits
 from review_queue.contract.text import json_object, read_lines
 from review_queue.errors import BadLine, QueueError, quoted
-from review_queue.intake.line_models import Number, first_fault
+from review_queue.intake.line_models import Number, first_fault, must_be
 
 MOST_TEXTS = 10_000
 """In one request, which is one transaction that decisions on SQLite must wait for."""
@@ -29,6 +29,8 @@ _LENGTHS = {
     "id": limits.ID_CHARACTERS,
     "text": limits.TEXT_CHARACTERS,
     "reason": limits.NOTE_CHARACTERS,
+    "author": limits.ID_CHARACTERS,
+    "reporter": limits.ID_CHARACTERS,
 }
 
 
@@ -36,22 +38,34 @@ class _Fault(Exception):
     """What is wrong with an object, before it is known on which line that is."""
 
 
+PlatformId = Annotated[str, BeforeValidator(lambda key: str(key) if type(key) is int else key)]
+"""Platforms often number their comments and users, so a whole number stands for its digits."""
+Version = Annotated[int, Field(ge=0, le=2**63 - 1), must_be("a whole number, 0 or more")]
+
+
 class _AboutAnItem(BaseModel):
     model_config = ConfigDict(strict=True)
 
     task: str
-    id: Annotated[str, BeforeValidator(lambda key: str(key) if type(key) is int else key)]
-    """Platforms often number their comments, so a whole number stands for its digits."""
+    id: PlatformId
 
 
 class PostedText(_AboutAnItem):
     text: str
     fields: dict[str, Any] | None = None
     priority: Number | None = None
+    author: PlatformId | None = None
+    version: Version | None = None
 
 
 class PostedAppeal(_AboutAnItem):
     reason: str
+    version: Version | None = None
+
+
+class PostedReport(_AboutAnItem):
+    reason: str
+    reporter: PlatformId | None = None
 
 
 Body = TypeVar("Body", bound=_AboutAnItem)
@@ -96,12 +110,20 @@ def stored_length(text: str) -> int:
 
 
 def read_appeal(body: bytes) -> PostedAppeal:
+    return _read_one(PostedAppeal, "appeal", body)
+
+
+def read_report(body: bytes) -> PostedReport:
+    return _read_one(PostedReport, "report", body)
+
+
+def _read_one(kind: type[Body], noun: str, body: bytes) -> Body:
     try:
-        return _checked(PostedAppeal, json_object(body, 1, allow_nan=False))
+        return _checked(kind, json_object(body, 1, allow_nan=False))
     except BadLine as error:
-        raise QueueError(f"The appeal cannot be read: {error.fault}") from None
+        raise QueueError(f"The {noun} cannot be read: {error.fault}") from None
     except _Fault as fault:
-        raise QueueError(f"The appeal cannot be read: {fault}") from None
+        raise QueueError(f"The {noun} cannot be read: {fault}") from None
 
 
 def _objects(body: bytes) -> Iterator[tuple[int, str | bytes]]:
@@ -125,7 +147,7 @@ def _checked(kind: type[Body], given: dict[str, Any]) -> Body:
     except ValidationError as error:
         raise _Fault(first_fault(error)) from None
     # Pydantic's own checks of length would refuse a text with half an emoji.
-    for name in (name for name in _LENGTHS if name in kind.model_fields):
+    for name in (name for name in _LENGTHS if getattr(body, name, None) is not None):
         value, limit = getattr(body, name), _LENGTHS[name]
         if not value.strip():
             raise _Fault(f'"{name}" is empty.')

@@ -16,6 +16,7 @@ from sqlalchemy.orm import Session
 from review_queue.db.columns import AnyRow, AnyText, UtcTime, now
 from review_queue.db.models import Arrival, Item, Receipt, SealedText, Setup, Worker
 from review_queue.intake.storing import store_lines
+from review_queue.live import reports
 
 MOST_ATTEMPTS = 3
 """One in a batch and two alone. A restart may cut one of those short through no fault of it."""
@@ -127,12 +128,16 @@ def finish(session: Session, worker_id: str, lines: Mapping[int, str]) -> int:
     connection = session.connection()
     held = connection.execute(
         select(Arrival.id, Arrival.task_id, Arrival.key, Arrival.received_at)
+        .add_columns(Arrival.author, Arrival.version, Arrival.reported)
         .where(Arrival.held_by == worker_id, Arrival.id.in_(lines))
         .order_by(Arrival.id)
         .with_for_update()
     ).all()
     if held:
-        store_lines(session, [lines[row.id] for row in held], live=True)
+        store_lines(session, [lines[row.id] for row in held], posts={x.key: x for x in held})
+        for row in held:
+            if row.reported:
+                reports.move_to_item(session, row)
         _write_receipts(session, held)
         connection.execute(delete(Arrival).where(Arrival.id.in_([row.id for row in held])))
     return len(held)

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from review_queue.db.columns import AnyText
 from review_queue.db.engine import Database
 from review_queue.db.models import Arrival, Item, Task
+from review_queue.verdicts import feed
 
 Name = tuple[str, str]
 """A task's name and an id."""
@@ -19,11 +20,13 @@ _POLL_SECONDS = 0.01
 _KEYS, _TASK = bindparam("keys", expanding=True, type_=AnyText), bindparam("task", type_=AnyText)
 _TASK_ID = select(Task.id).where(Task.name == _TASK).scalar_subquery()
 # "+ 0" hides the task from the planner, which would walk all its rows.
-_UNSCORED = select(Arrival.key).where(Arrival.key.in_(_KEYS), Arrival.task_id + 0 == _TASK_ID)
+_UNSCORED = select(Arrival.key, Arrival.version).where(
+    Arrival.key.in_(_KEYS), Arrival.task_id + 0 == _TASK_ID
+)
 _ITEMS = select(Item).where(Item.key.in_(_KEYS), Item.task_id + 0 == _TASK_ID)
 
 _NOTHING_YET = {
-    **dict.fromkeys(("final", "decided_by", "label", "confidence", "reason")),
+    **dict.fromkeys(("final", "decided_by", "version", "label", "confidence", "scores", "reason")),
     "promised": False,
     "purged": False,
 }
@@ -37,8 +40,9 @@ def results(session: Session, names: Sequence[Name]) -> dict[Name, dict[str, Any
         for item in session.scalars(_ITEMS, {"task": task, "keys": keys}):
             found[task, item.key] = result_of(task, item)
     # An edit that waits hides the item, whose labels are for another text.
-    for task, key in unscored(session, names):
-        found[task, key] = {"task": task, "id": key, "state": "unscored"} | _NOTHING_YET
+    for (task, key), version in unscored(session, names).items():
+        waiting = {"task": task, "id": key, "state": "unscored"}
+        found[task, key] = waiting | _NOTHING_YET | {"version": version}
     return found
 
 
@@ -49,10 +53,8 @@ def result_of(task: str, item: Item) -> dict[str, Any]:
         "state": item.state,
         "final": item.final,
         "decided_by": item.decided_by,
-        "label": item.label or None,
-        "confidence": item.confidence if item.label else None,
+        **feed.answer_of(item),
         "reason": None if item.state == "accepted" else item.reason,
-        "promised": bool(item.promised),
         "purged": item.purged_at is not None,
     }
 
@@ -70,12 +72,13 @@ def answers_to_post(session: Session, names: Sequence[Name]) -> list[dict[str, A
     ]
 
 
-def unscored(session: Session, names: Sequence[Name]) -> list[Name]:
-    return [
-        (task, key)
+def unscored(session: Session, names: Sequence[Name]) -> dict[Name, int | None]:
+    """Those that wait for a model, each with its version."""
+    return {
+        (task, key): version
         for task, keys in _by_task(names).items()
-        for key in session.connection().scalars(_UNSCORED, {"task": task, "keys": keys})
-    ]
+        for key, version in session.connection().execute(_UNSCORED, {"task": task, "keys": keys})
+    }
 
 
 def wait_until_scored(database: Database, names: Sequence[Name], seconds: float) -> None:

@@ -5,24 +5,28 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy import ColumnElement, case, delete, exists, false, func, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db import bulk, jobs
-from review_queue.db.columns import now
+from review_queue.db.columns import digest, now
 from review_queue.db.engine import Database
 from review_queue.db.models import (
     Appeal,
     Arrival,
+    Bucket,
     Decision,
     Draft,
     Evidence,
     ImportedLabel,
     Item,
     ItemText,
+    NearCopy,
     Prediction,
+    Report,
     Revision,
     Task,
+    WatchedAuthor,
 )
 from review_queue.db.pacing import Pace
 from review_queue.errors import Busy, QueueError, quoted
@@ -30,6 +34,7 @@ from review_queue.labels.waiting import WAITS
 from review_queue.verdicts import feed
 
 _UNFINISHED = Item.state.in_(("open", "disputed"))
+_IS_EDIT_OF_ITEM = (Arrival.key == Item.key) & (Arrival.task_id == Item.task_id)
 _HAS_ID = (Item, Arrival, ImportedLabel)
 
 
@@ -38,6 +43,7 @@ class Scope:
     """What to purge. All that is given must hold."""
 
     keys: Sequence[str] = ()
+    author: str | None = None
     before: datetime | None = None
     task_id: int | None = None
 
@@ -50,9 +56,14 @@ class Scope:
             conditions.append(table.task_id + 0 == self.task_id)  # keeps the planner on the ids
         if self.keys:
             conditions.append(table.key.in_(self.keys))
+        if self.author is not None:
+            conditions.append(false() if table is ImportedLabel else table.author == self.author)
         if self.before:
             since = Arrival.received_at if table is Arrival else table.created_at
             conditions.append(since < self.before)
+            if table is not ImportedLabel:
+                # Or the item would keep labels for a text that its author has replaced.
+                conditions.append(~exists().where(_IS_EDIT_OF_ITEM).correlate(table))
         return conditions
 
 
@@ -108,15 +119,32 @@ def purge(database: Database, scope: Scope) -> int:
             # Unscored texts go first, or a worker could turn one into an item behind our back.
             for table in (Arrival, ImportedLabel):
                 _delete_rows(pace, table, scope)
+            if scope.author is not None:
+                with pace.write() as session:
+                    _forget_author(session, scope.author, scope.task_id)
             for ids in _batches(database, scope):
                 with pace.write() as session:
-                    erased = _erase(session, ids)
+                    erased = _erase(session, ids, scope)
                 total += erased
         except Busy as error:
             raise Busy(
                 f"{error.message} Only {total:,} of the items were purged, so run it again."
             ) from None
     return total
+
+
+def _forget_author(session: Session, author: str, task_id: int | None) -> None:
+    """Erase the rest of what names an author: a watch, and the words of their reports on others."""
+    watches = delete(WatchedAuthor).where(WatchedAuthor.author == author)
+    reports = update(Report).where(Report.reporter_digest == digest(author))
+    if task_id is not None:
+        watches = watches.where(WatchedAuthor.task_id == task_id)
+        reports = reports.where(
+            exists().where(Item.id == Report.item_id, Item.task_id == task_id)
+            | exists().where(Arrival.id == Report.arrival_id, Arrival.task_id == task_id)
+        )
+    session.connection().execute(watches)
+    session.connection().execute(reports.values(reporter_digest=None, reason=""))
 
 
 def _delete_rows(pace: Pace, table: Any, scope: Scope) -> None:
@@ -152,19 +180,19 @@ def _batches(database: Database, scope: Scope) -> Iterator[list[int]]:
         last = rows[-1].id
 
 
-def _erase(session: Session, chosen: list[int]) -> int:
+def _erase(session: Session, chosen: list[int], scope: Scope) -> int:
     bulk.begin(session)
     connection = session.connection()
     items = connection.execute(
         select(Item.id, Item.task_id, Item.text_digest, _UNFINISHED.label("unfinished"))
-        .where(Item.id.in_(chosen), Item.purged_at.is_(None))
+        .where(Item.id.in_(chosen), *scope.conditions(Item))
         .order_by(Item.id)
         .with_for_update(key_share=True)
     ).all()
     ids = [item.id for item in items]
     earlier_texts = select(Revision.text_digest).where(Revision.item_id.in_(ids))
     texts = [*(item.text_digest for item in items), *connection.scalars(earlier_texts)]
-    for table in (Prediction, Evidence, ItemText, Revision, Draft):
+    for table in (Prediction, Evidence, ItemText, Revision, Draft, Report, NearCopy, Bucket):
         connection.execute(delete(table).where(table.item_id.in_(ids)))
     # A note or a reason may quote the text, and a short text could be found from its digest.
     noted = update(Decision).where(Decision.item_id.in_(ids), Decision.note != "")
@@ -182,7 +210,8 @@ def _erase(session: Session, chosen: list[int]) -> int:
             state=case((_UNFINISHED, "dropped"), else_=Item.state),
             asked=False,
             purged_at=now(),
-            **dict.fromkeys(("text_digest", "line_digest", "held_by", "held_until")),
+            **dict.fromkeys(("text_digest", "line_digest", "copy_digest", "author")),
+            **dict.fromkeys(("pending", "held_by", "held_until")),
         )
     )
     feed.publish_by_id(session, [item.id for item in items if item.unfinished])

@@ -6,7 +6,7 @@ from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from review_queue.db.models import (
-    IS_DISPUTED,
+    NEEDS_RULING,
     Appeal,
     Decision,
     ImportedLabel,
@@ -16,13 +16,14 @@ from review_queue.db.models import (
 from review_queue.db.predictions import read_prediction
 from review_queue.errors import QueueError
 from review_queue.review import decisions, drafts, leases, tickets
-from review_queue.review.decision_log import Answer, History
+from review_queue.review.decision_log import Answer, History, vote_of
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import settling
+from review_queue.verdicts.settling import Vote
 from review_queue.wording import counted
 
 # It is ordered even for counting, or SQLite would walk a wider index that holds every item.
-_DISPUTED = select(Item.id).where(IS_DISPUTED).order_by(Item.id)
+_DISPUTED = select(Item.id).where(NEEDS_RULING).order_by(Item.id)
 _COUNT_DISPUTED = select(func.count()).select_from(_DISPUTED.limit(leases.COUNT_UP_TO).subquery())
 _UNDO = aliased(Decision)
 _LATEST_RULING = (
@@ -56,7 +57,8 @@ def rule(session: Session, item: Item, ticket: Ticket, labels: list[str], note: 
     if _is_new(history, ticket, answer):
         _append(history, ticket, answer)
         needed = decisions.decisions_needed(session, item)
-        settling.settle(session, item, needed, ruling=answer.labels, votes=history.votes())
+        ruling = Vote("ruling", answer.labels)
+        settling.settle(session, item, needed, ruling=ruling, votes=history.votes())
 
 
 def reopen(
@@ -82,7 +84,7 @@ def _voided_by_reopening(history: History) -> list[str]:
     if item.final:
         what = "The model's label" if item.state == "accepted" else "The verdict"
         voided.append(f"{what}, {_listed(item.final)}, is withdrawn, and the platform is told so.")
-    if votes := sum(kind != "skip" for kind, _ in history.votes()):
+    if votes := sum(vote.kind != "skip" for vote in history.votes()):
         voided.append(
             f"The {counted(votes, 'decision')} given so far will no longer count. "
             "Moderators start afresh, and the history keeps everything."
@@ -105,9 +107,9 @@ def undo_ruling(session: Session, user_id: int, decision_id: int) -> Item:
     history, task = History.of(session, item), session.get_one(Task, item.task_id)
     if imported := _import_in_force(history):
         labels = task.current_labels(imported.labels)
-        settling.move(session, item, "decided", labels, origin=imported.origin)
+        settling.restore_import(session, item, labels, imported.origin)
     else:
-        earlier = history.rulings[-1].labels if history.rulings else None
+        earlier = vote_of(history.rulings[-1]) if history.rulings else None
         settling.settle(session, item, task.decisions_needed, ruling=earlier, votes=history.votes())
     return item
 

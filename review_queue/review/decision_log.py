@@ -4,27 +4,25 @@ The statements that run for every item are built once, since building takes long
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Boolean, bindparam, exists, insert, select, update
+from sqlalchemy import Boolean, Insert, bindparam, exists, insert, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, Id, now
-from review_queue.db.models import BarredUser, CurrentDecision, Decision, Item, SeenGuess
+from review_queue.db.engine import is_postgresql
+from review_queue.db.models import BarredUser, CurrentDecision, Decision, EventKind, Item, SeenGuess
 from review_queue.review.tickets import Ticket
-from review_queue.verdicts.settling import Vote
+from review_queue.verdicts import copies, history
+from review_queue.verdicts.settling import ITEM_READ, Vote
 
 _ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
-_LOCKED_ITEM = (
-    select(Item)
-    .where(Item.id == _ITEM)
-    .with_for_update(key_share=True)
-    .execution_options(populate_existing=True)
-)
+_FRESH_ITEM = select(Item).where(Item.id == _ITEM).execution_options(populate_existing=True)
 _IS_CURRENT = exists().where(
     CurrentDecision.item_id == _ITEM, CurrentDecision.decision_id == Decision.id
 )
 _ENTRIES = (
-    select(*Decision.__table__.columns, _IS_CURRENT.label("is_current"))
+    select(*Decision.__table__.columns, _IS_CURRENT.label("is_current"), ITEM_READ.label("read"))
     .where(Decision.item_id == _ITEM)
     .order_by(Decision.id)
 )
@@ -48,7 +46,7 @@ class History:
     session: Session
     item: Item
     entries: list[AnyRow]
-    """Oldest first. Each has a decision's columns, and `is_current`."""
+    """Oldest first. Each has a decision's columns, `is_current`, and `read` as in a `Vote`."""
 
     @classmethod
     def of(cls, session: Session, item: Item) -> "History":
@@ -61,7 +59,7 @@ class History:
 
     def votes(self, *, besides: int | None = None) -> list[Vote]:
         """The current decisions, without those of the user `besides`."""
-        return [(x.kind, x.labels) for x in self.entries if x.is_current and x.user_id != besides]
+        return [vote_of(x) for x in self.entries if x.is_current and x.user_id != besides]
 
     @property
     def rulings(self) -> list[AnyRow]:
@@ -121,19 +119,33 @@ class History:
             "nonce": f"{ticket.nonce}.{made}" if made else ticket.nonce,
             "created_at": moment,
         }
-        key: AnyRow = self.session.connection().execute(_APPEND, values).inserted_primary_key
-        return int(key.id)
+        return self._store(_APPEND, values)
 
     def append_undo(self, entry: AnyRow) -> None:
         values = {"item_id": entry.item_id, "user_id": entry.user_id, "round": entry.round}
-        self.session.connection().execute(
-            insert(Decision), values | {"kind": "undo", "undoes": entry.id}
-        )
+        self._store(insert(Decision), values | {"kind": "undo", "undoes": entry.id})
+
+    def _store(self, statement: Insert, values: dict[str, Any]) -> int:
+        key: AnyRow = self.session.connection().execute(statement, values).inserted_primary_key
+        event = history.event(self.item.id, EventKind.DECISION, source=key.id)
+        history.append(self.session, [event])
+        return int(key.id)
+
+
+def vote_of(entry: AnyRow) -> Vote:
+    return Vote(entry.kind, entry.labels, entry.read)
 
 
 def lock_item(session: Session, item_id: int) -> Item:
     """The item as it is now, which nobody else can change until the transaction ends."""
-    return session.scalars(_LOCKED_ITEM, {"item": item_id}).one()
+    lock_row(session, item_id)
+    return session.scalars(_FRESH_ITEM, {"item": item_id}).one()
+
+
+def lock_row(session: Session, item_id: int) -> None:
+    """A statement of its own, as one that waits for a lock reads other tables as they were."""
+    if is_postgresql(session):
+        session.connection().execute(copies.LOCK_ON_POSTGRESQL, {"item": item_id})
 
 
 def mark_guess_seen(session: Session, item_id: int, user_id: int) -> None:

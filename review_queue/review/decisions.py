@@ -18,6 +18,7 @@ from review_queue.review import drafts
 from review_queue.review.decision_log import Answer, History, lock_item
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import settling
+from review_queue.verdicts.settling import Vote
 
 _USER = bindparam("user", type_=Id)
 RECENT = (
@@ -129,8 +130,8 @@ def _count(history: History, user_id: int, saved: Saved) -> None:
     if item.state == "accepted":
         item.review_probability = 1.0  # it closed while they read it; no audit drew it
     elif item.state != "open" and not replacing:
-        needed = min(needed, item.votes)  # it may have been settled when fewer were needed
-    votes = [*history.votes(besides=user_id), (saved.kind, saved.labels)]
+        needed = min(needed, item.votes) or needed  # it may have settled when fewer were needed
+    votes = [*history.votes(besides=user_id), Vote(saved.kind, saved.labels)]
     settling.settle(session, item, needed, votes=votes)
 
 
@@ -172,7 +173,7 @@ def undo(session: Session, user_id: int, decision_id: int, lease: timedelta = li
         votes = history.votes(besides=user_id)
         settling.settle(session, item, decisions_needed(session, item), votes=votes)
     taken = item.held_by not in (None, user_id) and item.held_until and item.held_until > now()
-    if item.state == "open" and not (taken and entry.kind == "skip"):
+    if item.waits and not (taken and entry.kind == "skip"):
         item.held_by, item.held_until = user_id, now() + lease
     return item
 

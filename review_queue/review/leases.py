@@ -26,16 +26,18 @@ from sqlalchemy.orm import Session
 
 from review_queue import limits
 from review_queue.db.columns import AnyRow, Id, now
-from review_queue.db.models import IS_OPEN, BarredUser, CurrentDecision, Draft, Item, Task
+from review_queue.db.models import IS_WAITING, BarredUser, CurrentDecision, Draft, Item, Task
+from review_queue.verdicts.copies import WAITS_FOR_A_COPY
 
 COUNT_UP_TO = 1_000
 """The review page stops counting here, so that it costs the same in a queue of any size."""
 
 _USER, _TASK = bindparam("user", type_=Id), bindparam("task", type_=Id)
-_SERVING_ORDER = (Item.urgency, Item.priority, Item.id)
+_SERVING_ORDER = (Item.urgency, Item.lane, Item.priority, Item.id)
 _IS_BARRED = exists().where(
     BarredUser.item_id == Item.id, BarredUser.round == Item.round, BarredUser.user_id == _USER
 )
+_IS_FOR_OTHERS = _IS_BARRED | WAITS_FOR_A_COPY
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,8 @@ def _claim(*, in_task: bool, waits: bool) -> Executable:
     mine = select(Item.id).where(Item.held_by == _USER).order_by(Item.held_until.desc())
     free = (
         select(Item.id)
-        .where(IS_OPEN, or_(Item.held_until.is_(None), Item.held_until < bindparam("now")))
-        .where(~_has_acted(), ~_IS_BARRED)
+        .where(IS_WAITING, or_(Item.held_until.is_(None), Item.held_until < bindparam("now")))
+        .where(~_has_acted(), ~_IS_FOR_OTHERS)
         .order_by(*_SERVING_ORDER)
     )
     if in_task:
@@ -148,14 +150,14 @@ def backlog(session: Session, user_id: int, task_id: int | None) -> Backlog:
         return session.scalar(statement, {"user": user_id, "task": task_id})
 
     return Backlog(
-        held=count(~_has_acted() & ~_IS_BARRED),
+        held=count(~_has_acted() & ~_IS_FOR_OTHERS),
         skipped=count(_has_acted(CurrentDecision.skipped.is_(True))),
-        for_others=count(_has_acted(CurrentDecision.skipped.is_(False)) | _IS_BARRED),
+        for_others=count(_has_acted(CurrentDecision.skipped.is_(False)) | _IS_FOR_OTHERS),
     )
 
 
 def _count(*conditions: ColumnElement[bool], in_task: bool) -> Select[Any]:
-    items = select(Item.id).where(IS_OPEN, *conditions)
+    items = select(Item.id).where(IS_WAITING, *conditions)
     if in_task:
         items = items.where(Item.task_id == _TASK)
     some = items.order_by(*_SERVING_ORDER).limit(literal_column(str(COUNT_UP_TO))).subquery()

@@ -12,7 +12,7 @@ from review_queue.db.models import Appeal, Draft, Guidelines, Item, ItemText, Pr
 from review_queue.db.predictions import decode_line
 from review_queue.review import tickets
 from review_queue.review.tickets import Ticket
-from review_queue.tasks import settings
+from review_queue.verdicts.copies import context_of
 
 _ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
 _ANY_VERSION, _NEWER = aliased(Guidelines), aliased(Prediction)
@@ -85,7 +85,7 @@ def show(session: Session, item_id: int, user_id: int, *, with_guess: bool = Fal
         item=parts,
         task=task,
         prediction=prediction,
-        context=_context(parts.fields or {}, settings.shown_columns(task, newest)),
+        context=context_of(parts.fields, task.shown_fields(newest.get("show_columns"))),
         appeal=parts.appeal if prediction else None,
         guidelines=parts if parts.guidelines_id else None,
         draft=parts if parts.edited_at else None,
@@ -107,12 +107,3 @@ def _routing(item: AnyRow) -> dict[str, Any]:
     """The model's answer as the item has it, since `learn` may have replaced the line's."""
     method = {"method": item.method} if item.rerouted else {}
     return {"label": item.label, "confidence": item.confidence} | method
-
-
-def _context(fields: dict[str, Any], chosen: list[str]) -> dict[str, str]:
-    values = {name: fields.get(name) for name in chosen}
-    return {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in values.items()
-        if value not in (None, "")
-    }

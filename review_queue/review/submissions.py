@@ -9,13 +9,13 @@ from sqlalchemy.orm import Session
 
 from review_queue import limits
 from review_queue.db.columns import Id
-from review_queue.db.engine import Database, is_postgresql
+from review_queue.db.engine import Database
 from review_queue.db.models import Decision, Draft, Item, Prediction, Task
 from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError
 from review_queue.pages.context import current_user
 from review_queue.pages.forms import fingerprint
-from review_queue.review import drafts, showing, tickets
+from review_queue.review import decision_log, drafts, showing, tickets
 from review_queue.review.tickets import Ticket
 
 _ITEM = bindparam("item", type_=Id)
@@ -24,7 +24,6 @@ _LINE = select(Prediction.line).where(
 )
 _TOUCHED = exists().where(Decision.item_id == _ITEM) | exists().where(Draft.item_id == _ITEM)
 _PARTS = select(Item, Task, _LINE.scalar_subquery(), _TOUCHED).join(Task).where(Item.id == _ITEM)
-_LOCK = select(Item.id).where(Item.id == _ITEM).with_for_update(key_share=True)
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,7 @@ def receive(session: Session) -> Submission:
         abort(400, "This form was not made by this queue. Open the item again.")
     if ticket.user_id != current_user().id:
         abort(403, "That item was shown to someone else, so only they can decide it.")
-    if is_postgresql(session):
-        # A statement that waits for a lock goes on to read the other tables as they were before.
-        session.connection().execute(_LOCK, {"item": ticket.item_id})
+    decision_log.lock_row(session, ticket.item_id)
     sent = read(session, ticket, request.form.getlist("label"), request.form.get("note", ""))
     return sent or abort(404, "That item is not in this queue. Has a backup been restored?")
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.engine import Database
-from review_queue.db.models import IS_OPEN, Guidelines, Item, ItemText, Task, User
+from review_queue.db.engine import Database, Lock, lock
+from review_queue.db.models import IS_WAITING, Guidelines, Item, ItemText, Task
 from review_queue.db.predictions import read_prediction
 from review_queue.errors import QueueError, quoted
 from review_queue.verdicts import settling
@@ -82,12 +82,6 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
     return True
 
 
-def shown_columns(task: Task, prediction: dict[str, Any]) -> list[str]:
-    """The fields that moderators see: those that a lead chose, or else those that a line names."""
-    names = prediction.get("show_columns") if task.show_columns is None else task.show_columns
-    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
-
-
 def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
     """The names of the fields that the task's latest items have, and of those that are shown."""
     of_task = select(Item).where(Item.task_id + 0 == task.id, Item.purged_at.is_(None))
@@ -96,7 +90,8 @@ def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
     lines = [read_prediction(session, item, run) for run, item in one_of_each_run.items()]
     fields = select(ItemText.fields).where(ItemText.item_id.in_([item.id for item in latest]))
     names = [name for each in session.scalars(fields) for name in each or ()]
-    shown = list(dict.fromkeys(x for line in lines or [{}] for x in shown_columns(task, line)))
+    named = [line.get("show_columns") for line in lines or [{}]]
+    shown = list(dict.fromkeys(x for each in named for x in task.shown_fields(each)))
     return list(dict.fromkeys(shown + names)), shown
 
 
@@ -136,23 +131,25 @@ def settle_ready(database: Database, task_id: int) -> int:
     for start in range(0, len(ready), _SETTLED_AT_ONCE):
         batch = select(Item).where(Item.id.in_(ready[start : start + _SETTLED_AT_ONCE]))
         with database.write() as session:
+            lock(session, Lock.BULK)
             needed = session.get_one(Task, task_id).decisions_needed
             locked = session.scalars(batch.order_by(Item.id).with_for_update(key_share=True))
             for item in locked.all():
-                if item.state == "open" and item.votes >= needed:
+                if item.waits and item.verdict is None and item.votes >= needed:
                     settling.settle(session, item, needed)
                     settled += 1
+    with database.write() as session:
+        settling.hand_over_stuck_appeals(session)
     return settled
 
 
-def _ready(task_id: int, needed: int) -> tuple[ColumnElement[bool], ...]:
-    return Item.task_id == task_id, IS_OPEN, Item.votes >= needed
+def _ready(task_id: int, needed: int) -> tuple[Any, ...]:
+    return Item.task_id == task_id, IS_WAITING, Item.verdict.is_(None), Item.votes >= needed
 
 
 def count_people(session: Session) -> int:
     """How many people can log in, and so can give an item a decision."""
-    active = select(func.count()).where(~User.disabled, User.password_hash.is_not(None))
-    return session.scalar(active) or 0
+    return session.scalar(select(func.count()).where(settling.CAN_LOG_IN)) or 0
 
 
 def shortage(task: Task, people: int) -> str | None:

@@ -7,12 +7,13 @@ from sqlalchemy import ColumnElement, bindparam, cast, func, insert, literal_col
 from sqlalchemy.orm import Session
 
 from review_queue.db.bulk import BATCH_ROWS
-from review_queue.db.columns import now, stamp
+from review_queue.db.columns import AnyRow, stamp
 from review_queue.db.engine import Lock, is_postgresql
-from review_queue.db.models import Item, Task, Verdict
+from review_queue.db.models import DECIDED_BY, EventKind, Item, Task, Verdict, final_labels
+from review_queue.verdicts import history
 
 _APPEND = insert(Verdict)
-_COLUMNS = [Verdict.item_id, Verdict.state, Verdict.labels, Verdict.decided_by, Verdict.created_at]
+_COLUMNS = [column for column in Verdict.__table__.columns if column.key != "id"]
 # Without the lock a later id could commit first, and a reader's cursor would pass the earlier.
 # PostgreSQL draws the id only once the function in FROM has given its row.
 _LOCK_AND_APPEND = _APPEND.from_select(
@@ -21,23 +22,47 @@ _LOCK_AND_APPEND = _APPEND.from_select(
         func.pg_advisory_xact_lock(literal_column(str(int(Lock.VERDICTS))))
     ),
 )
+_TOLD = (
+    *(Item.id, Item.state, Item.verdict, Item.version, Item.revision, Item.copy_of, Item.follows),
+    *(Item.label, Item.confidence, Item.scores, Item.promised, Item.method, Item.calibrator),
+)
+_BY_ID = select(*_TOLD).where(Item.id.in_(bindparam("ids"))).order_by(Item.id)
 
 
 def publish_by_id(session: Session, item_ids: Sequence[int]) -> None:
     """Tell the feed about items that were changed in bulk."""
     for start in range(0, len(item_ids), BATCH_ROWS):
-        chosen = Item.id.in_(list(item_ids[start : start + BATCH_ROWS]))
-        publish(session, session.scalars(select(Item).where(chosen).order_by(Item.id)).all())
+        session.flush()
+        chosen = {"ids": list(item_ids[start : start + BATCH_ROWS])}
+        publish(session, session.connection().execute(_BY_ID, chosen).all())
 
 
-def publish(session: Session, items: Sequence[Item]) -> None:
+def publish(session: Session, items: Sequence[Item | AnyRow]) -> None:
+    """Give each locked item an entry, and keep in its history what the entry says."""
     session.flush()
-    rows = [
-        {"item_id": x.id, "state": x.state, "labels": x.final, "decided_by": x.decided_by}
-        | {"created_at": now()}
-        for x in items
-    ]
-    session.connection().execute(_LOCK_AND_APPEND if is_postgresql(session) else _APPEND, rows)
+    entries, events = [], []
+    for item in items:
+        facts = history.standing({column.key: getattr(item, column.key) for column in _TOLD})
+        event = history.event(item.id, EventKind.TOLD, labels=final_labels(item), **facts)
+        events.append(event)
+        entries.append(
+            {name: event[name] for name in ("item_id", "labels", "created_at")}
+            | {"state": item.state, "decided_by": DECIDED_BY.get(item.state)}
+            | answer_of(item)
+        )
+    history.append(session, events)
+    session.connection().execute(_LOCK_AND_APPEND if is_postgresql(session) else _APPEND, entries)
+
+
+def answer_of(item: Item | Verdict | AnyRow) -> dict[str, Any]:
+    """What items and entries both say of the text's version and the model's answer."""
+    return {
+        "version": item.version,
+        "promised": bool(item.promised),
+        "label": item.label or None,
+        "confidence": item.confidence if item.label else None,
+        "scores": item.scores or None,
+    }
 
 
 def since(
@@ -83,6 +108,7 @@ def _entries(session: Session, wanted: ColumnElement[bool], limit: int) -> list[
             "final": verdict.labels,
             "decided_by": verdict.decided_by,
             "at": stamp(verdict.created_at),
+            **answer_of(verdict),
         }
         for verdict, key, task in rows
     ]

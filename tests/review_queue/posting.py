@@ -63,9 +63,13 @@ class Platform:
     def item(self, key, task="tone"):
         return self.request("GET", f"item?{urlencode({'task': task, 'id': key})}").json
 
-    def appeal(self, key, reason="It was a quotation."):
-        body = json.dumps({"task": "tone", "id": key, "reason": reason})
+    def appeal(self, key, reason="It was a quotation.", **fields):
+        body = json.dumps({"task": "tone", "id": key, "reason": reason} | fields)
         return self.request("POST", "appeals", data=body)
+
+    def report(self, key, reason="It is about me.", **fields):
+        body = json.dumps({"task": "tone", "id": key, "reason": reason} | fields)
+        return self.request("POST", "reports", data=body)
 
     def live(self):
         return self.request("GET", "health").json["live"]

@@ -129,6 +129,11 @@ class Queue:
             item = lock_item(session, ticket.item_id)
             adjudication.rule(session, item, ticket, list(labels), note)
 
+    def undo_ruling(self):
+        lena = self.user("lena", "lead")
+        with self.database.write() as session:
+            adjudication.undo_ruling(session, lena, adjudication.ruling_to_undo(session, lena).id)
+
     def reopen(self, key):
         ticket = self.ticket("lena", key, "lead")
         with self.database.write() as session:

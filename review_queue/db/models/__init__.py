@@ -4,6 +4,7 @@
 from review_queue.db.models.account_tables import ROLES, ApiToken, LoginAttempt, Secret, Token, User
 from review_queue.db.models.base import Base
 from review_queue.db.models.calibrators import Learning, StoredCalibrator
+from review_queue.db.models.community_tables import Bucket, NearCopy, Report, WatchedAuthor
 from review_queue.db.models.decision_tables import (
     Action,
     BarredUser,
@@ -12,11 +13,14 @@ from review_queue.db.models.decision_tables import (
     Draft,
     SeenGuess,
 )
-from review_queue.db.models.feed_tables import Verdict
+from review_queue.db.models.feed_tables import Event, EventKind, Verdict
 from review_queue.db.models.item_tables import (
     DECIDED_BY,
     IS_DISPUTED,
+    IS_JUDGED,
     IS_OPEN,
+    IS_WAITING,
+    NEEDS_RULING,
     STATES,
     Evidence,
     Item,
@@ -26,6 +30,7 @@ from review_queue.db.models.item_tables import (
     RetiredCount,
     Revision,
     Run,
+    final_labels,
 )
 from review_queue.db.models.job_tables import Job, JobStep
 from review_queue.db.models.label_tables import ImportedLabel, LabelChange

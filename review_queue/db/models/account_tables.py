@@ -50,6 +50,8 @@ class Token(Base):
     digest: Mapped[bytes] = mapped_column(primary_key=True)
     kind: Mapped[str]
     user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    made_by: Mapped[int | None]
+    """The lead who has seen a password link. It ends with their access."""
     expires_at: Mapped[datetime | None]
 
 

@@ -23,6 +23,7 @@ class Decision(Base):
         one_of("kind", "label", "skip", "escalate", "undo", "ruling", "reopen"),
         Index("decisions_user_ix", "user_id", "created_at"),
         Index("decisions_time_ix", "kind", "created_at"),
+        partial_index("decisions_parts_ix", "part_of", where="part_of IS NOT NULL"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -36,6 +37,8 @@ class Decision(Base):
     guidelines_id: Mapped[int | None] = mapped_column(ForeignKey("guidelines.id"))
     guess_visible: Mapped[bool] = mapped_column(default=False)
     undoes: Mapped[int | None] = mapped_column(ForeignKey("decisions.id"))
+    part_of: Mapped[int | None]
+    """The decision on another item with which this one was given, in one action."""
     nonce: Mapped[str | None] = mapped_column(unique=True)
     """Identifies the form that sent it, so that a form sent twice is stored once."""
     created_at: Mapped[datetime] = mapped_column(default=now)

@@ -10,18 +10,22 @@ from sqlalchemy import (
     UniqueConstraint,
     false,
     literal_column,
+    text,
     true,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
 from review_queue.contract.routes import answered_labels
-from review_queue.contract.states import State
-from review_queue.db.columns import Json, now
+from review_queue.contract.states import Pending, State
+from review_queue.db.columns import AnyRow, Json, now
 from review_queue.db.models.base import Base, one_of, partial_index
 
 STATES = tuple(state.value for state in State)
 DECIDED_BY = {"accepted": "model", "decided": "person"}
-_SERVING_ORDER = ("urgency", "priority", "id")
+_SERVING_ORDER = ("urgency", "lane", "priority", "id")
+_WAITS = "(state = 'open' OR pending = 'decision' OR pending = 'opinion')"
+_NEEDS_RULING = "(state = 'disputed' OR pending = 'ruling')"
+_JUDGED = "verdict_origin IS NULL AND (state = 'decided' OR round > first_round)"
 
 
 class Run(Base):
@@ -55,11 +59,14 @@ class Item(Base):
         UniqueConstraint("key", "task_id"),
         one_of("state", *STATES),
         CheckConstraint("(state = 'decided') = (verdict IS NOT NULL)", name="verdict"),
-        partial_index("items_next_ix", *_SERVING_ORDER, where="state = 'open'"),
-        partial_index("items_next_in_task_ix", "task_id", *_SERVING_ORDER, where="state = 'open'"),
+        partial_index("items_next_ix", *_SERVING_ORDER, where=_WAITS),
+        partial_index("items_next_in_task_ix", "task_id", *_SERVING_ORDER, where=_WAITS),
         partial_index("items_held_ix", "held_by", where="held_by IS NOT NULL"),
         partial_index("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
-        partial_index("items_disputed_ix", "id", where="state = 'disputed'"),
+        partial_index("items_disputed_ix", "id", where=_NEEDS_RULING),
+        partial_index("items_author_ix", "author", "id", where="author IS NOT NULL"),
+        partial_index("items_copies_ix", "copy_digest", where="copy_digest IS NOT NULL"),
+        partial_index("items_judged_ix", "copy_digest", "task_id", "changed_at", where=_JUDGED),
         partial_index("items_sample_ix", "task_id", "changed_at", where="audit"),
         partial_index("items_age_ix", "task_id", "purged_at", "created_at", where="NOT retired"),
         Index(
@@ -78,6 +85,11 @@ class Item(Base):
     text_digest: Mapped[bytes | None]
     line_digest: Mapped[bytes | None]
     """The digest of the newest prediction, which shows whether a line brings anything new."""
+    copy_digest: Mapped[bytes | None]
+    """The digest of the text and the fields that moderators see, which its exact copies share."""
+    author: Mapped[str | None]
+    version: Mapped[int | None]
+    """The platform's own number for today's text."""
 
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
     label: Mapped[str]
@@ -97,6 +109,8 @@ class Item(Base):
     newest_run_id: Mapped[int] = mapped_column(server_default="0")
     urgency: Mapped[float] = mapped_column(server_default="0")
     """Minus the line's `priority`, so that one ascending index gives the order of serving."""
+    lane: Mapped[int] = mapped_column(server_default="0")
+    """Within an urgency, the lowest is served first. Reports and appeals lower it from 0."""
     routed_label: Mapped[str] = mapped_column(server_default="")
     routed_confidence: Mapped[float] = mapped_column(server_default="0")
     method: Mapped[str | None]
@@ -133,6 +147,13 @@ class Item(Base):
     """Where an imported verdict came from. It is None for the moderators' own."""
     copy_of: Mapped[int | None]
     """The item that a person read, where this one took its verdict without being read."""
+    follows: Mapped[int | None]
+    """The exact copy whose verdict it has or waits for, while it has no decision of its own."""
+    pending: Mapped[str | None]
+    """One of `Pending`."""
+    reports: Mapped[int] = mapped_column(server_default="0")
+    second_opinion: Mapped[bool] = mapped_column(server_default=false())
+    """Whether this round was drawn for one more decision, which does not change the verdict."""
     overruled: Mapped[bool | None]
     """Whether the verdict lacks the model's label. It is None if either is missing."""
     held_by: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
@@ -147,9 +168,7 @@ class Item(Base):
     @property
     def final(self) -> list[str] | None:
         """The labels to act on, if there are any yet."""
-        return (
-            answered_labels(self.label, self.scores) if self.state == "accepted" else self.verdict
-        )
+        return final_labels(self)
 
     @property
     def decided_by(self) -> str | None:
@@ -160,11 +179,26 @@ class Item(Base):
         """Whether a lead or an appeal has reopened today's text."""
         return self.round > self.first_round
 
+    @property
+    def waits(self) -> bool:
+        """Whether moderators are to be given it."""
+        return self.state == "open" or self.pending in (Pending.DECISION, Pending.OPINION)
+
+    @property
+    def needs_ruling(self) -> bool:
+        return self.state == "disputed" or self.pending == Pending.RULING
+
+
+def final_labels(item: AnyRow) -> list[str] | None:
+    """The labels to act on, from an item's `state`, `label`, `scores` and `verdict`."""
+    return answered_labels(item.label, item.scores) if item.state == "accepted" else item.verdict
+
 
 # The states are written into the SQL, since a planner cannot match a bound parameter
 # to a partial index.
 IS_OPEN = Item.state == literal_column("'open'")
 IS_DISPUTED = Item.state == literal_column("'disputed'")
+IS_WAITING, NEEDS_RULING, IS_JUDGED = text(_WAITS), text(_NEEDS_RULING), text(_JUDGED)
 
 
 class ItemText(Base):
@@ -217,6 +251,8 @@ class Revision(Base):
     label: Mapped[str]
     verdict: Mapped[list[str] | None]
     verdict_origin: Mapped[str | None]
+    copy_digest: Mapped[bytes | None]
+    follows: Mapped[int | None]
     replaced_at: Mapped[datetime]
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from review_queue.db.columns import Json, now
@@ -47,6 +47,9 @@ class Arrival(Base):
     held_until: Mapped[datetime | None]
     failure: Mapped[str | None]
     """Why the latest attempt failed, if the worker lived to say so."""
+    author: Mapped[str | None]
+    version: Mapped[int | None]
+    reported: Mapped[bool] = mapped_column(server_default=false())
     # The large columns come last, where SQLite need not read past them.
     fields: Mapped[Any] = mapped_column(Json, nullable=True)
     text: Mapped[str]
@@ -153,7 +156,7 @@ class Appeal(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     item_id: Mapped[int] = mapped_column(ForeignKey("items.id"))
     round: Mapped[int]
-    """The round that it opened."""
+    """The round that it opened. An edit moves an open appeal on to the new text."""
     revision: Mapped[int]
     labels: Mapped[list[str]]
     """The final labels that it is against."""

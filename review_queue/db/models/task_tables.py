@@ -7,6 +7,7 @@ from sqlalchemy import (
     CheckConstraint,
     ForeignKey,
     false,
+    true,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -26,6 +27,11 @@ class Task(Base):
     """Whether a decision may give several labels. None leaves that to each prediction."""
     show_columns: Mapped[list[str] | None]
     """The fields that moderators see. None leaves that to each prediction."""
+    show_author: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether moderators see who wrote a text, and that author's earlier verdicts."""
+    group_near_copies: Mapped[bool] = mapped_column(default=True, server_default=true())
+    second_opinions: Mapped[float] = mapped_column(default=0.05, server_default="0.05")
+    """The share of single decisions that a second person repeats blindly."""
     require_guarantee: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Whether a prediction is accepted only under a guarantee."""
     renamed_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
@@ -36,6 +42,11 @@ class Task(Base):
     """For how long its texts and its part of the feed are kept. None is for ever."""
     trimmed_to: Mapped[int] = mapped_column(server_default="0")
     """The cursor of its newest entry that has been deleted from the feed."""
+
+    def shown_fields(self, named: object) -> list[str]:
+        """Those that moderators see: a lead's choice, or else a line's `show_columns`."""
+        names = named if self.show_columns is None else self.show_columns
+        return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
     def current_label(self, name: str) -> str:
         return self.renamed_labels.get(name, name)

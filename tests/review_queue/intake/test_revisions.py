@@ -33,10 +33,10 @@ def test_an_edit_starts_afresh_and_the_old_decisions_stay_with_the_old_text(queu
     assert set(queue.all(select(Decision.round))) == {0}
     assert queue.claim("mia") == "a"
 
-    # It is not a reopening, so routing may still close it.
+    # Neither a new prediction nor a further edit takes it away from people.
     queue.add(accepted("a", text="Edited"))
     queue.add_live(accepted("a", text="Edited again", label="spam"))
-    assert [final for _, final, _ in queue.feed()] == [["rude"], None, ["calm"], ["spam"]]
+    assert [final for _, final, _ in queue.feed()] == [["rude"], None]
 
     assert queue.add(first).known == 1  # a file from before the edit is no conflict
     with pytest.raises(QueueError, match="other text"):

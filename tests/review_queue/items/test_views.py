@@ -122,11 +122,11 @@ def test_undoing_rulings_goes_back_to_an_imported_verdict(site):
 
 def test_an_items_page_has_its_earlier_texts_and_who_accepted_it(site):
     site.queue.add(line(text="As first written"))
-    site.queue.decide("mia", "a", "rude")
+    site.queue.decide("mia", "a", action="skip")
     edited = accepted(text="As edited", calibrator="0123456789ab", promised=True)
     with site.queue.database.write() as session:
         store_lines(session, [edited])
     page = site.lead().get("/items/1").text
-    story = ("earlier round", "As first written", "decided as rude", "calibrator 0123456789ab")
+    story = ("earlier round", "As first written", "calibrator 0123456789ab")
     assert [page.index(words) for words in story] == sorted(page.index(words) for words in story)
     assert "by the model, under a guarantee" in page

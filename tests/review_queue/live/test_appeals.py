@@ -29,7 +29,7 @@ def test_nobody_who_decided_the_text_is_given_its_appeal(platform):
     platform.appeal("a")
     assert (queue.claim("mia"), queue.claim("omar")) == (None, "a")
     queue.decide("omar", "a", "rude")
-    platform.appeal("a")
+    platform.appeal("a", "Please look once more.")
     assert [queue.claim(name) for name in ("mia", "omar", "ana")] == [None, None, "a"]
 
 
@@ -61,19 +61,19 @@ def test_appeals_are_no_random_sample(platform):
 
 def test_the_share_overturned_outlasts_later_appeals_and_edits(platform):
     queue = platform.queue
-    queue.add(*map(accepted, ("upheld", "twice", "edited", "waiting", "moot")))
-    for key in ("upheld", "twice", "edited", "waiting", "moot"):
+    queue.add(*map(accepted, ("upheld", "twice", "edited", "waiting", "moved")))
+    for key in ("upheld", "twice", "edited", "waiting", "moved"):
         platform.appeal(key)
     queue.decide("mia", "upheld", "calm")
     queue.decide("mia", "edited", "spam")
     queue.decide("mia", "twice", "rude")
-    platform.appeal("twice")
+    platform.appeal("twice", "Please look once more.")
     queue.decide("omar", "twice", "calm")
-    platform.post(text("edited", text="Other"), text("moot", text="Other"))
+    platform.post(text("edited", text="Other"), text("moved", text="Other"))
     Hand(queue).score()
     assert platform.live()["appeals"] == {
         "count": 6,
-        "open": 1,
+        "open": 2,
         "model": {"decided": 3, "overturned": 2, "share_overturned": 2 / 3},
         "person": {"decided": 1, "overturned": 1, "share_overturned": 1.0},
     }

@@ -23,7 +23,7 @@ def test_a_text_is_unscored_until_a_worker_has_it_and_then_reaches_the_feed(plat
     assert platform.item("a") == {
         **{"task": "tone", "id": "a", "state": "accepted", "final": ["calm"]},
         **{"decided_by": "model", "label": "calm", "confidence": 0.9, "reason": None},
-        **{"promised": True, "purged": False},
+        **{"promised": True, "purged": False, "version": None, "scores": None},
     }
     assert platform.queue.feed() == [("a", ["calm"], "model"), ("7", ["calm"], "model")]
     assert "has no item" in platform.item("b")["error"]
@@ -62,8 +62,8 @@ def test_an_edit_is_scored_afresh_and_old_decisions_stay_with_the_old_text(platf
     edited = platform.post(text(text="Sorry.")).json["items"][0]
     assert (edited["state"], edited["final"]) == ("unscored", None)
     hand.score()
-    assert platform.item("a")["decided_by"] == "model"
-    assert queue.feed() == [("a", ["rude"], "person"), ("a", ["calm"], "model")]
+    assert (platform.item("a")["state"], platform.item("a")["reason"]) == ("open", "edit")
+    assert queue.feed() == [("a", ["rude"], "person"), ("a", None, None)]
     exported = queue.export(everything=True)["a"]
     assert (exported["text"], exported["votes"]) == ("Sorry.", [])
     (old,) = queue.all(select(Revision))

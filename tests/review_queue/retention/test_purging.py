@@ -18,7 +18,8 @@ def assert_no_secret(queue):
 
 def test_purge_erases_text_evidence_and_notes_but_not_the_verdict(queue):
     secret = {"text": "SECRET words", "evidence": "SECRET vector"}
-    queue.add(*(line(str(n)) for n in range(300)), line("a", **secret), line("b", **secret))
+    other = secret | {"text": "Other SECRET words"}
+    queue.add(*(line(str(n)) for n in range(300)), line("a", **secret), line("b", **other))
     queue.decide("mia", "a", "rude", note="It says SECRET")
     shown = queue.ticket("mia", "b")
 

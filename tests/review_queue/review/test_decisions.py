@@ -224,11 +224,11 @@ def test_a_later_verdict_cannot_commit_ahead_of_an_earlier_one(postgresql_queue)
     queue.add(line("a"), line("b"), line("c"))
     with ThreadPoolExecutor(1) as pool:
         with queue.database.write() as session:
-            settling.move(session, lock_item(session, 1), "decided", ["rude"])
+            settling.restore_import(session, lock_item(session, 1), ["rude"], "old.csv")
             second = pool.submit(queue.decide, "mia", "b", "spam")
             with pytest.raises(TimeoutError):
                 second.result(timeout=0.3)
             assert queue.feed() == []
-            settling.move(session, lock_item(session, 3), "decided", ["calm"])
+            settling.restore_import(session, lock_item(session, 3), ["calm"], "old.csv")
         second.result()
     assert [key for key, *_ in queue.feed()] == ["a", "c", "b"]  # "b" had no cursor while it waited

@@ -247,7 +247,7 @@ def test_the_script_gets_the_next_item_from_one_short_transaction(site):
             event.remove(engine, name, listener)
     assert (answer.status_code, answer.headers["Content-Location"]) == (200, "/review")
     assert ("Text b" in answer.text, site.queue.item("a").verdict) == (True, ["rude"])
-    assert (len(statements), len(commits)) == (9 if site.queue.database.file else 10, 1)
+    assert (len(statements), len(commits)) == (12 if site.queue.database.file else 13, 1)
     again = mia.post("/review", data=form, headers=NEXT_PAGE).text
     assert ("Text b" in again, hidden_fields(again)["decision"]) == (True, "1")
 
