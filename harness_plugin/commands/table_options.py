@@ -21,6 +21,9 @@ _OPTIONS = (
         help="The column of right labels; '' for none; A,B for a 0/1 column for each label.",
     ),
     click.option("--gold-map", default="", metavar="0=A,1=B", help="What its values stand for."),
+    click.option(
+        "--rater-column", metavar="NAME", help="Who gave each row's label; rows are then votes."
+    ),
     click.option("--no-header", is_flag=True, help="The first row is data; columns are 1, 2, ..."),
     click.option(
         "--header-row", type=click.IntRange(min=1), metavar="N", help="The row of column names."
@@ -34,7 +37,7 @@ _OPTIONS = (
 )
 _SAME_IN_LAYOUT = (
     *("text_column", "id_column", "gold_column", "header_row", "sheet", "records"),
-    *("encoding", "quoting", "unescape_html"),
+    *("rater_column", "encoding", "quoting", "unescape_html"),
 )
 
 

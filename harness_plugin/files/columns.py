@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.gold import RATER_NAMES, is_ballot_list
 from harness_plugin.files.rows import Columns, Layout, Row, is_filled
 from harness_plugin.files.spelling import as_text, fold, quoted
 
@@ -19,6 +20,7 @@ TEXT_NAMES = _SURE_TEXT_NAMES | LOOSE_TEXT_NAMES
 _ID_NAMES = {"id"} | {f"{noun}id" for noun in _NOUNS}
 _GOLD_NAMES = {"gold", "goldlabel", "goldlabels", "truelabel", "groundtruth"}
 _LABEL_NAMES = {"label", "labels"}
+_BALLOT_NAMES = {"annotations", "annotators", "raters", "ratings"}
 _NUMBER = re.compile(r"\W*\d[\d\WTZ]*[kKM]?")
 """A count such as 1.2K, or a date in digits."""
 _ONE_WORD = re.compile(r"(\d[\d,.:]* )*[!-~]+( \d[\d,.:]*)*")
@@ -68,6 +70,7 @@ def find_column(name: str, names: Sequence[str], where: str) -> int:
 def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, where: str) -> Columns:
     folded = [fold(name) for name in names]
     given = {"text": layout.text_column, "id": layout.id_column, "gold": layout.gold_column}
+    given["rater"] = layout.rater_column
     if {"task", "id", "text", "confidence"} <= {*names}:
         # Our own export has these beside the user's columns, which may have like names.
         given = {x: x if name is None and x in names else name for x, name in given.items()}
@@ -108,9 +111,15 @@ def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, wher
         # Beside a confidence, a label is some model's guess.
         one = pick("gold", _GOLD_NAMES, set() if "confidence" in folded else _LABEL_NAMES)
         gold = () if one is None else (one,)
+    if not gold and layout.gold_column is None:
+        voted = [i for i in range(len(names)) if any(is_ballot_list(x.cell(i)) for x in sample)]
+        gold = tuple(i for i in voted if folded[i] in _BALLOT_NAMES)[:1]
+    rater = pick("rater", *({name} for name in RATER_NAMES)) if gold or given["rater"] else None
     named = id_ is not None or bool(gold)
     if text is None and layout.text_column is None:
-        rest = [index for index, name in enumerate(names) if name and index not in (id_, *gold)]
+        rest = [
+            index for index, name in enumerate(names) if name and index not in (id_, rater, *gold)
+        ]
         if len(rest) == 1 and (not layout.header or (named and rest[0] in prose)):
             text = rest[0]
         elif len(prose) == 1 and folded[prose[0]].partition(".")[2].split(".")[-1] in TEXT_NAMES:
@@ -121,7 +130,7 @@ def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, wher
             f"{where}: which column holds the text? Name it with --text-column. "
             f"The columns are: {listing(names)}.{'' if named else hint}"
         )
-    return Columns(names, text, id_, gold)
+    return Columns(names, text, id_, gold, rater)
 
 
 def is_prose(sample: Sequence[Row], column: int) -> bool:

@@ -4,7 +4,8 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 from harness_plugin.core.errors import SecondlookError
@@ -14,6 +15,7 @@ from harness_plugin.files.row_reader import MAX_FIELDS, Document, RowReader
 from harness_plugin.files.rows import HEAD, Layout, Row, Table
 from harness_plugin.files.spelling import quoted
 from harness_plugin.files.unused_columns import unused_column_notes
+from review_queue.contract.text import DEEPEST, is_nested_beyond
 
 __all__ = ["Document", "Documents"]
 
@@ -29,16 +31,23 @@ class Documents:
         sample = list(islice(table.rows, HEAD))
         self._advice = list(unused_column_notes(table.columns, sample, self._reader.gold, layout))
         self._db = sqlite3.connect("")  # a temporary file, so that memory stays flat
-        self._db.execute(
-            "CREATE TABLE documents "
-            "(number INTEGER PRIMARY KEY, id UNIQUE, digest, passage, gold, text, rest)"
+        self._db.executescript(
+            """
+            CREATE TABLE documents
+                (number INTEGER PRIMARY KEY, id UNIQUE, digest, passage, gold, share, text, rest);
+            CREATE TABLE ballots (document, rater, gold);
+            """
         )
+        index = "CREATE INDEX IF NOT EXISTS by_passage ON documents (passage)"
         try:
+            if table.columns.rater is not None:
+                self._db.execute(index)
             for row in chain(sample, table.rows):
                 if document := self._reader.read(row):
                     self._add(row, document)
+            self._count_ballots()
             if not layout.labels_only:
-                self._db.execute("CREATE INDEX by_passage ON documents (passage)")
+                self._db.execute(index)
                 self._make_ids()
         except sqlite3.OperationalError as error:
             self.close()
@@ -69,11 +78,11 @@ class Documents:
     def __iter__(self) -> Iterator[Document]:
         """Where only labels were asked for, a document's id or its text may be empty."""
         shape = self._reader.shape
-        query = "SELECT id, text, gold, rest FROM documents ORDER BY number"
-        for id_, text, gold, rest in self._db.execute(query):
+        query = "SELECT id, text, gold, share, rest FROM documents ORDER BY number"
+        for id_, text, gold, share, rest in self._db.execute(query):
             fields, priority, originals = json.loads(rest)
             table = None if originals is None else shape | originals
-            yield Document(id_ or "", text, json.loads(gold), fields, priority, table)
+            yield Document(id_ or "", text, json.loads(gold), fields, priority, table, share)
 
     def count(self, passage: str) -> int:
         """How many documents put this passage to the model."""
@@ -102,6 +111,8 @@ class Documents:
         """How the table was read, which rows were left out, and which columns went unused."""
         columns = self._table.columns
         took = f"Took {columns}." if any(columns.names) else "Took each line as one text."
+        if columns.rater is not None:
+            took += " A text's rows are votes, and more than half of its raters decide its label."
         return [took, *self._table.notes, *self._reader.notes, *self._advice]
 
     def _add(self, row: Row, document: Document) -> None:
@@ -109,6 +120,14 @@ class Documents:
         digest = passage = fingerprint(text)
         if self._label_set and "{fields." in self._label_set.template:
             passage = fingerprint(self._label_set.passage(text, document.fields))
+        if is_nested_beyond(DEEPEST - 1, document.fields):
+            raise self._reader.mistake(row, "a cell is nested too deeply. Flatten it.")
+        if (rater := self._reader.rater(row)) is not None:
+            first = self._rated_before(id_, passage)
+            ballot = (first or row.number, rater, gold)
+            self._db.execute("INSERT INTO ballots VALUES (?, ?, ?)", ballot)
+            if first:
+                return None
         rest = json.dumps([document.fields, document.priority, document.table])
         if len(rest) > MAX_FIELDS:
             raise self._reader.mistake(
@@ -118,20 +137,43 @@ class Documents:
             )
         try:
             self._db.execute(
-                "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (row.number, id_, digest, passage, gold, text, rest),
+                "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (row.number, id_, digest, passage, gold, document.gold_share, text, rest),
             )
         except sqlite3.IntegrityError:
             query = "SELECT number, text, gold FROM documents WHERE id = ?"
             number, *earlier = self._db.execute(query, (id_,)).fetchone()
             if earlier == [text, gold]:
                 return self._reader.skip(row, "the id and text of an earlier row")
+            problem = (
+                "text. Make the ids unique, or have them made from the texts with --id-column ''"
+                if earlier[0] != text
+                else "gold label. Keep one, or if each row is one rater's, add --rater-column"
+            )
             raise self._reader.mistake(
                 row,
                 f"the id {quoted(document.id)} is also on {self._table.unit} {number}, with "
-                f"another {'text' if earlier[0] != text else 'gold label'}. Make the ids unique, "
-                "or have them made from the texts with --id-column ''.",
+                f"another {problem}.",
             ) from None
+
+    def _rated_before(self, id_: str | None, passage: str) -> int | None:
+        # A plus keeps SQLite from the index of the column that many rows may share.
+        where = "id = ? AND +passage = ?" if id_ else "+id IS ? AND passage = ?"
+        found = self._db.execute(f"SELECT number FROM documents WHERE {where}", (id_, passage))
+        return next((number for (number,) in found), None)
+
+    def _count_ballots(self) -> None:
+        """Give each document its raters' verdict. One rater's rows for it are one ballot."""
+        rows = self._db.execute("SELECT document, rater, gold FROM ballots ORDER BY document")
+        for number, own in groupby(rows, itemgetter(0)):
+            ballots: dict[str, list[str]] = {}
+            for _, rater, labels in own:
+                ballots.setdefault(rater, []).extend(json.loads(labels) or ())
+            gold = self._reader.noted(number, self._reader.gold.vote(list(ballots.values())))
+            self._db.execute(
+                "UPDATE documents SET gold = ?, share = ? WHERE number = ?",
+                (json.dumps(gold.labels), gold.share, number),
+            )
 
     def _make_ids(self) -> None:
         """An id made from the text holds in any row order, and never names another text.

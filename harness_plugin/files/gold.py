@@ -1,11 +1,12 @@
-"""Gold labels, as people type them into a cell."""
+"""Gold labels, as people type them into a cell or as several raters gave them."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet
@@ -17,6 +18,20 @@ _FLAGS |= dict.fromkeys(("0", "false", "no", "n", ""), False)
 _MOST_NEW_LABELS = 1000
 _WRAPPERS = ("choices", "value")
 """The keys under which Label Studio and Argilla put an annotator's labels."""
+RATER_NAMES = (
+    *(noun + end for end in ("id", "") for noun in ("annotator", "rater", "labeler", "labeller")),
+    *("coderid", "coder", "workerid"),
+)
+"""Folded, the likeliest first. "Reviewer" and "user" are not among them: those write texts too."""
+_SHARE = re.compile(r"0?[.,]\d+")
+
+
+class Gold(NamedTuple):
+    labels: list[str] | None = None
+    share: float | None = None
+    """Of two labels, the share of the raters who chose the second."""
+    undecided: bool = False
+    """Whether there were raters, and no label had more than half of them."""
 
 
 class UnknownLabelError(ValueError):
@@ -55,31 +70,60 @@ class GoldReader:
         found = {self._label(word) for word in words if word}
         return [name for name in self._names if name in found] or None
 
-    def read_flags(self, columns: Sequence[str], cells: Sequence[Any]) -> list[str] | None:
-        """The labels of a row that has a column for each. A row of noes has the label that has
-        no column, if there is just one such."""
-        words = [_key(as_text(cell)) for cell in cells]
+    def read_cell(self, cell: Any) -> Gold:
+        """`read`, also for a list of raters' answers, or a share of raters between two labels that
+        are called 0 and 1."""
+        if is_ballot_list(cell):
+            cast = (ballot for ballot in cell if not ballot.get("was_cancelled"))
+            return self.vote([self.read(_answer_of(ballot)) for ballot in cast])
+        if self._renamed.keys() == {"0", "1"} and (share := as_share(cell)) is not None:
+            no, yes = self._renamed["0"], self._renamed["1"]
+            return Gold([yes if share >= 0.5 else no], self._second({yes: share, no: 1 - share}))
+        return Gold(self.read(cell))
+
+    def read_flags(self, columns: Sequence[str], cells: Sequence[Any]) -> Gold:
+        """A row that has a column for each label, with a yes, a no or the share of raters who said
+        yes. A row of noes has the label that has no column, if there is just one such."""
         found, unmarked = set(), set() if self._open else set(self._names)
-        for column, word in zip(columns, words, strict=True):
-            if word not in _FLAGS:
+        for column, cell in zip(columns, cells, strict=True):
+            if (share := _FLAGS.get(word := _key(as_text(cell)), as_share(cell))) is None:
                 raise UnknownLabelError(f"{quoted(word)} under {quoted(column)} is not 0 or 1.")
             unmarked.discard(label := self._label(column))
-            if _FLAGS[word]:
+            if share >= 0.5:
                 found.add(label)
-        if not found and any(words) and len(unmarked) == 1:
+        if not found and any(_key(as_text(cell)) for cell in cells) and len(unmarked) == 1:
             found = unmarked
-        return [name for name in self._names if name in found] or None
+        return Gold([name for name in self._names if name in found] or None)
+
+    def vote(self, ballots: Sequence[Sequence[str] | None]) -> Gold:
+        """The labels that more than half of the raters gave. One who gave none does not count."""
+        if not (cast := [set(ballot) for ballot in ballots if ballot]):
+            return Gold()
+        counts = Counter(label for ballot in cast for label in ballot)
+        shares = {name: counts[name] / len(cast) for name in self._names}
+        labels = [name for name, share in shares.items() if share > 0.5]
+        return Gold(labels or None, self._second(shares) if len(cast) > 1 else None, not labels)
+
+    def _second(self, shares: Mapping[str, float]) -> float | None:
+        return shares.get(self._names[1]) if len(self._names) == 2 and not self._open else None
 
     def holds_labels(self, cells: Sequence[Any]) -> bool:
         """Whether a column's cells could be gold labels."""
         try:
-            return not self._open and any([self.read(cell) for cell in cells])  # noqa: C419 - each cell must be read
+            return not self._open and any([x.labels for x in map(self.read_cell, cells)])  # noqa: C419 - each cell must be read
         except UnknownLabelError:
             return False
 
     def holds_flags(self, column: str, cells: Sequence[Any]) -> bool:
         """Whether a column is named after a label, and says yes or no."""
-        return self._is_label(column) and all(_key(as_text(cell)) in _FLAGS for cell in cells)
+        return self._is_label(column) and all(map(_is_flag_or_share, cells))
+
+    def share_of(self, column: str, cells: Sequence[Any]) -> tuple[str, str] | None:
+        """The other label and the one of which a column such as "toxicity" could be the share."""
+        named = [name for name in self._names if _key(column).startswith(_key(name))]
+        if len(self._names) == 2 and len(named) == 1 and all(map(_is_flag_or_share, cells)):
+            return next(name for name in self._names if name not in named), named[0]
+        return None
 
     def _is_label(self, word: str) -> bool:
         return _key(word) in self._spellings or _key(word) in self._renamed
@@ -113,12 +157,45 @@ class GoldReader:
         match sorted(self._spellings.get(_key(word), ())):
             case [name]:
                 return name
+            case [] if as_share(word) is not None:
+                raise UnknownLabelError(
+                    f"{quoted(word)} is not a label. If it is a share of raters, name the labels "
+                    "at its two ends, as in --gold-map 0=fine,1=toxic."
+                )
             case []:
                 raise UnknownLabelError(
                     f"{quoted(word)} is not a label. {suggest(word[:100], self._names)}"
                 )
             case names:
                 raise UnknownLabelError(f"{quoted(word)} could be {' or '.join(map(repr, names))}.")
+
+
+def is_ballot_list(cell: Any) -> bool:
+    """Whether a cell has an entry for each rater, as Label Studio, Argilla and corpora write it."""
+    marks = {"result", "userid", *RATER_NAMES}
+    return (
+        isinstance(cell, list)
+        and bool(cell)
+        and all(isinstance(x, dict) and marks.intersection(map(_key, x)) for x in cell)
+    )
+
+
+def as_share(cell: Any) -> float | None:
+    word = as_text(cell).strip()
+    if _SHARE.fullmatch(word):
+        return float(word.replace(",", "."))
+    return float(_key(word)) if _key(word) in ("0", "1") else None
+
+
+def _is_flag_or_share(cell: Any) -> bool:
+    return _key(as_text(cell)) in _FLAGS or as_share(cell) is not None
+
+
+def _answer_of(ballot: dict[str, Any]) -> list[Any]:
+    if isinstance(results := ballot.get("result"), list):
+        values = (x.get("value") for x in results if isinstance(x, dict))
+        return [x for x in values if isinstance(x, dict) and "choices" in x]  # and not a remark
+    return [next((ballot[key] for key in ("label", "labels", *_WRAPPERS) if key in ballot), ballot)]
 
 
 def _unwrapped(value: Any) -> Iterator[Any]:

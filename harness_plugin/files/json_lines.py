@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -111,6 +112,8 @@ def _records(file: TextFile, layout: Layout) -> tuple[Callable[[], Numbered], st
             return lambda: _lines(file), "line", []
         return lambda: enumerate(_pages(file, layout.records or ""), 1), "record", []
     document = _whole(file)
+    if layout.records is None and (keyed := _keyed_records(document, layout)):
+        return lambda: enumerate(keyed, 1), "record", []
     name = layout.records if layout.records is not None else _choose_list(document, file, layout)
     if name:
         records = _list_called(name, document, str(file.path))
@@ -141,14 +144,37 @@ def _list_called(name: str, document: Any, where: str) -> list[Any]:
     return list(lists.values())[found[0]]
 
 
+def _text_names(layout: Layout) -> set[str]:
+    return {fold(layout.text_column)} if layout.text_column else TEXT_NAMES
+
+
+def _has_text(layout: Layout, record: dict[str, Any]) -> bool:
+    cells = (cell for key, value in record.items() for cell in dotted(key, value))
+    return bool(
+        folded_cells([name for name, x in cells if isinstance(x, str)]) & _text_names(layout)
+    )
+
+
+def _keyed_records(document: Any, layout: Layout) -> list[dict[str, Any]]:
+    """The records of an object that has one under each id, or that has a column under each name
+    as pandas writes it. Empty for any other."""
+    if not isinstance(document, dict) or not all(isinstance(x, dict) for x in document.values()):
+        return []
+    values = list(islice(document.values(), HEAD))
+    if not values or not all(x.keys() & values[0].keys() for x in values):
+        return []
+    if folded_cells(list(document)) & _text_names(layout):
+        if not all(key.isdecimal() for key in values[0]):
+            return []
+        return [{name: x.get(row) for name, x in document.items()} for row in values[0]]
+    if len(values) < 2:
+        return []
+    return [({"key": key} if "id" in x else {"id": key}) | x for key, x in document.items()]
+
+
 def _choose_list(document: Any, file: TextFile, layout: Layout) -> str:
     """The name of an object's one list of records, or "" where the object is itself the record."""
-    wanted = {fold(layout.text_column)} if layout.text_column else TEXT_NAMES
-
-    def has_text(record: dict[str, Any]) -> bool:
-        cells = (cell for key, value in record.items() for cell in dotted(key, value))
-        return bool(folded_cells([name for name, x in cells if isinstance(x, str)]) & wanted)
-
+    wanted, has_text = _text_names(layout), partial(_has_text, layout)
     firsts = {name: values[0] for name, values in _lists(document).items() if values}
     lists = {name: first for name, first in firsts.items() if isinstance(first, dict)}
     if len(firsts) == 1 and folded_cells(list(firsts)) & wanted and not has_text(document):

@@ -9,7 +9,7 @@ from harness_plugin.core.label_set import LabelSet
 from harness_plugin.files import markup
 from harness_plugin.files.cells import as_json, distinct_names
 from harness_plugin.files.columns import columns_called, find_column, listing
-from harness_plugin.files.gold import GoldReader, UnknownLabelError
+from harness_plugin.files.gold import Gold, GoldReader, UnknownLabelError
 from harness_plugin.files.rows import ABSENT, Layout, Row, Table, Tally, is_filled
 from harness_plugin.files.spelling import as_text, fold, is_blank, quoted, tidy
 
@@ -19,6 +19,7 @@ MAX_FIELDS = 4_000_000
 """Characters of JSON for one row. With its text and evidence, that fits a line of the queue."""
 
 _TOTALS = ("total", "totals", "grandtotal")
+_UNDECIDED = "No label has more than half of the raters in {tally}, so there is no gold label."
 _SKIPPED = "Skipped {tally.count:,} with %s: {tally}."
 
 
@@ -30,6 +31,7 @@ class Document(NamedTuple):
     priority: float | None = None
     table: dict[str, Any] | None = None
     """How the document stood in the user's table. docs/formats.md describes it."""
+    gold_share: float | None = None
 
 
 class RowReader:
@@ -65,8 +67,9 @@ class RowReader:
         if self._repeats_header(row, text or id_):
             self.skip(row, "the column names again")
             return None
+        gold = self.noted(row.number, self._gold(row))
         if self._layout.labels_only:
-            return Document(id_, text, self._gold_labels(row))
+            return Document(id_, text, gold.labels)
         self._look_over(row, id_, text)
         originals = {
             key: "" if cell is ABSENT or cell is None else as_json(cell)
@@ -76,8 +79,19 @@ class RowReader:
             )
             if column is not None and (as_json(cell := row.cell(column)) != ours or not ours)
         }
-        gold, fields = self._gold_labels(row), self._fields(row)
-        return Document(id_, text, gold, fields or None, self._priority_of(row), originals)
+        fields, priority = self._fields(row) or None, self._priority_of(row)
+        return Document(id_, text, gold.labels, fields, priority, originals, gold.share)
+
+    def rater(self, row: Row) -> str | None:
+        """Who gave the row's label, in a table with a row for each rater."""
+        if self._columns.rater is None:
+            return None
+        return tidy(as_text(row.cell(self._columns.rater))) or f"\0{row.number}"
+
+    def noted(self, number: int, gold: Gold) -> Gold:
+        if gold.undecided:
+            self._count(number, _UNDECIDED)
+        return gold
 
     @property
     def shape(self) -> dict[str, Any]:
@@ -98,7 +112,7 @@ class RowReader:
         return notes
 
     def skip(self, row: Row, reason: str) -> None:
-        self._count(row, _SKIPPED % reason)
+        self._count(row.number, _SKIPPED % reason)
 
     def mistake(self, row: Row, message: str) -> SecondlookError:
         return SecondlookError(f"{self._where}, {self._table.unit} {row.number}: {message}")
@@ -155,6 +169,8 @@ class RowReader:
 
     def _text(self, row: Row, column: int | None, what: str, limit: int) -> str:
         cell = row.cell(column)
+        if what == "text" and isinstance(cell, list) and (text := markup.joined(cell)) is not None:
+            cell = text
         if isinstance(cell, list | dict):
             raise self.mistake(row, f"the {what} is a list or an object. Name another column.")
         text = tidy(as_text(cell))
@@ -166,12 +182,12 @@ class RowReader:
             )
         return text
 
-    def _gold_labels(self, row: Row) -> list[str] | None:
+    def _gold(self, row: Row) -> Gold:
         cells = [row.cell(at) for at in self._columns.gold]
         try:
             if len(cells) > 1:
                 return self.gold.read_flags([self._names[at] for at in self._columns.gold], cells)
-            return self.gold.read(cells[0]) if cells else None
+            return self.gold.read_cell(cells[0]) if cells else Gold()
         except UnknownLabelError as error:
             leave = ", or leave the gold labels out with --gold-column ''"
             advice = " or translate it with --gold-map"
@@ -208,15 +224,15 @@ class RowReader:
     def _look_over(self, row: Row, id_: str, text: str) -> None:
         self._last = (row.number, text)
         if not id_ and self._columns.id is not None:
-            self._count(row, "No id in {tally}; one was made from the text.")
+            self._count(row.number, "No id in {tally}; one was made from the text.")
         if markup.is_json(text):
-            self._count(row, "The text is JSON in {tally}, and is scored as written.")
+            self._count(row.number, "The text is JSON in {tally}, and is scored as written.")
         elif not self._layout.unescape_html and markup.has_html(text):
             self._count(
-                row,
+                row.number,
                 "The text has HTML in {tally}, and is scored as written. "
                 "--unescape-html turns it into plain text.",
             )
 
-    def _count(self, row: Row, note: str) -> None:
-        self._tallies.setdefault(note, Tally(self._table.unit)).add(row.number)
+    def _count(self, number: int, note: str) -> None:
+        self._tallies.setdefault(note, Tally(self._table.unit)).add(number)

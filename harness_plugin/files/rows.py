@@ -20,6 +20,7 @@ class Layout:
     id_column: str | None = None
     gold_column: str | None = None
     gold_map: Mapping[str, str] = field(default_factory=dict)
+    rater_column: str | None = None
     priority_column: str | None = None
     keep_columns: Sequence[str] | None = None
     """None keeps them all."""
@@ -56,9 +57,12 @@ class Columns(NamedTuple):
     id: int | None = None
     gold: tuple[int, ...] = ()
     """One column of labels, or several that each say whether one label applies."""
+    rater: int | None = None
+    """Who gave a row's label, in a table with a row for each rater."""
 
     def __str__(self) -> str:
         roles = {"text": (self.text,), "ids": (self.id,), "gold labels": self.gold}
+        roles["raters"] = (self.rater,)
         return ", ".join(
             f"{role} from {' and '.join(names)}"
             for role, indices in roles.items()

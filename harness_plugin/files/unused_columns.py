@@ -10,7 +10,9 @@ from harness_plugin.files.rows import Columns, Layout, Row, is_filled
 from harness_plugin.files.spelling import quoted
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(c|g?u|uu)?id|^(post|tweet|message|review)id)$|[a-z]I[dD]$")
-_LABEL_NAME = re.compile(r"label|gold", re.IGNORECASE)
+_LABEL_NAME = re.compile(
+    r"label|gold|(?<![a-z])(class|category|target|verdict|rating|sentiment|y)$", re.IGNORECASE
+)
 
 
 def unused_column_notes(
@@ -19,7 +21,7 @@ def unused_column_notes(
     cells = {
         name: [row.cell(at) for row in sample]
         for at, name in enumerate(columns.names)
-        if name and at not in (columns.text, columns.id, *columns.gold)
+        if name and at not in (columns.text, columns.id, columns.rater, *columns.gold)
     }
     ids = [name for name in cells if _ID_NAME.search(name)]
     if ids and columns.id is None and layout.id_column is None:
@@ -38,5 +40,8 @@ def unused_column_notes(
         option = f"--gold-column {shlex.quote(name)}"
         if gold.holds_labels(column):
             yield f"{quoted(name)} looks like gold labels. To use them, add {option}."
+        elif ends := gold.share_of(name, column):
+            option += " --gold-map " + shlex.quote("0={},1={}".format(*ends))
+            yield f"If {quoted(name)} is the share of raters who said so, add {option}."
         elif flags == [name] or _LABEL_NAME.search(name):
             yield f"If {quoted(name)} holds gold labels, add {option} and a --gold-map."

@@ -10,6 +10,9 @@ from typing import IO, Any, NoReturn
 from review_queue import limits
 from review_queue.errors import BadLine
 
+DEEPEST = 100
+"""Levels of lists and objects. Far more than real records have, and less than the writers take."""
+
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # UTF-8 cannot hold a lone surrogate, and some readers end a line at the other three.
 _MUST_ESCAPE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
@@ -74,13 +77,27 @@ def json_object(line: str | bytes, number: int, *, allow_nan: bool = True) -> di
     except (RecursionError, ValueError):
         cause = "it is nested too deeply, or holds a number that is too long."
     else:
-        if isinstance(found, dict):
+        if not isinstance(found, dict):
+            cause = "it is not a JSON object. Write each object on a line, and not in a list."
+        elif is_nested_beyond(DEEPEST, found):
+            cause = f"it is nested more than {DEEPEST} levels deep."
+        else:
             return found
-        cause = "it is not a JSON object. Write each object on a line, and not in a list."
     raise BadLine(number, cause)
+
+
+def is_nested_beyond(levels: int, value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    while level and (levels := levels - 1) >= 0:
+        insides = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [x for inside in insides for x in inside if x and type(x) in (dict, list)]
+    return bool(level)
 
 
 def json_line(fields: dict[str, Any]) -> str:
     """The object on one line, without the line break."""
-    line = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    try:
+        line = json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except ValueError:  # Python writes NaN and Infinity, and no other reader of JSON takes them.
+        return json_line(json.loads(json.dumps(fields), parse_constant=lambda _: None))
     return line if line.isascii() else _MUST_ESCAPE.sub(lambda x: f"\\u{ord(x[0]):04x}", line)

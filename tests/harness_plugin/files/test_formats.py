@@ -132,7 +132,11 @@ BROKEN = {
     "cut.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: not JSON"),
     "number.jsonl": ('{"text": "a"}\nnull\n', "line 2: not an object"),
     "nested.jsonl": ('{"text": {"en": "a"}}', "--text-column.*'text.en'"),
-    "list.jsonl": ('{"text": ["a"]}\n{"text": "b"}', "line 1: the text is a list or an object"),
+    "list.jsonl": (
+        '{"text": ["a b", "c"]}\n{"text": "b"}',
+        "line 1: the text is a list or an object",
+    ),
+    "deep cell.jsonl": ('{"text": "a", "b": ' + "[" * 150 + "]" * 150 + "}", "nested too deeply"),
     "deep.jsonl": ('{"text": ' + "[" * 100_000, "nested too deeply"),
     "cut.json": ('[\n{"text": "a"},\n', "line 3: not JSON"),
     "cut.parquet": (FILES["in.parquet"][:-20], "not a whole Parquet file"),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from review_queue import limits
-from review_queue.contract.text import read_lines
+from review_queue.contract.text import json_line, read_lines
 from review_queue.errors import BadLine
 from review_queue.intake.lines import parse
 from tests.review_queue.samples import WHY
@@ -21,6 +21,7 @@ from tests.review_queue.support import line
         ("[1]", "not a JSON object"),
         (b"\xff\xfa", "not UTF-8"),
         ("[" * 100_000, "nested too deeply"),
+        (line(more=json.loads("[" * 200 + "]" * 200)), "more than 100 levels deep"),
         ("{}", '"format" is missing'),
         ('{"format": 1}', '"task" is missing'),
         (line(format=2), "newer release"),
@@ -59,6 +60,11 @@ def test_a_bad_line_is_refused_with_its_number_and_cause(bad, cause):
 def test_unknown_fields_and_nulls_are_kept_as_they_came():
     text = line(route=None, evidence={"anything": [1]}, later="field", **WHY)
     assert parse(f"{text}\r\n", 1) == (json.loads(text), text.encode())
+
+
+def test_what_is_written_is_json_for_any_reader():
+    fields = {"a": [float("nan"), float("inf"), 1.5], "b": "\ud83d\u2028é"}
+    assert json_line(fields) == '{"a":[null,null,1.5],"b":"\\ud83d\\u2028é"}'
 
 
 class Unclosed(io.BytesIO):
