@@ -103,7 +103,7 @@ def _stored(session: Session, task: Task, shown: list[str]) -> Values:
         "labels": modes[task.multi_label],
         "show_guess": task.show_guess,
         "show_columns": list(map(typesetting.as_edited, shown)),
-        "require_guarantee": task.require_guarantee,
+        "require_guarantee": bool(task.require_guarantee),
     }
 
 

@@ -3,7 +3,7 @@
 
 from review_queue.db.models.account_tables import ROLES, ApiToken, LoginAttempt, Secret, Token, User
 from review_queue.db.models.base import Base
-from review_queue.db.models.calibrators import Learning, StoredCalibrator
+from review_queue.db.models.calibrators import Learning, Proposal, StoredCalibrator, StoredGate
 from review_queue.db.models.community_tables import Bucket, NearCopy, Report, WatchedAuthor
 from review_queue.db.models.decision_tables import (
     Action,

@@ -22,6 +22,8 @@ from review_queue.db.models.base import Base, one_of, partial_index
 
 STATES = tuple(state.value for state in State)
 DECIDED_BY = {"accepted": "model", "decided": "person"}
+UNCOUNTED = "verdict IS NOT NULL AND (counted IS NULL OR counted <> verdict)"
+"""The verdicts that `learn` has yet to read."""
 _SERVING_ORDER = ("urgency", "lane", "priority", "id")
 _WAITS = "(state = 'open' OR pending = 'decision' OR pending = 'opinion')"
 _NEEDS_RULING = "(state = 'disputed' OR pending = 'ruling')"
@@ -63,6 +65,7 @@ class Item(Base):
         partial_index("items_next_in_task_ix", "task_id", *_SERVING_ORDER, where=_WAITS),
         partial_index("items_held_ix", "held_by", where="held_by IS NOT NULL"),
         partial_index("items_ballots_ix", "task_id", "changed_at", where="ballots IS NOT NULL"),
+        partial_index("items_uncounted_ix", "task_id", "id", where=UNCOUNTED),
         partial_index("items_disputed_ix", "id", where=_NEEDS_RULING),
         partial_index("items_author_ix", "author", "id", where="author IS NOT NULL"),
         partial_index("items_copies_ix", "copy_digest", where="copy_digest IS NOT NULL"),
@@ -130,6 +133,12 @@ class Item(Base):
     """Whether the routing is newer than the newest line, because `learn` has replaced it."""
     asked: Mapped[bool] = mapped_column(server_default=false())
     """Whether `learn` wants its verdict."""
+    proposal: Mapped[int | None]
+    """The number under which today's text was proposed for acceptance."""
+    counted: Mapped[list[str] | None]
+    """The verdict on today's text, as `learn` last read it."""
+    chances: Mapped[Any] = mapped_column(Json, nullable=True)
+    """By label, the probabilities that `learn` plans by. It is None until `learn` has scored it."""
 
     revision: Mapped[int] = mapped_column(server_default="0")
     """How often its text has been replaced."""

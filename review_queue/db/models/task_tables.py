@@ -32,8 +32,9 @@ class Task(Base):
     group_near_copies: Mapped[bool] = mapped_column(default=True, server_default=true())
     second_opinions: Mapped[float] = mapped_column(default=0.05, server_default="0.05")
     """The share of single decisions that a second person repeats blindly."""
-    require_guarantee: Mapped[bool] = mapped_column(default=False, server_default=false())
-    """Whether a prediction is accepted only under a guarantee."""
+    require_guarantee: Mapped[bool | None]
+    """Whether a prediction is accepted only under a guarantee. `score`, `setup` and `learn` make
+    it True, unless a lead has made it False. While it is None, lines keep their own routes."""
     renamed_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
     """Today's name for each name that was renamed or merged away."""
     added_labels: Mapped[dict[str, str]] = mapped_column(default=dict, server_default="{}")
