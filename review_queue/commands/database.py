@@ -73,6 +73,6 @@ def compact(db: str | None) -> None:
         if queue.file is None:
             raise QueueError("This command is for SQLite. On PostgreSQL, run VACUUM FULL.")
         jobs.finish(queue)
-        if problem := scrubbing.scrub(queue, rewrite_in_use=True):
+        if problem := scrubbing.scrub(queue, rewrite="always"):
             raise QueueError(f"{problem} Try again once that has changed.")
         click.echo(f"Rewrote the queue at {queue}.")

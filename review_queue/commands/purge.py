@@ -1,11 +1,10 @@
 """`secondlook purge`."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
 import click
 
-from review_queue.commands.shared import db_option
+from review_queue.commands.shared import db_option, hours_in
 from review_queue.errors import quoted
 from review_queue.wording import counted
 
@@ -13,12 +12,7 @@ from review_queue.wording import counted
 def _parse_age(
     context: click.Context, option: click.Parameter, value: str | None
 ) -> datetime | None:
-    if value is None:
-        return None
-    if not (match := re.fullmatch(r"(\d{1,5}) ?(d|days?|h|hours?)?", value.strip().lower())):
-        raise click.BadParameter(f"{quoted(value)} is not an age. Write it as 90d or 12h.")
-    hours = int(match[1]) * (1 if (match[2] or "d").startswith("h") else 24)
-    return datetime.now(UTC) - timedelta(hours=hours)
+    return None if value is None else datetime.now(UTC) - timedelta(hours=hours_in(value))
 
 
 @click.command()
@@ -49,6 +43,7 @@ def purge(
 
     if not keys and older_than is None and author is None:
         raise click.UsageError("Say what to purge, with --id, --author or --older-than.")
+    forget = click.get_current_context().meta.get("forget")  # see cli.py
     with open_database(db, must_exist=True) as database:
         with jobs.read_between(database) as session:
             task_id = settings.task_named(session, task).id if task is not None else None
@@ -68,6 +63,6 @@ def purge(
             unfinished = f", {count:,} of them still waiting for a person" if count else ""
             question = f"Erase {counted(extent.items, 'item')}{unfinished}{others}?"
             click.confirm(question, abort=True)
-        click.echo(f"Purged {counted(purging.purge(database, scope), 'item')}{others}.")
+        click.echo(f"Purged {counted(purging.purge(database, scope, forget), 'item')}{others}.")
         if problem := scrubbing.scrub(database):
             click.echo(f"{problem} To remove them, run `secondlook db compact` later.", err=True)

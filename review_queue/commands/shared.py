@@ -1,11 +1,13 @@
 """The option, the transactions and the output that the commands have in common."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
+from review_queue.errors import quoted
 from review_queue.wording import visible
 
 if TYPE_CHECKING:
@@ -33,6 +35,12 @@ def writing(db: str | None) -> Iterator["Session"]:
 
     with open_database(db) as database, database.write() as session:
         yield session
+
+
+def hours_in(age: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,5}) ?(d|days?|h|hours?)?", age.strip().lower())):
+        raise click.BadParameter(f"{quoted(age)} is not an age. Write it as 90d or 12h.")
+    return int(match[1]) * (1 if (match[2] or "d").startswith("h") else 24)
 
 
 def echo_table(*rows: Sequence[object]) -> None:

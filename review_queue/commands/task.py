@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from review_queue import limits
-from review_queue.commands.shared import db_option, echo_table, reading
+from review_queue.commands.shared import db_option, echo_table, hours_in, reading
 from review_queue.contract.text import decode
 from review_queue.errors import QueueError, quoted
 from review_queue.wording import counted, visible
@@ -79,7 +79,12 @@ def show(name: str, db: str | None) -> None:
     default=None,
     help="From now on, accept no text that was routed without a guarantee.",
 )
-@click.option("--yes", is_flag=True, help="Do not ask before fewer decisions settle open items.")
+@click.option(
+    "--keep",
+    metavar="AGE",
+    help="Have workers erase texts that are older, such as 90d; or forever.",
+)
+@click.option("--yes", is_flag=True, help="Do not ask before items are settled or erased.")
 @db_option
 def change(
     name: str,
@@ -89,26 +94,31 @@ def change(
     labels: str | None,
     show_columns: str | None,
     require_guarantee: bool | None,
+    keep: str | None,
     yes: bool,
     db: str | None,
 ) -> None:
     """Change a task's settings or guidelines."""
     from review_queue.db.engine import open_database
-    from review_queue.tasks import settings
+    from review_queue.tasks import keeping, settings
 
-    given = (decisions, guidelines, guess, labels, show_columns, require_guarantee)
+    given = (decisions, guidelines, guess, labels, show_columns, require_guarantee, keep)
     if all(value is None for value in given):
         raise click.UsageError(
-            "Give --decisions, --guidelines, --guess, --labels, --show-columns "
-            "or --require-guarantee."
+            "Give --decisions, --guidelines, --guess, --labels, --show-columns, "
+            "--require-guarantee or --keep."
         )
     text = _read_guidelines(guidelines) if guidelines else None
+    hours = None if keep is None or keep.strip().lower() == "forever" else hours_in(keep)
     with open_database(db) as database:
         with database.read() as session:
             found = settings.task_named(session, name)
-            warning = decisions and settings.lowering_warning(session, found, decisions)
+            warnings = [
+                decisions and settings.lowering_warning(session, found, decisions),
+                hours is not None and keeping.erasure_warning(session, found, hours),
+            ]
             known = settings.columns(session, found)[0] if show_columns else []
-        if warning:
+        for warning in filter(None, warnings):
             click.echo(warning, err=True)
             if not yes and sys.stdin.isatty():  # a script has nobody to ask
                 click.confirm("Go on?", abort=True, err=True)
@@ -126,6 +136,8 @@ def change(
                 found.show_columns = _column_names(show_columns, known)
             if require_guarantee is not None:
                 found.require_guarantee = require_guarantee
+            if keep is not None:
+                found.keep_hours = hours
             shortage = decisions and settings.shortage(found, settings.count_people(session))
         if decisions and (settled := settings.settle_ready(database, found.id)):
             click.echo(f"Settled {counted(settled, 'item')}.", err=True)
@@ -147,14 +159,22 @@ def _column_names(option: str, known: list[str]) -> list[str]:
 
 
 def _echo_settings(*found: "Task") -> None:
+    from review_queue.tasks.keeping import period
     from review_queue.tasks.settings import LABEL_MODES
 
     modes = {value: word for word, value in LABEL_MODES.items()}
     guesses = {True: "shown", False: "hidden"}
     rows = [
-        (x.name, x.decisions_needed, guesses[x.show_guess], modes[x.multi_label]) for x in found
+        (
+            x.name,
+            x.decisions_needed,
+            guesses[x.show_guess],
+            modes[x.multi_label],
+            period(x.keep_hours),
+        )
+        for x in found
     ]
-    echo_table(("task", "decisions", "guess", "labels"), *rows)
+    echo_table(("task", "decisions", "guess", "labels", "keeps texts"), *rows)
 
 
 def _read_guidelines(file: BinaryIO) -> str:

@@ -14,7 +14,7 @@ from review_queue.dashboard.agreement import krippendorff_alpha
 from review_queue.dashboard.guarantee import guarantee_of
 from review_queue.dashboard.task_rates import TaskRates, read_rates
 from review_queue.db.columns import AnyRow, now, stamp
-from review_queue.db.models import STATES, Decision, Item, Run, Task, User
+from review_queue.db.models import STATES, Decision, Item, RetiredCount, Run, Task, User
 from review_queue.live.status import live_status
 from review_queue.rates import Estimate, Tally, measure
 from review_queue.tasks import settings
@@ -100,6 +100,10 @@ def overview(session: Session, task: Task | None = None) -> Overview:
                 figures.oldest = min(figures.oldest or since, since)
             if overruled is not None and needs_person and not spot_check:
                 figures.flagged[overruled] += n
+
+    for retired in session.scalars(select(RetiredCount).where(RetiredCount.task_id.in_(chosen))):
+        for figures in (whole, parts[chosen[retired.task_id]]):
+            figures.states[retired.state] += retired.items
 
     rates = {each: read_rates(session, each) for each in parts}
     whole.audit_error = measure(sum((x.tally for x in rates.values()), Tally())).error

@@ -1,6 +1,6 @@
 """Erasing items' texts and evidence, while their verdicts and the figures stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -31,7 +31,11 @@ from review_queue.db.models import (
 from review_queue.db.pacing import Pace
 from review_queue.errors import Busy, QueueError, quoted
 from review_queue.labels.waiting import WAITS
+from review_queue.tasks.keeping import NOT_RETIRED
 from review_queue.verdicts import feed
+
+Forget = Callable[[Session, Sequence[int]], None]
+"""Erases what is kept of these items outside the queue, while they still have their texts."""
 
 _UNFINISHED = Item.state.in_(("open", "disputed"))
 _IS_EDIT_OF_ITEM = (Arrival.key == Item.key) & (Arrival.task_id == Item.task_id)
@@ -46,13 +50,21 @@ class Scope:
     author: str | None = None
     before: datetime | None = None
     task_id: int | None = None
+    spare_reopened: bool = False
+    """Whether to leave an item that was edited, or went back to people, since `before`."""
 
-    def conditions(self, table: Any) -> list[ColumnElement[bool]]:
-        """The conditions on items, on texts that wait for a model, or on labels that wait."""
+    def conditions(self, table: Any, *, by_age: bool = False) -> list[ColumnElement[bool]]:
+        """The conditions on items, on texts that wait for a model, or on labels that wait.
+
+        With `by_age` they are written so that the index by age finds the items.
+        """
         conditions: list[ColumnElement[bool]] = []
         if table is not Arrival:
             conditions.append(Item.purged_at.is_(None) if table is Item else WAITS)
-        if self.task_id is not None:
+        if table is Item and by_age:
+            tasks = select(Task.id) if self.task_id is None else [self.task_id]
+            conditions += [NOT_RETIRED, Item.task_id.in_(tasks)]
+        elif self.task_id is not None:
             conditions.append(table.task_id + 0 == self.task_id)  # keeps the planner on the ids
         if self.keys:
             conditions.append(table.key.in_(self.keys))
@@ -64,6 +76,9 @@ class Scope:
             if table is not ImportedLabel:
                 # Or the item would keep labels for a text that its author has replaced.
                 conditions.append(~exists().where(_IS_EDIT_OF_ITEM).correlate(table))
+            if table is Item and self.spare_reopened:
+                again = (_UNFINISHED & (Item.round > 0)) | (Item.revision > 0)
+                conditions.append(~(again & (Item.changed_at >= self.before)))
         return conditions
 
 
@@ -109,7 +124,7 @@ def measure(session: Session, scope: Scope) -> Extent:
     )
 
 
-def purge(database: Database, scope: Scope) -> int:
+def purge(database: Database, scope: Scope, forget: Forget | None = None) -> int:
     """Erase in short transactions, each item whole. Returns how many items it erased."""
     jobs.finish(database)
     jobs.discard_stalled(database)
@@ -123,6 +138,9 @@ def purge(database: Database, scope: Scope) -> int:
                 with pace.write() as session:
                     _forget_author(session, scope.author, scope.task_id)
             for ids in _batches(database, scope):
+                if forget:
+                    with database.read() as session:
+                        forget(session, ids)
                 with pace.write() as session:
                     erased = _erase(session, ids, scope)
                 total += erased
@@ -158,7 +176,8 @@ def _delete_rows(pace: Pace, table: Any, scope: Scope) -> None:
 
 
 def _batches(database: Database, scope: Scope) -> Iterator[list[int]]:
-    """The items' ids, found while no writer waits, in lists that hold few bytes."""
+    """The items' ids, found while no writer waits, in lists that hold few bytes. Each list must
+    be erased before the next is asked for."""
     sizes = [
         select(func.coalesce(func.sum(func.length(column)), 0))
         .where(item_id == Item.id)
@@ -168,16 +187,15 @@ def _batches(database: Database, scope: Scope) -> Iterator[list[int]]:
             (Evidence.item_id, Evidence.data),
         )
     ]
-    chosen = select(Item.id, sizes[0] + sizes[1]).where(*scope.conditions(Item)).order_by(Item.id)
-    last = 0
+    wanted = scope.conditions(Item, by_age=not scope.keys and scope.author is None)
+    chosen = select(Item.id, sizes[0] + sizes[1]).where(*wanted)
     while True:
         with database.read() as session:
-            rows = session.execute(chosen.where(Item.id > last).limit(bulk.BATCH_ROWS)).all()
+            rows = session.execute(chosen.limit(bulk.BATCH_ROWS)).all()
         if not rows:
             return
         for batch in bulk.batches(rows, lambda row: row[1]):
             yield [row.id for row in batch]
-        last = rows[-1].id
 
 
 def _erase(session: Session, chosen: list[int], scope: Scope) -> int:

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import Literal
 
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
@@ -23,13 +24,19 @@ _LOG_TRIES = 10
 _LOG_WAIT_SECONDS = 0.1  # writers wait during each try, and get as long again after it
 
 
-def scrub(database: Database, *, rewrite_in_use: bool = False) -> str | None:
-    """Returns None once the bytes are gone, or else a sentence on why some may be left."""
+def scrub(
+    database: Database, *, rewrite: Literal["small", "unused", "always"] = "unused"
+) -> str | None:
+    """Returns None once the bytes are gone, or else a sentence on why some may be left.
+
+    A small file is always rewritten. `rewrite` says which others are.
+    """
     if database.file is None:
         return None
     problem = None
     try:
-        if rewrite_in_use or _is_small(database) or not _is_in_use(database, database.file):
+        at_once = rewrite == "always" or _is_small(database)
+        if at_once or (rewrite == "unused" and not _is_in_use(database, database.file)):
             database.run_outside_transaction("VACUUM")
         else:
             problem = "the file is in use, and rewriting it would hold up the moderators"

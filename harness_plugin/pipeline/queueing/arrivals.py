@@ -17,6 +17,7 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.core.records import FORMAT
 from harness_plugin.pipeline.queueing import calibrators
+from harness_plugin.pipeline.queueing.cached_replies import forget_replies
 from harness_plugin.pipeline.queueing.calibrators import Current
 from review_queue.db.engine import Database, open_database
 from review_queue.db.models import IS_OPEN, Item, Learning, Task
@@ -28,6 +29,7 @@ from review_queue.live import claims, setups
 from review_queue.live.claims import Claimed
 from review_queue.live.setups import StoredSetup
 from review_queue.live.workers import RegisteredWorker
+from review_queue.retention.expiry import expiring_in_background
 from review_queue.tasks import settings
 from review_queue.webhooks.sending import cause_of
 
@@ -118,7 +120,8 @@ class LabelChanges:
 
 
 class LiveQueue:
-    """One worker's connection. While it is open, the worker is alive and sends webhooks."""
+    """One worker's connection. While it is open, the worker is alive, sends webhooks and
+    carries out retention."""
 
     def __init__(
         self, database: Database, worker: RegisteredWorker, tasks: Sequence[str] | None
@@ -142,7 +145,9 @@ class LiveQueue:
                 ending_stalled_sessions(database),
                 RegisteredWorker(database, tasks, lease) as worker,
             ):
-                yield cls(database, worker, tasks)
+                queue = cls(database, worker, tasks)
+                with expiring_in_background(database, worker, queue._takes, forget_replies):
+                    yield queue
 
     def __str__(self) -> str:
         return str(self._database)

@@ -10,7 +10,13 @@ def test_task_settings(queue):
     Path("rules.txt").write_text("Be fair.\r\nÉcoute.", encoding="utf-16")
     options = ("--decisions", 3, "--guess", "shown", "--labels", "several")
     assert queue.run("task", "set", "tone", *options, "--guidelines", "rules.txt").exit_code == 0
-    assert queue.run("task", "list").output.split()[4:] == ["tone", "3", "shown", "several"]
+    assert queue.run("task", "list").output.split()[6:] == [
+        "tone",
+        "3",
+        "shown",
+        "several",
+        "forever",
+    ]
     assert queue.run("task", "show", "tone").output.endswith("version 1:\nBe fair.\nÉcoute.\n")
     Path("rules.txt").write_bytes(b"PK\3\4\0\0")
     assert "not UTF-8" in queue.run("task", "set", "tone", "--guidelines", "rules.txt").output
