@@ -5,8 +5,9 @@ import re
 import unicodedata
 from typing import Any
 
+from review_queue.contract.spelling import tidy as tidy
+
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_text(value: Any) -> str:
@@ -18,16 +19,6 @@ def as_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def tidy(text: str) -> str:
-    """Remove the differences that come from saving a text, not from writing it."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if text.isascii():
-        return text
-    # Half an emoji, as a length limit leaves it, is no character, and tokenizers refuse it.
-    text = _SURROGATE.sub("\ufffd", text)
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def is_blank(text: str) -> bool:

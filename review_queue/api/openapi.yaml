@@ -224,6 +224,94 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/moderations:
+    post:
+      operationId: createModeration
+      summary: Judge texts, by OpenAI's protocol
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ModerationRequest"}
+            example: {model: omni-moderation-latest, input: Nice try.}
+      responses:
+        "200":
+          description: One result for each string, or one for a list of parts.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Moderation"}
+        "400": &openai {$ref: "#/components/responses/OpenAiError"}
+        "401": *openai
+        "403": *openai
+        "413": *openai
+        "429": *openai
+        "503": *openai
+
+  /v1alpha1/comments:analyze:
+    post:
+      operationId: analyzeComment
+      summary: Judge a text, by Perspective's protocol
+      security: &google [{key: []}, {token: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AnalysisRequest"}
+            example:
+              {comment: {text: Nice try.}, requestedAttributes: {TOXICITY: {}}, doNotStore: true}
+      responses:
+        "200":
+          description: A score for each attribute, unless it is under its `scoreThreshold`.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Analysis"}
+        "400": &perspective {$ref: "#/components/responses/PerspectiveError"}
+        "401": *perspective
+        "403": *perspective
+        "413": *perspective
+        "429": *perspective
+        "503": *perspective
+
+  /v1alpha1/comments:suggestscore:
+    post:
+      operationId: suggestCommentScore
+      summary: Teach the task a verdict, by Perspective's protocol
+      security: *google
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SuggestionRequest"}
+            example:
+              {comment: {text: Nice try.}, attributeScores: {TOXICITY: {summaryScore: {value: 1}}}}
+      responses:
+        "200":
+          description: The suggestion is stored, unless people here judge the same text.
+          content:
+            application/json:
+              schema: {type: object, properties: {clientToken: {type: string}}}
+        "400": *perspective
+        "401": *perspective
+        "403": *perspective
+        "413": *perspective
+        "429": *perspective
+        "503": *perspective
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Read the figures for Prometheus
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content:
+            text/plain:
+              schema: {type: string}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /api/v1/openapi.json:
     get:
       operationId: getOpenApi
@@ -258,6 +346,8 @@ webhooks:
       responses:
         2XX:
           description: Acknowledged. After any other answer, the message is sent again.
+        "410":
+          description: Send no more, until the webhook is resumed.
 
 components:
   securitySchemes:
@@ -265,8 +355,43 @@ components:
       type: http
       scheme: bearer
       description: A token from `secondlook token add NAME`.
+    key: {type: apiKey, in: query, name: key, description: The same token.}
 
   responses:
+    OpenAiError:
+      description: The request was not judged. After 429 or 503 it may be repeated.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [message, type, param, code]
+                properties:
+                  message: {type: string}
+                  type: {type: string}
+                  param: {type: "null"}
+                  code: {type: [string, "null"]}
+    PerspectiveError:
+      description: The request was not judged. After 429 or 503 it may be repeated.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [code, message, status, details]
+                properties:
+                  code: {type: integer}
+                  message: {type: string}
+                  status: {type: string}
+                  details:
+                    type: array
+                    items: {type: object, required: [errorType]}
     BadRequest:
       description: The request cannot be read. Nothing was stored.
       content: *error
@@ -432,6 +557,118 @@ components:
         timestamp: {type: string, format: date-time}
         data: {$ref: "#/components/schemas/Verdict"}
 
+    Share: {type: number, minimum: 0, maximum: 1}
+    ModerationRequest:
+      type: object
+      required: [input]
+      properties:
+        model: {type: [string, "null"], description: It may name a task.}
+        input:
+          anyOf:
+            - &input {type: string, maxLength: 100000}
+            - {type: array, minItems: 1, maxItems: 1000, items: *input}
+            - type: array
+              minItems: 1
+              maxItems: 1000
+              items:
+                type: object
+                required: [type, text]
+                properties: {type: {const: text}, text: *input}
+    Moderation:
+      type: object
+      required: [id, model, results]
+      properties:
+        id: {type: string}
+        model: {type: string, description: The task.}
+        results:
+          type: array
+          items:
+            type: object
+            required: [flagged, categories, category_scores, category_applied_input_types]
+            properties:
+              flagged:
+                type: boolean
+                description: Whether the task's rule would not let the text pass as harmless.
+              categories: {type: object, additionalProperties: {type: boolean}}
+              category_scores:
+                type: object
+                additionalProperties: {$ref: "#/components/schemas/Share"}
+              category_applied_input_types:
+                type: object
+                additionalProperties: {type: array, items: {const: text}}
+    AnalysisRequest:
+      type: object
+      description: A key may also be spelt with underscores. An unknown one is refused.
+      required: [comment, requestedAttributes]
+      additionalProperties: false
+      properties:
+        comment: &comment
+          type: object
+          required: [text]
+          additionalProperties: false
+          properties:
+            text: {type: string, maxLength: 20480, pattern: '\S', description: Up to 20 KB.}
+            type: {enum: [PLAIN_TEXT, TEXT_TYPE_UNSPECIFIED, null]}
+        requestedAttributes:
+          type: object
+          minProperties: 1
+          additionalProperties:
+            type: object
+            additionalProperties: false
+            properties:
+              scoreType: {enum: [PROBABILITY, SCORE_TYPE_UNSPECIFIED, null]}
+              scoreThreshold: &share {type: [number, "null"], minimum: 0, maximum: 1}
+        doNotStore: &switch {type: [boolean, "null"]}
+        spanAnnotations: *switch
+        dropUnsupportedAttributes: *switch
+        context: &context {type: [object, "null"], description: It is not read.}
+        languages: &languages {type: [array, "null"], items: {type: string, maxLength: 1000}}
+        clientToken: &name {type: [string, "null"], maxLength: 1000}
+        communityId: *name
+        sessionId: *name
+    Analysis:
+      type: object
+      required: [attributeScores, languages]
+      properties:
+        attributeScores:
+          type: object
+          additionalProperties:
+            type: object
+            required: [summaryScore]
+            properties:
+              summaryScore:
+                type: object
+                required: [value, type]
+                properties:
+                  value: {$ref: "#/components/schemas/Share"}
+                  type: {const: PROBABILITY}
+        languages: {type: array, items: {type: string}, description: "As given, or else `und`."}
+        clientToken: {type: string}
+    SuggestionRequest:
+      type: object
+      required: [comment, attributeScores]
+      additionalProperties: false
+      properties:
+        comment: *comment
+        attributeScores:
+          type: object
+          minProperties: 1
+          additionalProperties:
+            type: object
+            required: [summaryScore]
+            additionalProperties: false
+            properties:
+              summaryScore:
+                type: object
+                additionalProperties: false
+                properties: {value: *share, type: {type: [string, "null"]}}
+              spanScores: {type: [array, "null"], description: They are not read.}
+        context: *context
+        languages: *languages
+        clientToken: *name
+        communityId: *name
+        sessionId: *name
+
     Live:
       type: object
       description: Present once the queue has a task's setup, a worker, a webhook or an appeal.
@@ -464,6 +701,7 @@ components:
             properties:
               task: {type: string}
               unscored: {type: integer}
+              set_aside: {type: integer, description: Texts that could not be stored.}
               max_backlog: {type: integer}
               oldest_seconds: &optional {type: [number, "null"]}
         time_to_verdict:
@@ -487,6 +725,7 @@ components:
               waiting: {type: integer}
               oldest_seconds: *optional
               failing: {type: boolean}
+              stopped: {type: boolean, description: Whether its receiver answered 410.}
               error: {type: [string, "null"]}
         appeals:
           description: The latest 1,000, by who gave the verdict that was appealed.

@@ -3,18 +3,19 @@
 What needs pydantic or YAML is imported on first use, so that the site starts quickly.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import resources
 from typing import Any, BinaryIO, cast
 
-from flask import Blueprint, g, request
-from flask.typing import ResponseReturnValue
+from flask import Blueprint, current_app, g, request
 
 from review_queue import limits
 from review_queue.api import parameters
+from review_queue.api.errors import TooManyAtOnce
 from review_queue.api.parameters import takes
-from review_queue.errors import BadLine, Conflict, Forbidden, QueueError
-from review_queue.live import appeals, receiving, reports, results
+from review_queue.live import appeals, reports, results
 from review_queue.live.status import live_status
 from review_queue.pages.context import database, int_parameter
 from review_queue.pages.roles import allow
@@ -22,45 +23,23 @@ from review_queue.pages.slow_lane import slow_lane
 from review_queue.review import leases
 from review_queue.verdicts import feed
 
-pages = Blueprint("api", __name__, url_prefix="/api/v1")
+pages = Blueprint("v1", __name__, url_prefix="/api/v1")
 
 LONGEST_WAIT_SECONDS = 55
 """Proxies commonly give up on a request after a minute."""
 _MOST_VERDICTS = 1_000
 _SMALL_POST_BYTES = 64 * 1024
 """A post up to this size is stored as quickly as a decision, so it may use a page's thread."""
-_RETRY_SECONDS = {429: "10", 503: "2"}
 
 
-class _TooManyAtOnce(QueueError):
-    def __init__(self) -> None:
-        super().__init__(
-            "The site is handling as many long API requests as it may. Nothing was stored. "
-            "Send the request again shortly."
-        )
-
-
-_STATUS = {
-    BadLine: 400,
-    Forbidden: 403,
-    receiving.NoSetup: 404,
-    appeals.NoSuchItem: 404,
-    Conflict: 409,
-    appeals.NoVerdict: 409,
-    receiving.BacklogFull: 429,
-    _TooManyAtOnce: 503,
-}
-
-
-def _refuse(error: QueueError) -> ResponseReturnValue:
-    status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
-    line = {"line": error.number} if isinstance(error, BadLine) else {}
-    headers = {"Retry-After": _RETRY_SECONDS[status]} if status in _RETRY_SECONDS else {}
-    return {"error": error.message, **line}, status, headers
-
-
-for _kind in _STATUS:
-    pages.register_error_handler(_kind, _refuse)
+@contextmanager
+def _admission() -> Iterator[bool]:
+    """Yields whether the request may wait. A large one is refused where it may not."""
+    large = (request.content_length or 0) > _SMALL_POST_BYTES
+    with slow_lane(large=large) as admitted:
+        if large and not admitted:
+            raise TooManyAtOnce
+        yield admitted
 
 
 @pages.post("/texts")
@@ -71,20 +50,11 @@ def texts() -> dict[str, Any]:
 
     wait = min(parameters.seconds("wait"), LONGEST_WAIT_SECONDS)
     request.max_content_length = limits.API_REQUEST_BYTES
-    body = request.get_data()
-    with slow_lane() as admitted:
-        if not admitted and len(body) > _SMALL_POST_BYTES:
-            raise _TooManyAtOnce
-        posted = read_texts(body)
+    with _admission() as admitted:
+        posted = read_texts(request.get_data())
         for text in posted.values():
             g.grant.check_task(text.task)
-        with database().write() as session:
-            receiving.receive(session, posted)
-        names = [(text.task, text.id) for text in posted.values()]
-        if admitted:
-            results.wait_until_scored(database(), names, wait)
-        with database().read() as session:
-            return {"items": results.answers_to_post(session, names)}
+        return {"items": current_app.config["DISPATCHER"].post(posted, wait if admitted else 0)}
 
 
 @pages.get("/item")
@@ -135,9 +105,7 @@ def enqueue() -> dict[str, Any]:
 
     request.max_content_length = limits.API_REQUEST_BYTES
     lines = read_predictions(cast(BinaryIO, request.stream), g.grant.check_task)
-    with slow_lane() as admitted:
-        if not admitted and (request.content_length or 0) > _SMALL_POST_BYTES:
-            raise _TooManyAtOnce
+    with _admission():
         return store(database(), lines).as_json()
 
 

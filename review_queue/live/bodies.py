@@ -2,13 +2,13 @@
 
 import io
 import json
-import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from review_queue import limits
+from review_queue.contract.spelling import tidy
 from review_queue.contract.text import json_object, read_lines
 from review_queue.errors import BadLine, QueueError, quoted
 from review_queue.intake.line_models import Number, first_fault, must_be
@@ -106,7 +106,7 @@ def stored_length(text: str) -> int:
     """Its length once it is tidied, if that is more: one character can become three."""
     if text.isascii() or len(text) > limits.TEXT_CHARACTERS:
         return len(text)
-    return max(len(text), len(unicodedata.normalize("NFC", text)))
+    return max(len(text), len(tidy(text)))
 
 
 def read_appeal(body: bytes) -> PostedAppeal:

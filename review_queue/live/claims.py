@@ -17,16 +17,14 @@ from review_queue.db.columns import AnyRow, AnyText, UtcTime, now
 from review_queue.db.models import Arrival, Item, Receipt, SealedText, Setup, Worker
 from review_queue.intake.storing import store_lines
 from review_queue.live import reports
+from review_queue.live.receiving import IS_SET_ASIDE
 
 MOST_ATTEMPTS = 3
 """One in a batch and two alone. A restart may cut one of those short through no fault of it."""
-SET_ASIDE_AFTER = MOST_ATTEMPTS + 2
-"""Attempts, of which the last two could not even store the text for a person."""
 LONGEST_HOLD = timedelta(minutes=30)
 """After this a batch goes to another worker, since a model can hang while the heartbeat goes on."""
 
 _WORKER, _NOW = bindparam("worker", type_=AnyText), bindparam("now", type_=UtcTime)
-IS_SET_ASIDE = Arrival.attempts >= SET_ASIDE_AFTER
 SEALED_FOR_WORKER = and_(
     SealedText.worker_id == _WORKER, SealedText.question.is_not(None), SealedText.expires_at > _NOW
 )
@@ -111,12 +109,6 @@ def hand_back(session: Session, worker_id: str, *, failure: str | None = None) -
             .where(Arrival.id.in_(numbers))
             .values(held_by=None, held_until=None, **blame)
         )
-
-
-def try_again(session: Session, task_id: int) -> None:
-    """Give the task's texts that were set aside back to the workers."""
-    aside = update(Arrival).where(Arrival.task_id == task_id, IS_SET_ASIDE)
-    session.connection().execute(aside.values(attempts=1, held_by=None, held_until=None))
 
 
 def finish(session: Session, worker_id: str, lines: Mapping[int, str]) -> int:

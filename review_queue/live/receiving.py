@@ -1,14 +1,13 @@
 """Storing posted texts until a worker takes them."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
+from review_queue.contract.spelling import tidy
 from review_queue.db.columns import AnyRow, now
 from review_queue.db.engine import Lock, lock
 from review_queue.db.models import Arrival, Item, ItemText, Setup, Task
@@ -21,7 +20,9 @@ if TYPE_CHECKING:
 Line = tuple[int, "PostedText"]
 """A posted text with the number of its line."""
 
-_HALF_AN_EMOJI = re.compile("[\ud800-\udfff]")
+SET_ASIDE_AFTER = 5
+"""A worker's attempts at a text. The last two only tried to store it for a person."""
+IS_SET_ASIDE = Arrival.attempts >= SET_ASIDE_AFTER
 
 
 class NoSetup(BadLine):
@@ -60,6 +61,12 @@ def receive(session: Session, texts: Mapping[int, "PostedText"]) -> None:
 
 def backlog(session: Session, task_id: int) -> int:
     return session.scalar(select(func.count()).where(Arrival.task_id == task_id)) or 0
+
+
+def try_again(session: Session, task_id: int) -> None:
+    """Give the task's texts that were set aside back to the workers."""
+    aside = update(Arrival).where(Arrival.task_id == task_id, IS_SET_ASIDE)
+    session.connection().execute(aside.values(attempts=1, held_by=None, held_until=None))
 
 
 def _lock_setups(session: Session, names: list[str]) -> dict[str, Setup]:
@@ -154,11 +161,7 @@ def _scored_texts(session: Session, task_id: int, keys: list[str]) -> dict[str, 
 
 def _reads_alike(stored: str, posted: str) -> bool:
     """Stored texts are tidied, which must not make a posted text seem edited."""
-    first, second = (
-        unicodedata.normalize("NFC", _HALF_AN_EMOJI.sub("\ufffd", text)).split()
-        for text in (stored, posted)
-    )
-    return first == second
+    return tidy(stored).split() == tidy(posted).split()
 
 
 def _columns(text: "PostedText", earlier: AnyRow | None) -> dict[str, Any]:

@@ -1,6 +1,5 @@
-"""What a platform is told about an item, and waiting until a model has scored it."""
+"""What a platform is told about an item."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +8,12 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyText
-from review_queue.db.engine import Database
 from review_queue.db.models import Arrival, Item, Task
 from review_queue.verdicts import feed
 
 Name = tuple[str, str]
 """A task's name and an id."""
 
-_POLL_SECONDS = 0.01
 _KEYS, _TASK = bindparam("keys", expanding=True, type_=AnyText), bindparam("task", type_=AnyText)
 _TASK_ID = select(Task.id).where(Task.name == _TASK).scalar_subquery()
 # "+ 0" hides the task from the planner, which would walk all its rows.
@@ -30,7 +27,6 @@ _NOTHING_YET = {
     "promised": False,
     "purged": False,
 }
-_waiting_requests: set[object] = set()
 
 
 def results(session: Session, names: Sequence[Name]) -> dict[Name, dict[str, Any]]:
@@ -79,25 +75,6 @@ def unscored(session: Session, names: Sequence[Name]) -> dict[Name, int | None]:
         for task, keys in _by_task(names).items()
         for key, version in session.connection().execute(_UNSCORED, {"task": task, "keys": keys})
     }
-
-
-def wait_until_scored(database: Database, names: Sequence[Name], seconds: float) -> None:
-    """Return once none of the texts is unscored, or after `seconds`. No connection is held."""
-    deadline, request = time.monotonic() + seconds, object()
-    _waiting_requests.add(request)
-    try:
-        pending = list(names)
-        while pending and (left := deadline - time.monotonic()) > 0:
-            with database.read() as session:
-                # Texts are scored roughly in order, so it is enough to watch the last.
-                if not unscored(session, pending[-1:]):
-                    still = set(unscored(session, pending[:-1]))
-                    pending = [name for name in pending if name in still]
-            if pending:
-                # However many requests wait, together they look about 100 times a second.
-                time.sleep(min(left, _POLL_SECONDS * len(_waiting_requests)))
-    finally:
-        _waiting_requests.discard(request)
 
 
 def _by_task(names: Sequence[Name]) -> dict[str, list[str]]:

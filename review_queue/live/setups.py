@@ -1,4 +1,4 @@
-"""Each task's setup: what a worker needs to score its texts. The queue keeps it unread."""
+"""Each task's setup: what a worker needs to score its texts. The queue reads only its labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import exists, or_, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.models import Arrival, Receipt, SealedText, Setup, Task
-from review_queue.live import claims
+from review_queue.live import receiving
 from review_queue.tasks import settings
 
 DEFAULT_BACKLOG = 50_000
@@ -39,7 +39,7 @@ def remember(
     if max_backlog is not None:
         setup.max_backlog = max_backlog
     session.add(setup)
-    claims.try_again(session, task.id)
+    receiving.try_again(session, task.id)
     return changed
 
 

@@ -21,7 +21,7 @@ from review_queue.db.models import (
 )
 from review_queue.errors import quoted
 from review_queue.live.appeals import appeal_figures
-from review_queue.live.claims import IS_SET_ASIDE
+from review_queue.live.receiving import IS_SET_ASIDE
 from review_queue.webhooks.receivers import delivery_figures
 from review_queue.wording import counted, duration
 

@@ -88,11 +88,16 @@ def _refusal(rule: Rule | None, *, forged: bool) -> ResponseReturnValue | None:
 
 def _grant() -> api_tokens.Grant:
     sent = request.authorization
-    if sent and sent.type == "bearer" and sent.token:
+    secret = sent.token if sent and sent.type == "bearer" else None
+    how = "Authorization: Bearer TOKEN"
+    if request.blueprint == "api.perspective":
+        secret = request.args.get("key") or request.headers.get("X-Goog-Api-Key") or secret
+        how = "?key=TOKEN"
+    if secret:
         with database().read() as reading:
-            if grant := api_tokens.grant_of(reading, sent.token):
+            if grant := api_tokens.grant_of(reading, secret):
                 return grant
     raise Unauthorized(
-        "Send a token from `secondlook token add` as: Authorization: Bearer TOKEN.",
+        f"Send a token from `secondlook token add` as: {how}.",
         www_authenticate=WWWAuthenticate("bearer"),
     )

@@ -19,12 +19,13 @@ from werkzeug.routing import IntegerConverter
 from review_queue import limits, wording
 from review_queue.accounts import user_views, users
 from review_queue.accounts import views as account_views
-from review_queue.api import views as api_views
+from review_queue.api import routes as api_routes
 from review_queue.dashboard import views as dashboard_views
 from review_queue.db.columns import stamp
 from review_queue.db.engine import Database
 from review_queue.folders import folder
 from review_queue.items import views as item_views
+from review_queue.live.dispatcher import Dispatcher
 from review_queue.pages import typesetting
 from review_queue.pages.context import LARGEST_ID
 from review_queue.review import leases
@@ -47,7 +48,7 @@ def create_app(
     *,
     public_url: str | None = None,
     lease: timedelta = limits.LEASE,
-    api_threads: int = 16,
+    api_threads: int = 64,
 ) -> Flask:
     with database.write() as session:
         key = users.signing_key(session)
@@ -56,6 +57,7 @@ def create_app(
     app = Flask(__name__, template_folder=templates, static_folder=templates / "static")
     app.config.update(
         DATABASE=database,
+        DISPATCHER=Dispatcher(database),
         LEASE=lease,
         SLOW_LANE=threading.BoundedSemaphore(api_threads),
         ORIGIN=f"{public.scheme}://{public.netloc}" if public_url else None,
@@ -80,7 +82,7 @@ def create_app(
         item_views,
         dashboard_views,
         task_views,
-        api_views,
+        api_routes,
     ):
         app.register_blueprint(views.pages)
     app.before_request(access.guard)

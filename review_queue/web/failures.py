@@ -3,22 +3,26 @@
 import logging
 from contextlib import suppress
 
-from flask import Flask, g, jsonify, make_response, render_template, request
+from flask import Flask, g, make_response, render_template, request
 from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError, TimeoutError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from review_queue import limits
+from review_queue.api.errors import status_of
+from review_queue.api.routes import error_body
 from review_queue.errors import Busy, QueueError
 from review_queue.pages import forms, unsent
 from review_queue.web import access
 
 _log = logging.getLogger(__name__)
 
+_RETRY_SECONDS = {429: "10", 503: "2"}
+
 
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _refused)
-    app.register_error_handler(QueueError, lambda error: _answer(400, error.message))
+    app.register_error_handler(QueueError, _declined)
     app.register_error_handler(Busy, _busy)
     app.register_error_handler(forms.Question, _ask)
     for failure in (OperationalError, InterfaceError, TimeoutError):
@@ -35,6 +39,14 @@ def _refused(error: HTTPException) -> Response:
     for name, value in error.get_headers():
         if name in ("Allow", "WWW-Authenticate"):
             response.headers[name] = value
+    return response
+
+
+def _declined(error: QueueError) -> Response:
+    status = status_of(error) if request.blueprints[-1:] == ["api"] else 400
+    response = _answer(status, error.message, cause=error)
+    if status in _RETRY_SECONDS:
+        response.headers["Retry-After"] = _RETRY_SECONDS[status]
     return response
 
 
@@ -64,9 +76,11 @@ def _unavailable(message: str) -> Response:
     return response
 
 
-def _answer(status: int, message: str, *, with_form: bool = True) -> Response:
-    if request.path.startswith("/api/"):
-        return make_response(jsonify(error=message), status)
+def _answer(
+    status: int, message: str, *, with_form: bool = True, cause: Exception | None = None
+) -> Response:
+    if body := error_body(status, message, cause):
+        return make_response(body, status)
     form = unsent.in_request() if with_form and g.get("user") else None
     return make_response(
         render_template("error.html", status=status, message=message, unsent=form), status

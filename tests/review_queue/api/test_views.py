@@ -149,10 +149,11 @@ def test_the_openapi_document_has_every_route_and_parameter(sqlite_site):
         for path, operations in document["paths"].items()
         for method, operation in operations.items()
     }
+    views = sqlite_site.app.view_functions
     assert documented == {
-        (route.rule, method): sqlite_site.app.view_functions[route.endpoint].parameters
+        (route.rule, method): getattr(views[route.endpoint], "parameters", ())
         for route in sqlite_site.app.url_map.iter_rules()
-        if route.rule.startswith("/api/")
+        if route.endpoint.startswith("api.")
         for method in route.methods - {"HEAD"}
     }
     for schema in document["components"]["schemas"].values():
