@@ -19,6 +19,7 @@ from review_queue.intake.entries import Entry
 from review_queue.intake.placement import Placement, highest
 from review_queue.labels import matching
 from review_queue.labels.waiting import WaitingLabels
+from review_queue.near_copies import grouping
 from review_queue.tasks import authors
 from review_queue.verdicts import copies, feed, history
 
@@ -75,6 +76,7 @@ class _Batch:
         self._counts = self._placement.counts
         self._new_rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._changed_items: list[dict[str, Any]] = []
+        self._to_group: list[grouping.Text] = []
         self._changed_fields: list[dict[str, Any]] = []
         # Only bulk writing makes items, and it holds the lock, so it can number them itself.
         self._last_id = session.scalar(select(func.max(Item.id))) or 0
@@ -115,6 +117,7 @@ class _Batch:
         bulk.update_items(self._session, self._changed_items)
         if self._changed_fields:
             self._session.connection().execute(_SET_FIELDS, self._changed_fields)
+        grouping.group(self._session, self._to_group)
         self._waiting.record_use(self._session)
         feed.publish_by_id(self._session, self._placement.to_publish)
         return self._counts
@@ -184,6 +187,8 @@ class _Batch:
     ) -> dict[str, Any]:
         """The columns for a text that is new, with any verdict that is there for it already."""
         task, route = self._tasks[entry.task], entry.route
+        if task.group_near_copies:
+            self._to_group.append(grouping.Text(item_id, task.id, entry.text))
         if reason is None and original:
             reason = Reason.COPY
         if reason is None and (task.id, entry.author) in self._watched:

@@ -1,0 +1,1 @@
+"""Texts that read almost alike, as those of a flood do: finding them, and how they differ."""
