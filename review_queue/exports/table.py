@@ -15,6 +15,8 @@ COLUMNS = (
 """Programs rely on these names, so a user's column of the same name gives way."""
 OPTIONAL_COLUMNS = ("reason", "priority", "promised", "verdict_origin")
 """Each is written only if some row has a value. These give way to a user's column."""
+MOST_FROM_TABLES, MOST_LOOSE = 15_000, 1_000
+"""Further fields share one column, or posts with ever new keys would soon outgrow a sheet."""
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?", re.ASCII)
@@ -44,8 +46,14 @@ class Table:
         spool.flush()
 
         ours = dict.fromkeys(COLUMNS)
-        self._columns = list((in_tables | ours if users_first else ours | in_tables) | loose)
-        self._optional = [name for name in OPTIONAL_COLUMNS if name in optional]
+        self._folded = {
+            *[name for name in in_tables if name not in ours][MOST_FROM_TABLES:],
+            *[name for name in loose if name not in ours and name not in in_tables][MOST_LOOSE:],
+        }
+        every = (in_tables | ours if users_first else ours | in_tables) | loose
+        self._columns = [name for name in every if name not in self._folded]
+        optional.update(["other_fields"] if self._folded else [])
+        self._optional = [name for name in (*OPTIONAL_COLUMNS, "other_fields") if name in optional]
         taken = set(self._columns)
         self.header = self._columns + [_free(x, "secondlook_", taken) for x in self._optional]
         self.fields = taken.difference(COLUMNS)
@@ -56,6 +64,8 @@ class Table:
         self._spool.seek(0)
         for _ in range(self.count):
             cells, extra = pickle.load(self._spool)
+            if self._folded:
+                extra["other_fields"] = {x: cells[x] for x in cells if x in self._folded} or None
             row = [*map(cells.get, self._columns), *map(extra.get, self._optional)]
             yield [_as_json(cell) if isinstance(cell, list | dict) else cell for cell in row]
 
