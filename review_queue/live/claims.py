@@ -4,7 +4,7 @@ A worker holds its texts for as long as its heartbeat goes on, so a killed worke
 another. Each text counts its attempts, so one that brings a worker down cannot do so for ever.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import takewhile
@@ -47,6 +47,29 @@ _NEXT = (
     .limit(bindparam("limit"))
     .with_for_update(of=Arrival.__table__, skip_locked=True)
 )
+_IS_ONE_OF = Arrival.id.in_(bindparam("numbers", expanding=True))
+_HOLD = (
+    update(Arrival)
+    .where(_IS_ONE_OF)
+    .values(held_by=_WORKER, held_until=bindparam("until"), attempts=Arrival.attempts + 1)
+)
+_STILL_HELD = (
+    select(Arrival.id, Arrival.key, Arrival.task_id, Arrival.received_at)
+    .add_columns(Arrival.author, Arrival.version, Arrival.reported)
+    .where(Arrival.held_by == _WORKER, _IS_ONE_OF)
+    .order_by(Arrival.id)
+    .with_for_update()
+)
+_RECEIPTS = (
+    select(Item.id, Item.task_id, Item.round, Arrival.received_at)
+    .join(Arrival, (Arrival.key == Item.key) & (Arrival.task_id == Item.task_id))
+    .where(_IS_ONE_OF)
+)
+_AFTER_STORING = (
+    delete(Receipt).where(Receipt.item_id.in_(_RECEIPTS.with_only_columns(Item.id))),
+    insert(Receipt).from_select(["item_id", "task_id", "round", "received_at"], _RECEIPTS),
+    delete(Arrival).where(_IS_ONE_OF),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,15 +98,8 @@ def claim(session: Session, worker_id: str, task_id: int, limit: int) -> list[Cl
     free = connection.execute(_NEXT, values).all()
     rows = list(takewhile(lambda row: not row.attempts, free)) or free[:1]
     if rows:
-        connection.execute(
-            update(Arrival)
-            .where(Arrival.id.in_([row.id for row in rows]))
-            .values(
-                held_by=worker_id,
-                held_until=moment + LONGEST_HOLD,
-                attempts=Arrival.attempts + 1,
-            )
-        )
+        held = {"worker": worker_id, "until": moment + LONGEST_HOLD}
+        connection.execute(_HOLD, held | {"numbers": [row.id for row in rows]})
     return list(map(_claimed, rows))
 
 
@@ -118,35 +134,12 @@ def finish(session: Session, worker_id: str, lines: Mapping[int, str]) -> int:
     stored once. Returns how many were stored.
     """
     connection = session.connection()
-    held = connection.execute(
-        select(Arrival.id, Arrival.task_id, Arrival.key, Arrival.received_at)
-        .add_columns(Arrival.author, Arrival.version, Arrival.reported)
-        .where(Arrival.held_by == worker_id, Arrival.id.in_(lines))
-        .order_by(Arrival.id)
-        .with_for_update()
-    ).all()
+    held = connection.execute(_STILL_HELD, {"worker": worker_id, "numbers": list(lines)}).all()
     if held:
         store_lines(session, [lines[row.id] for row in held], posts={x.key: x for x in held})
         for row in held:
             if row.reported:
                 reports.move_to_item(session, row)
-        _write_receipts(session, held)
-        connection.execute(delete(Arrival).where(Arrival.id.in_([row.id for row in held])))
+        for statement in _AFTER_STORING:
+            connection.execute(statement, {"numbers": [row.id for row in held]})
     return len(held)
-
-
-def _write_receipts(session: Session, arrivals: Collection[AnyRow]) -> None:
-    connection = session.connection()
-    received = {row.key: row.received_at for row in arrivals}
-    (task_id,) = {row.task_id for row in arrivals}
-    items = connection.execute(
-        select(Item.id, Item.key, Item.round).where(
-            Item.key.in_(received), Item.task_id + 0 == task_id
-        )
-    )
-    receipts = [
-        {"item_id": item_id, "task_id": task_id, "round": round_, "received_at": received[key]}
-        for item_id, key, round_ in items
-    ]
-    connection.execute(delete(Receipt).where(Receipt.item_id.in_(x["item_id"] for x in receipts)))
-    connection.execute(insert(Receipt), receipts)

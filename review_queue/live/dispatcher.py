@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from itertools import count
+from itertools import compress, count, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from review_queue.db.engine import Database
@@ -83,10 +83,12 @@ class Dispatcher:
             unscored.update(results.unscored(session, earlier))
             moment = time.monotonic()
             over = [unscored.isdisjoint(wait.names) or moment > wait.deadline for wait in waits]
-            return [
-                results.answers_to_post(session, wait.names) if done else None
-                for wait, done in zip(waits, over, strict=True)
-            ]
+            names = [name for wait in compress(waits, over) for name in wait.names]
+            answers = iter(results.answers_to_post(session, names))
+        return [
+            list(islice(answers, len(wait.names))) if done else None
+            for wait, done in zip(waits, over, strict=True)
+        ]
 
     def _send_questions(self, questions: list["Question"]) -> list[bool]:
         from review_queue.live import sealed

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.contract.spelling import tidy
-from review_queue.db.columns import AnyRow, now
+from review_queue.db.columns import AnyRow, AnyText, Id, now
 from review_queue.db.engine import Lock, lock
 from review_queue.db.models import Arrival, Item, ItemText, Setup, Task
 from review_queue.errors import BadLine, Conflict, QueueError, quoted
@@ -23,6 +23,30 @@ Line = tuple[int, "PostedText"]
 SET_ASIDE_AFTER = 5
 """A worker's attempts at a text. The last two only tried to store it for a person."""
 IS_SET_ASIDE = Arrival.attempts >= SET_ASIDE_AFTER
+
+# These are built once, since building a statement takes longer than running it.
+_KEYS, _TASK = bindparam("keys", expanding=True, type_=AnyText), bindparam("task", type_=Id)
+_LOCK_SETUPS = (
+    select(Task.name, Setup.task_id, Setup.max_backlog)
+    .join(Setup, Setup.task_id == Task.id)
+    .where(Task.name.in_(_KEYS))
+    .order_by(Setup.task_id)
+    .with_for_update(of=Setup)
+)
+# "+ 0" hides the task from the planner, which would walk all its rows.
+_LOCK_ARRIVALS = (
+    select(Arrival)
+    .where(Arrival.key.in_(_KEYS), Arrival.task_id + 0 == _TASK)
+    .order_by(Arrival.id)
+    .with_for_update()
+)
+_SCORED = (
+    select(Item.id, Item.key, Item.author, Item.version, ItemText.text, ItemText.fields)
+    .outerjoin(ItemText, ItemText.item_id == Item.id)
+    .where(Item.key.in_(_KEYS), Item.task_id + 0 == _TASK)
+)
+_BACKLOG = select(func.count()).where(Arrival.task_id == _TASK)
+_ADD = insert(Arrival)
 
 
 class NoSetup(BadLine):
@@ -44,7 +68,9 @@ def receive(session: Session, texts: Mapping[int, "PostedText"]) -> None:
         rival = by_task[text.task].get(text.id)
         if rival is None or not _is_older(text, rival[1].version):
             by_task[text.task][text.id] = number, text
-    setups = _lock_setups(session, list(by_task))
+    # Requests for one task take turns, so that two cannot both find an id to be new.
+    locked = session.connection().execute(_LOCK_SETUPS, {"keys": list(by_task)})
+    setups = {setup.name: setup for setup in locked}
     for number, text in texts.items():
         if text.task not in setups:
             raise NoSetup(
@@ -59,41 +85,19 @@ def receive(session: Session, texts: Mapping[int, "PostedText"]) -> None:
         _renumber(session, renumbered)
 
 
-def backlog(session: Session, task_id: int) -> int:
-    return session.scalar(select(func.count()).where(Arrival.task_id == task_id)) or 0
-
-
 def try_again(session: Session, task_id: int) -> None:
     """Give the task's texts that were set aside back to the workers."""
     aside = update(Arrival).where(Arrival.task_id == task_id, IS_SET_ASIDE)
     session.connection().execute(aside.values(attempts=1, held_by=None, held_until=None))
 
 
-def _lock_setups(session: Session, names: list[str]) -> dict[str, Setup]:
-    """Requests for one task take turns, so that two cannot both find an id to be new."""
-    rows = session.execute(
-        select(Task.name, Setup)
-        .join(Setup, Setup.task_id == Task.id)
-        .where(Task.name.in_(names))
-        .order_by(Setup.task_id)
-        .with_for_update(of=Setup)
-    )
-    return {row[0]: row[1] for row in rows}
-
-
-def _receive(session: Session, name: str, setup: Setup, posted: dict[str, Line]) -> dict[int, int]:
+def _receive(session: Session, name: str, setup: AnyRow, posted: dict[str, Line]) -> dict[int, int]:
     """Returns the higher version of each item whose text is posted again under one."""
     # Locked before the items are read: a worker that is storing one of them has then finished.
-    waiting = {
-        arrival.key: arrival
-        for arrival in session.scalars(
-            select(Arrival)
-            .where(Arrival.key.in_(posted), Arrival.task_id + 0 == setup.task_id)
-            .order_by(Arrival.id)
-            .with_for_update()
-        )
-    }
-    scored = _scored_texts(session, setup.task_id, list(posted))
+    wanted = {"keys": list(posted), "task": setup.task_id}
+    waiting = {arrival.key: arrival for arrival in session.scalars(_LOCK_ARRIVALS, wanted)}
+    # A purged item's text is None.
+    scored = {item.key: item for item in session.connection().execute(_SCORED, wanted)}
     new, renumbered = [], {}
     for key, (number, text) in posted.items():
         arrival, item = waiting.get(key), scored.get(key)
@@ -114,12 +118,12 @@ def _receive(session: Session, name: str, setup: Setup, posted: dict[str, Line])
             for column, value in columns.items():
                 setattr(arrival, column, value)
     if new:
-        if (count := backlog(session, setup.task_id)) >= setup.max_backlog:
+        if (count := session.connection().scalar(_BACKLOG, wanted)) >= setup.max_backlog:
             raise BacklogFull(
                 f"The task {quoted(name)} has {count:,} unscored texts, and its limit is "
                 f"{setup.max_backlog:,}. Nothing was stored. Send the request again later."
             )
-        session.connection().execute(insert(Arrival), new)
+        session.connection().execute(_ADD, new)
     return renumbered
 
 
@@ -146,17 +150,6 @@ def _renumber(session: Session, versions: dict[int, int]) -> None:
     for item in locked:
         item.version = versions[item.id]
     feed.publish_by_id(session, [item.id for item in locked if item.final is not None])
-
-
-def _scored_texts(session: Session, task_id: int, keys: list[str]) -> dict[str, AnyRow]:
-    """The text and fields of each id that is an item already. A purged one's text is None."""
-    rows = session.execute(
-        select(Item.id, Item.key, Item.author, Item.version, ItemText.text, ItemText.fields)
-        .outerjoin(ItemText, ItemText.item_id == Item.id)
-        # "+ 0" hides the task from the planner, which would walk all its items.
-        .where(Item.key.in_(keys), Item.task_id + 0 == task_id)
-    )
-    return {row.key: row for row in rows}
 
 
 def _reads_alike(stored: str, posted: str) -> bool:
