@@ -22,6 +22,14 @@ def tiny(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def smollm2():
+    """SmolLM2-135M-Instruct as an lm-eval model, loaded once. Leave it as it was found."""
+    from harness_plugin.harness.calibrated_hf import CalibratedHF
+
+    return CalibratedHF("HuggingFaceTB/SmolLM2-135M-Instruct", methods="softmax", queue="off")
+
+
 @pytest.fixture
 def shared_data(monkeypatch):
     """The public data sets, as SECONDLOOK_DATA."""

@@ -117,8 +117,8 @@ class Vocabulary:
 
     def _find_voters(self, labels: Sequence[Ids], tau: float | Literal["auto"]) -> _Voters:
         size = len(self._embeddings)
-        directions = functional.normalize(torch.stack([self._embed(ids) for ids in labels]))
-        with torch.autocast(directions.device.type, enabled=False):
+        with torch.autocast(self._embeddings.device.type, enabled=False):
+            directions = functional.normalize(torch.stack([self._embed(ids) for ids in labels]))
             products = torch.cat([rows @ directions.T for rows in self._rows()])
             table = torch.cat([products / self._lengths, directions @ directions.T])
         is_label = np.arange(len(table)) >= size

@@ -8,6 +8,7 @@ from lm_eval.tasks import TaskManager
 
 from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.harness.registration import TASKS
+from tests.harness_plugin.harness.releases import prompt_for_each_choice
 from tests.tiny import WORDS
 
 
@@ -48,8 +49,7 @@ def made_up(tmp_path_factory):
         "quiz_two": quiz,
         "mutual": quiz | {"metric_list": [{"metric": "acc"}, {"metric": "acc_mutual_info"}]},
         "endings": choice | {"doc_to_text": "{{q}}", "doc_to_choice": "endings"},
-        "contexts": choice
-        | {"doc_to_text": "gold", "doc_to_choice": "endings", "doc_to_target": "q"},
+        "contexts": choice | prompt_for_each_choice("endings", "q"),
         "sentences": choice | {"doc_to_text": "", "doc_to_choice": "endings"},
         "cloze": plain | {"output_type": "loglikelihood"},
         "perplexity": plain | {"output_type": "loglikelihood_rolling", "doc_to_target": "q"},

@@ -11,12 +11,13 @@ from lm_eval.tasks import TaskManager
 import harness_plugin
 from harness_plugin.files.predictions_file import read_predictions
 from tests.fake_server import FakeServer, prompt_of
+from tests.harness_plugin.harness.releases import prompt_for_each_choice
 
 CHOICES = ["sits.", "reads a very long book, and then another one."]
 TASKS = {
     "quiz": {"doc_to_text": "{{text}}\nAnswer:", "doc_to_choice": ["no", "yes"]},
     "endings": {"doc_to_text": "{{text}}", "doc_to_choice": CHOICES[::-1]},
-    "contexts": {"doc_to_text": "gold", "doc_to_choice": CHOICES, "doc_to_target": "{{text}}"},
+    "contexts": prompt_for_each_choice("choices", "text"),
     "essay": {"doc_to_text": "{{text}}", "output_type": "generate_until", "metric_list": []},
 }
 GOLD = [1, 1, 1, 0]
@@ -31,7 +32,10 @@ def toy(prompt):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tasks")
-    rows = [json.dumps({"text": f"Case {n}", "gold": gold}) for n, gold in enumerate(GOLD)]
+    rows = [
+        json.dumps({"text": f"Case {n}", "gold": gold, "choices": CHOICES})
+        for n, gold in enumerate(GOLD)
+    ]
     (folder / "rows.jsonl").write_text("\n".join(rows))
     common = {
         "dataset_path": "json",
@@ -58,7 +62,8 @@ def fake(monkeypatch):
 
 
 @pytest.fixture
-def evaluate(folder, fake):
+def evaluate(folder, fake, monkeypatch):
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)  # It runs pip.
     harness_plugin.register()
 
     def evaluate(*tasks, arguments="", **options):

@@ -1,5 +1,7 @@
 """Whatever `hf` reports, `calibrated_hf` reports too."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from benchmarks import local_tasks
 from harness_plugin.backends.hf import processes
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.harness.calibrated_hf import CalibratedHF
+from tests.harness_plugin.harness.releases import IS_NEXT
 
 
 def assert_same_as_stock(ours, stock):
@@ -17,13 +20,14 @@ def assert_same_as_stock(ours, stock):
     for task, samples in stock["samples"].items():
         for mine, theirs in zip(ours["samples"][task], samples, strict=True):
             assert mine["arguments"] == theirs["arguments"]
-            for a, b in zip(mine["filtered_resps"], theirs["filtered_resps"], strict=True):
+            for a, b in zip(*(chain(*x["resps"]) for x in (mine, theirs)), strict=True):
                 assert a == (b if isinstance(b, str) else pytest.approx(b, abs=1e-3))
 
 
 @pytest.mark.parametrize("architecture", ["llama", "t5"])
 def test_every_kind_of_task(run, tiny, architecture):
-    tasks = "quiz,mutual,endings,contexts,cloze,generation,goemotions_ekman,civil_comments"
+    tasks = "quiz,endings,contexts,cloze,generation,goemotions_ekman,civil_comments"
+    tasks += ",mutual" * (not IS_NEXT)  # In 0.5.0.dev1 it fails with any model.
     tasks += ",perplexity" * (architecture == "llama")
     options = {"args": {"pretrained": tiny(architecture)}, "limit": 5}
     assert_same_as_stock(run(tasks, **options), run(tasks, "hf", **options))
@@ -68,6 +72,15 @@ def test_cached_requests_do_not_reach_stock_hf(run, tmp_path, monkeypatch):
     run("quiz_one", **options)
     (sample,) = run("quiz_one", "hf", **options)["samples"]["quiz_one"]
     assert sample["arguments"][0][0].endswith("<think>")
+
+
+def test_cached_requests_never_stand_for_other_documents(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("lm_eval.caching.cache.PATH", str(tmp_path / "requests"))
+    texts = [x.text for x in run("quiz_one", limit=4)["predictions"]]
+    run("quiz_one", "hf", samples={"quiz_one": [0, 2]}, cache_requests=True)
+    for rows in ([0, 2], [1, 3], [3]):
+        found = run("quiz_one", samples={"quiz_one": rows}, cache_requests=True)["predictions"]
+        assert [(x.doc_id, x.text) for x in found] == [(row, texts[row]) for row in rows]
 
 
 def test_repeats_of_a_request_stay_with_one_process(tiny, monkeypatch):

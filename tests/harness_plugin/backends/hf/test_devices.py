@@ -170,3 +170,12 @@ def test_a_device_whose_kernel_fails_still_packs(tiny, monkeypatch):
         np.testing.assert_allclose(
             evidence.loglikelihoods, expected[index].loglikelihoods, atol=1e-4
         )
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bloom"])
+def test_cudnn_gets_no_attention_to_plan(tiny, architecture):
+    model, allowed = LocalModel.load(Settings(), pretrained=tiny(architecture)), set()
+    head = model._model.get_output_embeddings()
+    head.register_forward_hook(lambda *_: allowed.add(torch.backends.cuda.cudnn_sdp_enabled()))
+    list(model.answer(QUESTIONS[:1]))
+    assert allowed == {False} and torch.backends.cuda.cudnn_sdp_enabled()

@@ -177,29 +177,32 @@ def test_rounding_does_not_hide_attention_sinks(tiny):
     assert LocalModel.load(Settings(), pretrained=tiny("sinks"), dtype="bfloat16").path == "plain"
 
 
-def test_a_batch_that_runs_out_of_memory_is_halved(tiny):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated: 9")]
+)
+def test_a_batch_that_runs_out_of_memory_is_halved(tiny, error):
     questions = list(random_questions(6))
     model = CalibratedHF(tiny())
     expected = scores(model.engine, questions)
 
     def small_device(_module, args):
         if len(args[0]) > 200:  # tokens
-            raise torch.OutOfMemoryError
+            raise error
 
     model.model.get_input_embeddings().register_forward_pre_hook(small_device)
     for one, other in zip(expected, scores(model.engine, questions), strict=True):
         assert_same(one.responses, other.responses)
 
 
-def test_smollm2_agrees_with_stock_hf():
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    model = CalibratedHF(name, methods="softmax")
+def test_smollm2_agrees_with_stock_hf(smollm2):
+    model = smollm2
     assert model.engine.path == "tree"
     plain = [tasks.label_set("goemotions").question(text) for text in COMMENTS]
     chat = model.engine.chat(tasks.label_set("goemotions_ekman").question(COMMENTS[0]))
+    reference = HFLM(model.model, tokenizer=model.tokenizer)
     for questions in (plain, [chat]):
         ours = [x for scored in scores(model.engine, questions) for x in scored.responses]
-        assert_same(ours, HFLM(model.model, tokenizer=name).loglikelihood(requests(questions)))
+        assert_same(ours, reference.loglikelihood(requests(questions)))
 
 
 def test_flan_t5_keeps_its_head_and_agrees_with_transformers():
