@@ -1,6 +1,6 @@
 """Documents per second beside stock `hf`, on the same lm-eval tasks, in one run.
 
-python -m benchmarks.speed [CASE ...] [--release CHECKOUT] [--device cuda] [--shape qwen3-1.7b]
+python -m benchmarks.speed [CASE ...] [--mode MODE] [--int8] [--device cuda] [--shape qwen3-1.7b]
 
 `scoring` is the time of answering lm-eval's requests, tokenising included. `whole` is that of
 `simple_evaluate` with a loaded model and task index: requests, scoring, fitting and figures.
@@ -18,7 +18,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ class Case:
 
 CASES = {
     "smol": Case(SMOL, "goemotions", {"one pass": 600, "all methods": 240}, 12, (4, 12, 36)),
-    "t5": Case(T5, "goemotions", dict.fromkeys(MODES, 24), 2, (14, 28)),
+    "t5": Case(T5, "goemotions", dict.fromkeys(MODES, 64), 3, (14, 28)),
     "mmlu": Case(SMOL, "mmlu_marketing", {"one pass": 16, "all methods": 16}, 4, (1, 4), shots=5),
     "hellaswag": Case(SMOL, "hellaswag", {"one pass": 16, "all methods": 4}, 4, (4, 16)),
     "two-label": Case(SMOL, "civil_comments", {"one pass": 24, "all methods": 16}, 12, (1, 4)),
@@ -93,27 +94,25 @@ class Benchmark:
         model = self.model(name, device, self.dtype)
         setup = Setup(model, device, self.dtype, case.task, case.shots, self.task_folder)
         task = case.task + (f", {case.shots}-shot" if case.shots else "")
-        for checkout in (
-            () if self.on_cpu else self.workers
-        ):  # A GPU loads its kernels on first use.
+        for checkout in () if self.on_cpu else self.workers:  # A GPU loads kernels on first use.
             self.call(checkout, timings.ours, setup, HOST_BATCH, {})
         stock: Timing | None = None
-        for mode, count in case.documents.items():
+        modes = [mode for mode in case.documents if mode in (self.options.mode or MODES)]
+        dtypes = [self.dtype, "int8"] if self.options.int8 else [self.dtype]
+        for dtype, mode in product(dtypes, modes):
+            count, mine = self.documents(case.documents[mode]), replace(setup, dtype=dtype)
             timed = {
-                checkout: self.call(
-                    checkout, timings.ours, setup, self.documents(count), MODES[mode]
-                )
+                checkout: self.call(checkout, timings.ours, mine, count, MODES[mode])
                 for checkout in self.workers
             }
             ours, count = timed[THIS], len(timed[THIS].loglikelihoods)
             if stock is None:
                 stock, batch_size = self.best_stock(case, setup, ours)
-                gap = _largest_gap(ours, stock)
             rate = len(stock.loglikelihoods) / stock.scoring
             row = [
                 name.rpartition("/")[2],
                 task,
-                mode,
+                mode if dtype == self.dtype else f"{mode}, {dtype}",
                 f"{count:,}",
                 f"{rate:.2f} (batch {batch_size})",
             ]
@@ -122,7 +121,7 @@ class Benchmark:
             if device.startswith("cuda"):
                 busy = self.call(THIS, timings.gpu_seconds, setup, count, MODES[mode])
                 row.append(f"{busy / ours.scoring:.0%}")
-            yield [*row, f"{gap:.0e}"]
+            yield [*row, f"{_largest_gap(ours, stock):.0e}"]
 
     def best_stock(self, case: Case, setup: Setup, ours: Timing) -> tuple[Timing, int]:
         ordered = sorted(ours.prompt_lengths, key=ours.prompt_lengths.__getitem__)
@@ -173,6 +172,7 @@ def _largest_gap(ours: Timing, stock: Timing) -> float:
     return max(
         abs(one - other)
         for document, expected in stock.loglikelihoods.items()
+        if document in ours.loglikelihoods
         for one, other in zip(ours.loglikelihoods[document], expected, strict=True)
     )
 
@@ -195,6 +195,8 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--release", type=Path, help="another checkout, to time beside this one")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", help="float32 on a CPU, and else bfloat16")
+    parser.add_argument("--mode", action="append", choices=MODES, help="only this one")
+    parser.add_argument("--int8", action="store_true", help="also in int8, beside the same stock")
     parser.add_argument("--shape", choices=shapes.SHAPES, help="random weights for every case")
     parser.add_argument("--tokenizer", help="for random weights; without it, one is trained")
     parser.add_argument("--documents", type=int, help="in place of each case's own number")
@@ -203,6 +205,8 @@ def _options() -> argparse.Namespace:
         parser.error(f"unknown case {unknown.pop()!r}; choose from {', '.join(names)}")
     if options.release and not (options.release / "harness_plugin").is_dir():
         parser.error(f"{options.release} is not a checkout of secondlook")
+    if options.release and options.int8:
+        parser.error("--int8 is timed beside stock only, so leave out --release")
     # With one shape for all, T5's cases would repeat the others.
     options.cases = options.cases or [x for x in names if not (options.shape and "t5" in x)]
     return options

@@ -127,8 +127,11 @@ def _loaded(model: str, device: str, dtype: str) -> Any:
 def _model(setup: Setup, kind: str, **arguments: Any) -> Any:
     from lm_eval.api.registry import get_model
 
-    loaded = _loaded(setup.model, setup.device, setup.dtype)
-    model = get_model(kind)(loaded.model, tokenizer=loaded.tokenizer, **arguments)
+    if setup.dtype == "int8":  # A model cannot be checked again once it is quantised.
+        model = get_model(kind)(setup.model, dtype=setup.dtype, **arguments)
+    else:
+        loaded = _loaded(setup.model, setup.device, setup.dtype)
+        model = get_model(kind)(loaded.model, tokenizer=loaded.tokenizer, **arguments)
     model.get_model_info = dict  # It would ask huggingface.co about the model.
     return model
 
@@ -169,5 +172,5 @@ def _evaluate(
     timing.whole = time.perf_counter() - start
     for sample in results["samples"][setup.task]:
         timing.prompt_lengths[sample["doc_id"]] = len(sample["arguments"][0][0])
-        timing.loglikelihoods[sample["doc_id"]] = [value for value, _ in sample["filtered_resps"]]
+        timing.loglikelihoods[sample["doc_id"]] = [answers[0][0] for answers in sample["resps"]]
     return timing
