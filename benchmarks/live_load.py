@@ -3,6 +3,7 @@
 python -m benchmarks.live_load posts sqlite --release PATH    # waiting posts a second
 python -m benchmarks.live_load coral sqlite comments.jsonl    # Coral's requests, with toxic-bert
 python -m benchmarks.live_load frozen                         # decisions while a worker is frozen
+python -m benchmarks.live_load litellm PROGRAM                # LiteLLM's guardrail, on a toy model
 
 `postgresql` may stand for `sqlite`. It is started with default settings.
 """
@@ -11,7 +12,9 @@ import json
 import os
 import random
 import re
+import secrets
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -27,6 +30,7 @@ from typing import Any
 
 import click
 import numpy as np
+import openai
 import psutil
 import psycopg
 
@@ -37,6 +41,11 @@ from tests.review_queue.support import PASSWORD
 
 ROOT = Path(__file__).parents[1]
 TOY = ("--labels", "calm,rude", "--model", "toy")
+HARMLESS = ("--harmless", "calm")
+LITELLM_OFFLINE = (
+    *("TELEMETRY_DISABLED", "LOCAL_MODEL_COST_MAP", "LOCAL_ANTHROPIC_BETA_HEADERS"),
+    *("LOCAL_AUTOROUTER_PRESETS", "LOCAL_BLOG_POSTS", "LOCAL_POLICY_TEMPLATES"),
+)
 KIND = click.argument("kind", type=click.Choice(["sqlite", "postgresql"]))
 _NUMBERS = count()
 
@@ -204,6 +213,45 @@ def frozen() -> None:
             running.worker.send_signal(signal.SIGCONT)
         assert not running.post(connection)["unscored"]
         print("The worker went on after it was thawed.")
+
+
+@main.command()
+@click.argument("program", type=click.Path(exists=True))
+def litellm(program: str) -> None:
+    """PROGRAM is the `litellm` of an environment that has `litellm[proxy]`."""
+    with (
+        service("sqlite", TOY + HARMLESS) as running,
+        tempfile.NamedTemporaryFile("w", suffix=".yaml") as file,
+        ExitStack() as stack,
+    ):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        site = f"http://127.0.0.1:{running.port}/v1"
+        chat = {"model": "openai/x", "api_base": site, "api_key": "x", "mock_response": "Hello"}
+        guard = {"guardrail": "openai_moderation", "mode": "pre_call", "default_on": True}
+        guard |= {"api_base": site, "api_key": "os.environ/QUEUE_TOKEN"}
+        models = [{"model_name": "chat", "litellm_params": chat}]
+        guards = [{"guardrail_name": "secondlook", "litellm_params": guard}]
+        json.dump({"model_list": models, "guardrails": guards}, file)
+        file.flush()
+        key = f"sk-{secrets.token_hex(16)}"
+        offline = {f"LITELLM_{name}": "True" for name in LITELLM_OFFLINE}
+        offline["LITELLM_MASTER_KEY"] = key
+        command = [program, "--config", file.name, "--host", "127.0.0.1", "--port", str(port)]
+        environment = os.environ | offline | {"QUEUE_TOKEN": running.token, "PYTHONPATH": ""}
+        proxy = stack.enter_context(subprocess.Popen(command, env=environment, stdout=sys.stderr))
+        stack.callback(proxy.terminate)
+        client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}", api_key=key, max_retries=0)
+        waiting = ["Thank you", "No!!!!"]
+        while waiting and proxy.poll() is None:
+            try:
+                messages = [{"role": "user", "content": waiting[0]}]
+                answer = client.chat.completions.create(model="chat", messages=messages)
+                print(f"{waiting.pop(0)!r} passed: {answer.choices[0].message.content}")
+            except openai.APIConnectionError:
+                time.sleep(1)
+            except openai.APIStatusError as refusal:
+                print(f"{waiting.pop(0)!r} was refused: {refusal.message[:300]}")
 
 
 if __name__ == "__main__":

@@ -118,6 +118,21 @@ def test_a_suggested_score_is_a_verdict_that_leaves_audits_and_final_labels_alon
     assert service.moderate("Idiot").json["results"][0]["flagged"], "it only teaches"
 
 
+def test_a_decision_as_coral_sends_it(sqlite_service):
+    about = {"url": "https://example.org/story?commentID=9", "Coral_comment_id": "9"}
+    body = {
+        "comment": {"text": "Idiot"},
+        "context": {"entries": [{"text": json.dumps(about)}]},
+        "attributeScores": {"TOXICITY": {"summaryScore": {"value": 1}}},
+        "languages": ["en"],
+        "communityId": "Coral:https://example.org/",
+        "clientToken": "comment:9",
+    }
+    path = f"/v1alpha1/comments:suggestscore?key={sqlite_service.token}"
+    assert sqlite_service.call(path, body).json == {"clientToken": "comment:9"}
+    assert suggested(sqlite_service.queue) == {"Idiot": ["toxic"]}
+
+
 def test_a_suggestion_that_names_no_label_is_refused_whatever_its_score(sqlite_service):
     for value in (0, 1):
         assert "`categories`" in sqlite_service.suggest("Hmm", ODD=value).json["error"]["message"]
