@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from harness_plugin.backends.hints import Hint, Hints
 from harness_plugin.backends.openai import prompts, stated_answers
+from harness_plugin.backends.openai.cut_prompts import CutPrompts
 from harness_plugin.backends.openai.label_spelling import Spelling
 from harness_plugin.backends.openai.likelihoods import Likelihoods, read_likelihoods
 from harness_plugin.backends.openai.plan import Plan
@@ -38,6 +39,7 @@ class Asker:
     voting: Voting | None
     about: str | None = None
     """The text that is being asked about, as it was before any shortening."""
+    cuts: CutPrompts = field(default_factory=CutPrompts)
 
     def evidence(self, question: Question) -> Evidence:
         """Only the server knows its context and its tokens, so the text shrinks until it fits."""
@@ -196,10 +198,16 @@ class Asker:
         check = partial(_flaw, begun=begun, logprobs="logprobs" in fields)
         try:
             under = [self.support.identity, turn]
-            return self.server.complete(body, purpose, check, under, self.about).choices
+            reply = self.server.complete(body, purpose, check, under, self.about)
         except Unanswered:
             check_alive(self.server, self.support)
             raise
+        self.cuts.check(prompt, reply.prompt_tokens, partial(self._count, tokens))
+        return reply.choices
+
+    def _count(self, tokens: int, prompt: str) -> int | None:
+        body, under = self.support.body(prompt, tokens), [self.support.identity]
+        return self.server.complete(body, "probe", None, under, self.about).prompt_tokens
 
 
 def _ranking(question: Question, evidence: Evidence) -> list[int]:
