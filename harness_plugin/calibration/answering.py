@@ -12,8 +12,8 @@ from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.cross_fitting import fold_of
 from harness_plugin.calibration.routing import routing_method
 from harness_plugin.calibration.rules import Rule
-from harness_plugin.core.arrays import Floats
-from harness_plugin.core.batch import Batch, rows_with
+from harness_plugin.core.arrays import Bools, Floats
+from harness_plugin.core.batch import Batch, given_scores, rows_with
 from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.methods import Answers, Method
 
@@ -94,12 +94,19 @@ def _prediction(
     if document.evidence is None and route_by not in answers and isinstance(document, Prediction):
         return document  # It came from another classifier, and keeps its own answer.
     chosen = route_by if route_by in answers else routing_method(answers, document.route_by)
-    answered = {
+    given = answers[chosen] if chosen else Answer(label="", confidence=0)
+    answered: dict[str, object] = {
         "methods": answers,
         "method": chosen,
-        "label": answers[chosen].label if chosen else "",
-        "confidence": answers[chosen].confidence if chosen else 0.0,
+        "label": given.label,
+        "confidence": given.confidence,
+        "scores": given.scores,
+        "given_scores": given_scores(document),
     }
+    if given.scores:
+        unscored = [label for label in document.labels if label not in given.scores]
+        answered["harmless"] = next(iter(unscored), None)
+        answered["multi_label"] = document.multi_label or len(given.scores) > 1
     if isinstance(document, Prediction):
         return document.model_copy(update=answered)
     return Prediction.model_validate(vars(document) | (document.model_extra or {}) | answered)
@@ -109,13 +116,26 @@ def _records(batch: Batch, answers: Answers) -> Iterator[Answer]:
     # The last bits of a sum depend on which documents share a batch; rounding hides them.
     confidences = answers.confidence.clip(0, 1).round(12).tolist()
     probs = None if answers.probs is None else _six_digits(answers.probs)
+    scores = None if answers.scores is None else _named_scores(batch, answers.scores)
     for row, column in enumerate(answers.choice.tolist()):
         yield Answer(
             label=batch.label_at(row, column),
             confidence=confidences[row],
             probs=None if probs is None else probs[row][batch.columns[row]].tolist(),
-            fell_back=bool(answers.fell_back is not None and answers.fell_back[row]) or None,
+            fell_back=_flag(answers.fell_back, row),
+            scores=scores and scores[row],
+            knows_language=_flag(answers.knows_language, row),
         )
+
+
+def _flag(flags: Bools | None, row: int) -> bool | None:
+    return bool(flags is not None and flags[row]) or None
+
+
+def _named_scores(batch: Batch, scores: Floats) -> list[dict[str, float]]:
+    scored = ~np.isnan(scores[0])
+    names = list(compress(batch.classes or (), scored))
+    return [dict(zip(names, row, strict=True)) for row in _six_digits(scores[:, scored]).tolist()]
 
 
 def _six_digits(probs: Floats) -> Floats:

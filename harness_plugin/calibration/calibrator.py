@@ -17,7 +17,7 @@ from harness_plugin.core.records import Probability, Source
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import describe
 from harness_plugin.methods import Method, Parameters
-from harness_plugin.methods.registry import METHOD_CLASSES
+from harness_plugin.methods.registry import METHOD_CLASSES, read_method
 
 FORMAT = 2
 """Release 0.1 wrote format 1, which is still read. It knew no miss limits, and would misroute."""
@@ -60,7 +60,7 @@ class Fit(Parameters):
             if name not in METHOD_CLASSES:
                 raise ValueError(f"this release does not know the method {name!r}")
             try:
-                read[name] = METHOD_CLASSES[name].model_validate(parameters)
+                read[name] = read_method(name, parameters)
             except ValidationError as error:
                 raise ValueError(f"in {name}, {describe(error)}") from None
         return read

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,12 +14,12 @@ from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.parallel import in_parallel, one_blas_thread
 from harness_plugin.core.pool import Pool, survey
 from harness_plugin.core.records import ScoredDocument
-from harness_plugin.methods import FOLDS, LeftOut, Method, Training
+from harness_plugin.methods import FOLDS, MIN_PER_OUTCOME, LeftOut, Method, Training
+from harness_plugin.methods.per_label import PerLabel
 from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.methods.trajectory import Trajectory
 
 MIN_LABELLED = 50
-MIN_PER_OUTCOME = 3
 
 
 @dataclass
@@ -86,7 +87,8 @@ def prepare(pool: Pool, names: Iterable[str]) -> Fitted:
             if not method.applies(pool.present):
                 raise LeftOut(pool.missing.get(name, method.lacking))
             if not method.needs_gold:
-                fitted.methods[name] = method.without_gold(pool)
+                ready = method.without_gold(pool)
+                fitted.methods[name] = PerLabel.ready(ready, pool) if pool.has_own_scores else ready
         except LeftOut as reason:
             fitted.left_out[name] = str(reason)
     return fitted
@@ -111,7 +113,8 @@ def _fit_methods(training: Training, names: Iterable[str]) -> Fitted:
         try:
             if rows.sum() < MIN_LABELLED // 2:
                 raise LeftOut(f"only {rows.sum()} labelled documents have the evidence for it")
-            fitted.methods[name] = method.fit(training.where(rows))
+            fit = partial(PerLabel.fit_each, method) if training.pool.has_own_scores else method.fit
+            fitted.methods[name] = fit(training.where(rows))
         except LeftOut as reason:
             fitted.left_out[name] = str(reason)
     return fitted

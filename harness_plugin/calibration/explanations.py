@@ -1,15 +1,26 @@
 """Why a prediction is doubtful, in terms that the review page shows as they are."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from harness_plugin.core.batch import Batch, first_answer, rows_with
-from harness_plugin.core.records import Alarm, Evidence, Explanation, Flip, Prediction, Vote, Votes
+from harness_plugin.core.records import (
+    Alarm,
+    Evidence,
+    Explanation,
+    Flip,
+    Prediction,
+    ScoredDocument,
+    Vote,
+    Votes,
+)
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.methods import Method
 from harness_plugin.methods.fused import Fused
+from harness_plugin.methods.per_label import PerLabel
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.methods.trajectory import Trajectory
 
@@ -22,17 +33,39 @@ _SMALLEST_ALARM = 0.02
 def explain(
     predictions: Sequence[Prediction], methods: Mapping[str, Method]
 ) -> list[Explanation | None]:
-    """Explain each from its evidence, and from those of `methods` that gave an answer."""
-    alarms = _alarms(Batch(predictions, None), methods)
-    return [_explanation(p, methods, alarms.get(row, [])) for row, p in enumerate(predictions)]
+    """Explain each from its evidence, and from those of `methods` that gave an answer. Where
+    labels do not compete, it is the answer's own question that is explained, or the likeliest."""
+    each = {name: method for name, method in methods.items() if isinstance(method, PerLabel)}
+    if not each:
+        return _explained(predictions, methods)
+    rest = next(iter(each.values())).rest
+    by_column = defaultdict(list)
+    for row, p in enumerate(predictions):
+        if p.scores and p.evidence:
+            label = p.label if p.label in p.scores else max(p.scores, key=p.scores.__getitem__)
+            by_column[p.labels.index(label)].append(row)
+    found = [None if p.evidence else p.explanation for p in predictions]
+    for column, rows in by_column.items():
+        batch = Batch([predictions[row] for row in rows], None).about(column, rest)
+        own = {name: fit for name, method in each.items() if (fit := method.each[column])}
+        for row, explanation in zip(rows, _explained(batch.documents, own), strict=True):
+            found[row] = explanation
+    return found
+
+
+def _explained(
+    documents: Sequence[ScoredDocument], methods: Mapping[str, Method]
+) -> list[Explanation | None]:
+    alarms = _alarms(Batch(documents, None), methods)
+    return [_explanation(p, methods, alarms.get(row, [])) for row, p in enumerate(documents)]
 
 
 def _explanation(
-    prediction: Prediction, methods: Mapping[str, Method], alarms: list[Alarm]
+    prediction: ScoredDocument, methods: Mapping[str, Method], alarms: list[Alarm]
 ) -> Explanation | None:
     evidence = prediction.evidence
     if evidence is None:
-        return prediction.explanation  # Another classifier's line keeps its own.
+        return getattr(prediction, "explanation", None)  # Another classifier's line keeps its own.
     if evidence.failure:
         return None
     parts: dict[str, list[Any]] = {}

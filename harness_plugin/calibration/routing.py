@@ -13,6 +13,7 @@ from harness_plugin.calibration.calibrator import Fit
 from harness_plugin.calibration.rules import Rule, chance_of
 from harness_plugin.calibration.sampling import audit_draw, side_draw, text_digest
 from harness_plugin.core.keyed_random import keyed_random
+from harness_plugin.core.languages import ENGLISH
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from review_queue.contract.routes import Reason, Route, answered_labels
@@ -47,13 +48,25 @@ def forced_review(prediction: Prediction, method: str | None) -> Reason | None:
         return Reason.UNREADABLE
     if not prediction.label:
         return Reason.NO_ANSWER
-    if prediction.label in (prediction.always_review or ()):
+    if evidence and evidence.guess and prediction.method != "fused":
+        return Reason.NEEDS_LABELS
+    answers = answered_labels(prediction.label, prediction.scores)
+    if any(label in answers for label in prediction.always_review or ()):
         return Reason.ALWAYS_REVIEW
     if evidence and evidence.shortened:
         return Reason.NOT_READ_WHOLE
+    if evidence and evidence.suspect:
+        return Reason(evidence.suspect)
+    if evidence and evidence.written_in:
+        own = prediction.methods.get(prediction.method or "")
+        listed = any(x in evidence.written_in for x in prediction.languages or [ENGLISH])
+        if not (listed or (own and own.knows_language)):
+            return Reason.OTHER_LANGUAGE
     if method is None:  # The lines are another classifier's, and route by their own confidence.
         return Reason.MISSING_EVIDENCE if evidence else None
-    answered = prediction.method == method and (evidence or prediction.probs)
+    answered = prediction.method == method and (
+        evidence or prediction.probs or prediction.given_scores
+    )
     return None if answered else Reason.MISSING_EVIDENCE
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
+from harness_plugin.core.label_questions import about
 from harness_plugin.core.records import Evidence, ScoredDocument, Stated
 
 Table = TypeVar("Table")
@@ -46,6 +47,8 @@ class Batch:
         self.classes = classes
         self.evidence = [evidence_of(p) or _NO_EVIDENCE for p in documents]
         self.width = len(classes) if classes else max(len(p.labels) for p in documents)
+        self.same_texts: Batch | None = None
+        """A batch of the same texts, which may have worked on them already."""
         self._whole: Batch | None = None
         self._rows: Ints | None = None
         self._tables: dict[object, Any] = {}
@@ -60,6 +63,17 @@ class Batch:
         part = Batch(list(compress(self.documents, keep)), self.classes)
         part.width, part._whole, part._rows = self.width, self, np.flatnonzero(keep)
         return part
+
+    def about(self, column: int, rest: int) -> "Batch":
+        """Each document as a choice between two of its labels, where those do not compete."""
+        with self._lock:
+            if (column, rest) not in self._tables:
+                names = self.label_at(0, rest), self.label_at(0, column)
+                pairs = zip(self.documents, self.evidence, strict=True)
+                own = Batch([about(p, x, names[1], names[0]) for p, x in pairs], names)
+                own.same_texts = self
+                self._tables[column, rest] = own
+            return self._tables[column, rest]
 
     @cached_property
     def columns(self) -> list[Ints]:
@@ -126,11 +140,32 @@ def rows_with(batch: Batch, enough: Callable[[Collection[str]], bool]) -> Bools:
 
 
 def evidence_of(document: ScoredDocument) -> Evidence | None:
-    """What methods can read of a line. Another classifier's `probs` serve as log-likelihoods."""
-    if document.evidence is None and document.probs:
-        scores = np.log(np.maximum(document.probs, _LEAST_PROBABILITY), dtype=np.float32)
-        return _NO_EVIDENCE.model_copy(update={"loglikelihoods": scores})
-    return document.evidence
+    """What methods can read of a line. Another classifier's `probs` serve as log-likelihoods,
+    and so do the odds of its `scores` beside the one label that has none."""
+    if document.evidence is not None:
+        return document.evidence
+    probs, rest = np.array(document.probs or ()), None
+    if not document.probs:
+        if not (scores := given_scores(document)):
+            return None
+        probs = np.array([scores.get(label, 0) for label in document.labels], float)
+        unscored = [index for index, label in enumerate(document.labels) if label not in scores]
+        if document.harmless in document.labels and document.harmless not in scores:
+            unscored = [document.labels.index(document.harmless)]
+        if len(unscored) == 1:
+            rest = unscored[0]
+            probs /= np.maximum(1 - probs, _LEAST_PROBABILITY)
+            probs[rest] = 1
+    values = np.log(np.maximum(probs, _LEAST_PROBABILITY), dtype=np.float32)
+    return _NO_EVIDENCE.model_copy(update={"loglikelihoods": values, "rest": rest})
+
+
+def given_scores(document: ScoredDocument) -> dict[str, float] | None:
+    """The `scores` that another classifier gave, in a line that has nothing else to read."""
+    if document.evidence or document.probs or document.source:
+        return None
+    scores = document.given_scores or getattr(document, "scores", None)
+    return scores if isinstance(scores, dict) and scores.keys() <= set(document.labels) else None
 
 
 def fields_of(evidence: Evidence) -> set[str]:
@@ -144,11 +179,18 @@ def fields_of(evidence: Evidence) -> set[str]:
     }
     if evidence.samples and max(evidence.samples) < 0:
         fields.remove("samples")
+    if evidence.questions:
+        fields |= set.intersection(*(fields_of(x) for x in evidence.questions if x))
     return fields
 
 
 def first_answer(evidence: Evidence) -> Stated | None:
     """The model's own answer before any hint: the softmax's, or else the one that it stated."""
+    if evidence.loglikelihoods is None and evidence.questions:
+        stated = enumerate(x and x.stated for x in evidence.questions)
+        yeses = [Stated(answer=i, confidence=x.confidence) for i, x in stated if x and x.answer]
+        none = Stated(answer=evidence.rest or 0, confidence=1)
+        return max(yeses, key=lambda x: x.confidence, default=none)
     if evidence.loglikelihoods is None:
         return evidence.stated
     scores = evidence.loglikelihoods.tolist()

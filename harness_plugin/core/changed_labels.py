@@ -10,11 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from harness_plugin.core.label_questions import UNASKED_SHARE
 from harness_plugin.core.records import Evidence
-
-UNASKED_SHARE = 1e-3
-"""The probability of a label that the model was never asked about. It is too low to win unaided,
-and the same for every text, so a fit learns the label from the text and the hidden state."""
 
 
 def with_current_evidence(line: dict[str, Any]) -> dict[str, Any]:
@@ -34,8 +31,16 @@ def _rearranged(evidence: Evidence, places: list[int], count: int) -> Evidence:
     """`places` has the new index of each scored label, and there are `count` new ones."""
     parts = [[old for old, new in enumerate(places) if new == index] for index in range(count)]
     fields = evidence.model_dump(exclude_none=True)
+    if (rest := evidence.rest) is not None:
+        # What is merged into the harmless label is no longer asked, and changes no other's odds.
+        fields["rest"] = places[rest]
+        parts[places[rest]] = [rest]
+    if evidence.questions:
+        asked = [evidence.questions[part[0]] if part else None for part in parts]
+        fields["questions"] = asked if any(asked) else None
     if (scores := evidence.loglikelihoods) is not None:
-        unasked = np.logaddexp.reduce(scores) + math.log(UNASKED_SHARE)
+        whole = np.logaddexp.reduce(scores) if rest is None else scores[rest]
+        unasked = whole + math.log(UNASKED_SHARE)
         fields["loglikelihoods"] = [
             np.logaddexp.reduce(scores[part]) if part else unasked for part in parts
         ]

@@ -4,14 +4,20 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from harness_plugin.core.disguises import plain
 from harness_plugin.core.questions import Question
 
 _PLACE = re.compile(r"\{(?:text|fields\.([^{}\n]+))\}")
 """Where a template takes something from the document. Other braces are not touched."""
+
+_CHOICE = "{instruction}\n{labels}\n\nText: {text}\nAnswer:"
+_YES_OR_NO = "Comment: {text}\n{instruction}\nOPTIONS:\n- Yes\n- No\nAnswer:"
+"""The text comes first, so that a decoder-only model reads it once for all the questions."""
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -25,11 +31,24 @@ class Label(BaseModel):
     description: str | None = None
     synonyms: tuple[str, ...] = ()
     always_review: bool = False
+    question: str | None = Field(default=None, min_length=1)
+    """Answered yes or no. With it, each label has a score of its own."""
+    categories: tuple[str, ...] | None = None
+    """Its names in the moderation protocols of other services. None leaves them to its own name."""
 
     @property
     def word(self) -> str:
         """What the model says for this label."""
         return self.answer or self.name
+
+    @property
+    def own_question(self) -> str:
+        """What is asked about it where labels have questions."""
+        if self.question:
+            return self.question
+        if self.description:
+            return f"Is this true of the comment: {self.description.rstrip('.')}?"
+        return f"Is this comment {self.word.replace('_', ' ')}?"
 
 
 class LabelSet(BaseModel):
@@ -40,10 +59,12 @@ class LabelSet(BaseModel):
     """The task's name in predictions and in the queue."""
     labels: tuple[Label, ...] = Field(min_length=2)
     instruction: str = "Which label fits the text best?"
-    template: str = "{instruction}\n{labels}\n\nText: {text}\nAnswer:"
+    template: str = _CHOICE
     """The prompt. Its last line is the answer cue."""
     harmless: str | None = None
     """The label that needs no action."""
+    languages: tuple[Annotated[str, Field(pattern="^[a-z]{2,3}$")], ...] = ()
+    """Those that the model is trusted with from the start. Empty stands for English."""
     multi_label: bool = False
     guidelines: str | None = None
     route_by: str = "softmax"
@@ -73,10 +94,28 @@ class LabelSet(BaseModel):
             raise ValueError(f"max_miss names {unknown[0]!r}, which is not one of the labels")
         if self.harmless not in (None, *self.names):
             raise ValueError(f"harmless names {self.harmless!r}, which is not one of the labels")
+        if self.has_questions:
+            self._check_questions()
         for words in (self.names, [label.word for label in self.labels]):
             if repeated := [word for word in words if words.count(word) > 1]:
                 raise ValueError(f"two labels are called {repeated[0]!r}; rename one")
         return self
+
+    def _check_questions(self) -> None:
+        unasked = [label.name for label in self.labels if not label.question]
+        if self.harmless is None and len(unasked) == 1:
+            vars(self)["harmless"] = unasked[0]
+        if self.harmless not in unasked:
+            raise ValueError(
+                "where labels have questions, one must stand for a no to all of them. Give it no "
+                "question, and name it as harmless"
+            )
+        before, within, rest = self._parts()
+        if "{instruction}" in within or "{instruction}" not in before + rest:
+            raise ValueError(
+                "the template needs {instruction} for each label's question, before or after "
+                "the text and any fields"
+            )
 
     def __hash__(self) -> int:
         return hash((self.name, self.labels, self.template))  # `max_miss` cannot be hashed
@@ -84,6 +123,10 @@ class LabelSet(BaseModel):
     @property
     def names(self) -> list[str]:
         return [label.name for label in self.labels]
+
+    @property
+    def has_questions(self) -> bool:
+        return any(label.question for label in self.labels)
 
     @property
     def template_fields(self) -> list[str]:
@@ -96,7 +139,9 @@ class LabelSet(BaseModel):
 
         A model is asked about a passage as if it were the text. So fields are read as plain
         characters, are shortened with the text, and are part of every cache's key.
+        Disguised letters are plain ones here.
         """
+        text = plain(text)
         if "{fields." not in self.template:
             return text
         pieces = _PLACE.split(self._parts()[1])  # the template's words and the places, in turn
@@ -109,7 +154,7 @@ class LabelSet(BaseModel):
         before, _, rest = self._parts()
         before, (after, line_break, cue) = self._fill(before), self._fill(rest).rpartition("\n")
         words = tuple(label.word for label in self.labels)
-        return Question(
+        whole = Question(
             before=before,
             text=text,
             after=after,
@@ -118,9 +163,13 @@ class LabelSet(BaseModel):
             continuations=tuple(f" {word}" for word in words),
             plain_text=True,
         )
+        parts = (x and replace(x.question(""), is_part=True) for x in self._by_label())
+        return replace(whole, parts=tuple(parts))
 
     def fingerprint(self, *, chat: bool = False) -> str:
         """`Source.prompt` for the zero-shot question, as it is or in the model's chat template."""
+        if own := self._by_label():
+            return fingerprint(*(x.fingerprint(chat=chat) if x else "" for x in own))
         places = {name: f"{{fields.{name}}}" for name in self.template_fields}
         blank = self.question(self.passage("{text}", places))
         return fingerprint(blank.prompt, *blank.continuations, *(["in a chat"] if chat else []))
@@ -132,17 +181,31 @@ class LabelSet(BaseModel):
             "max_error": self.max_error,
             "max_miss": dict(self.max_miss),
             "harmless": self.harmless,
+            "languages": list(self.languages),
         }
         return {
             "task": self.name,
             "labels": self.names,
-            "multi_label": self.multi_label,
+            "multi_label": self.multi_label or (self.has_questions and len(self.labels) > 2),
             "guidelines": self.guidelines,
             "route_by": self.route_by,
             "descriptions": {x.name: x.description for x in self.labels if x.description} or None,
             "synonyms": {x.name: list(x.synonyms) for x in self.labels if x.synonyms} or None,
             "always_review": [x.name for x in self.labels if x.always_review] or None,
         } | {name: value for name, value in optional.items() if value}
+
+    def _by_label(self) -> "list[LabelSet | None]":
+        """Each label's question as a label set of its own. Empty where labels have none."""
+        common = {
+            "labels": (Label(name="No"), Label(name="Yes")),
+            "template": _YES_OR_NO if self.template == _CHOICE else self.template,
+        }
+        return [
+            None
+            if label.name == self.harmless
+            else self.model_copy(update=common | {"instruction": label.own_question})
+            for label in (self.labels if self.has_questions else ())
+        ]
 
     def _parts(self) -> tuple[str, str, str]:
         """The template before, within and after the passage."""
@@ -162,7 +225,7 @@ def _written(value: Any) -> str:
     """A field as the model reads it. A missing one is empty."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # tokenizers refuse half an emoji
-    return "" if value is None else text.replace("\r\n", "\n").strip()
+    return "" if value is None else plain(text).replace("\r\n", "\n").strip()
 
 
 def _describe(label: Label) -> str:

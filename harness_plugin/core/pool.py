@@ -65,6 +65,8 @@ class Pool:
     """For each field of the evidence, the number of documents that have it."""
     missing: dict[str, str] = field(default_factory=dict)
     """The evidence's own reasons, by method."""
+    rest: str | None = None
+    """Where labels do not compete, the one that stands for none of the others."""
     _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     _first_with: dict[str, str] = field(default_factory=dict)
     """For the source and each of `_shapes`, the id of the first document that had it."""
@@ -95,9 +97,12 @@ class Pool:
         if evidence.failure:
             return
         self.present.update(fields_of(evidence))
-        for name, array in (("features", evidence.features), ("hidden", evidence.hidden)):
-            if array is not None:
-                self._expect_shape(name, array.shape, document.id)
+        if evidence.rest is not None:
+            self.rest = document.labels[evidence.rest]
+        for part in filter(None, (evidence, *(evidence.questions or ()))):
+            for name, array in (("features", part.features), ("hidden", part.hidden)):
+                if array is not None:
+                    self._expect_shape(name, array.shape, document.id)
         if self.labels.classes:
             self._add_mass(document, weight)
 
@@ -126,6 +131,19 @@ class Pool:
             rest._add_mass(document, -weight)
         return rest
 
+    def narrowed(self, documents: Iterable[ScoredDocument]) -> "Pool":
+        """For some of its documents, as they are asked about one label."""
+        own = Pool(self.name, self.group, self.route_by, self.sources, present=self.present)
+        for document in documents:
+            own.labels.add(document.labels)
+            own._add_mass(document, 1)
+        return own
+
+    @property
+    def has_own_scores(self) -> bool:
+        """Whether every document has the same labels, and those do not compete."""
+        return self.rest is not None and not self.labels.ragged
+
     def _expect_source(self, task: str, source: Source, id_: str) -> None:
         _check_same(self.sources[task], source, task, id_)
         self.sources[task] = self.sources[task] or source
@@ -145,6 +163,7 @@ class Pool:
 
     def _add_sums(self, other: "Pool") -> None:
         self.documents += other.documents
+        self.rest = self.rest or other.rest
         self.present += other.present
         if self.labels.classes:
             self._mass += other._mass

@@ -1,7 +1,8 @@
 """What is put to a language model, and what comes back."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from harness_plugin.core.records import Distracted, Evidence
@@ -33,6 +34,11 @@ class Question:
     ordinary characters, and it is what gets shortened when the prompt does not fit."""
     examples: int = 0
     """How many leading characters of `before` are few-shot examples, which may be cut."""
+    parts: "tuple[Question | None, ...]" = ()
+    """Where labels have questions of their own, these are asked in its place, each about `text`.
+    The harmless label has None."""
+    is_part: bool = False
+    """Whether the questions beside it may be about the same text."""
 
     @property
     def prompt(self) -> str:
@@ -41,7 +47,15 @@ class Question:
     def around(self, text: str, before: str, after: str) -> "Question":
         """A copy with these parts. It is made for every hint, and `replace` takes far longer."""
         rest = self.cue, self.labels, self.continuations, self.plain_text, self.examples
-        return Question(before, text, after, *rest)
+        return Question(before, text, after, *rest, self.parts, self.is_part)
+
+    def asked(self) -> "list[Question]":
+        """What the model is given for it."""
+        return [x.around(self.text, x.before, x.after) for x in self.parts if x] or [self]
+
+    def changed(self, change: "Callable[[Question], Question]") -> "Question":
+        """With `change` made to it and to each of its parts."""
+        return replace(change(self), parts=tuple(x and change(x) for x in self.parts))
 
     @property
     def has_short_labels(self) -> bool:

@@ -33,7 +33,7 @@ _ADDED = frozenset(
     (
         *("probs", "fields", "priority", "table", "show_columns", "max_error", "max_miss"),
         *("calibrator", "promised", "would_accept", "held_out", "sample_rate", "scores"),
-        "harmless",
+        *("harmless", "languages", "given_scores"),
     )
 )
 """Release 0.1 let other tools put anything under these names."""
@@ -117,6 +117,17 @@ class Evidence(Record):
     """For each method whose evidence could not be gathered, the reason."""
     unreadable: str | None = None
     """Why the model could not read this text, as a sentence. It always goes to review."""
+    rest: int | None = None
+    """Where labels do not compete, the index of the one that stands for none of the others. A
+    label's own log-odds are then its log-likelihood less this one's."""
+    questions: "list[Evidence | None] | None" = None
+    """For each label that has a question, the evidence of that choice between no and yes."""
+    guess: bool | None = None
+    """True where the model must learn its labels first. Until then the text goes to review."""
+    suspect: Literal["disguised", "imitates the prompt"] | None = None
+    """Why the text may be written to mislead a model, as the reason for its review."""
+    written_in: list[str] | None = None
+    """The languages that the text may be in, the likeliest first. None where it may be English."""
 
 
 class Source(Record):
@@ -138,6 +149,10 @@ class Answer(_SmallRecord):
     """In the order of `labels`."""
     fell_back: bool | None = None
     """True where no token voted for any label, so that `semantic` gave the softmax's answer."""
+    scores: dict[str, float] | None = None
+    """Each label's own probability, where an answer may have several labels."""
+    knows_language: bool | None = None
+    """True where verdicts have shown that the method can judge the text's language."""
 
 
 class Vote(_SmallRecord):
@@ -228,6 +243,10 @@ class ScoredDocument(Record):
     """With `max_error`, the limits that the label set asks for."""
     harmless: str | None = None
     """The label that needs no action."""
+    languages: list[str] | None = None
+    """Those that the model is trusted with from the start. English, unless it says otherwise."""
+    given_scores: dict[str, _Share] | None = None
+    """Another classifier's own `scores`, once a method's may have taken their place."""
 
     @field_validator("probs")
     @classmethod

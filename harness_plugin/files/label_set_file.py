@@ -19,6 +19,7 @@ from harness_plugin.files.text_file import TextFile, first_bytes
 FORMAT = 1
 MAX_BYTES = 1_000_000
 
+_LISTS = ("synonyms", "categories", "show_columns", "languages")
 _EXAMPLE = "A label set needs at least `labels: [first, second]`."
 _SHARE = "{key} must be a share between 0 and 1, such as 0.05 for 5%"
 _PROBLEMS = {
@@ -29,6 +30,7 @@ _PROBLEMS = {
     "greater_than": _SHARE,
     "less_than": _SHARE,
     "missing": "this label has no name. Add `name:` to it",
+    "string_pattern_mismatch": "{key} takes codes of two or three small letters, such as `en, es`",
     "string_type": "{key} must be text. Put it in quotes",
 }
 """Our words for pydantic's kinds of error."""
@@ -123,7 +125,7 @@ def _value(key: str, value: Any) -> Any:
     match key, value:
         case "description" | "guidelines", _Word(blank=True):
             return None
-        case "labels" | "synonyms" | "show_columns", _Word():
+        case _, _Word() if key in ("labels", *_LISTS):
             return [] if value.blank else [x.strip() for x in value.split(",") if x.strip()]
         case _, "":
             raise _MistakeError(value, f"{key} is empty. Fill it in, or remove the line.")
@@ -131,7 +133,7 @@ def _value(key: str, value: Any) -> Any:
             return [_named_label(*pair) for pair in value]
         case "labels", list():
             return [_listed_label(entry) for entry in value]
-        case "synonyms" | "show_columns", list():
+        case _, list() if key in _LISTS:
             return [_value(f"an entry of {key}", entry) for entry in value]
         case "max_miss", tuple() if all(isinstance(label, str) for label, _ in value):
             if len(dict(value)) < len(value):

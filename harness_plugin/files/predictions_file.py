@@ -168,7 +168,13 @@ def _check_evidence(evidence: Evidence, labels: int) -> None:
                 "edited, score the text again."
             )
     indices = [index for index in evidence.samples or () if index != -1]  # −1 named no label.
+    indices += [] if evidence.rest is None else [evidence.rest]
     indices += [evidence.stated.answer] if evidence.stated else []
     indices += [index for x in evidence.distracted or () for index in (x.hinted, x.answer)]
     if outside := [index for index in indices if not 0 <= index < labels]:
         raise ValueError(f"the evidence names label {outside[0]}, but there are {labels} labels.")
+    if questions := evidence.questions:
+        if len(questions) != labels or evidence.rest is None or not any(questions):
+            raise ValueError("evidence.questions does not fit 'labels'. Score the text again.")
+        for question in filter(None, questions):
+            _check_evidence(question, 2)

@@ -2,6 +2,7 @@
 
 from harness_plugin.methods._shared.base import (
     FOLDS,
+    MIN_PER_OUTCOME,
     Answers,
     LeftOut,
     Method,
@@ -9,4 +10,4 @@ from harness_plugin.methods._shared.base import (
     Training,
 )
 
-__all__ = ["FOLDS", "Answers", "LeftOut", "Method", "Parameters", "Training"]
+__all__ = ["FOLDS", "MIN_PER_OUTCOME", "Answers", "LeftOut", "Method", "Parameters", "Training"]

@@ -50,7 +50,7 @@ def raw_stability(batch: Batch) -> Floats:
 
 class CaliDist(Method):
     lacking = "no distractors were asked"
-    needs_gold = True
+    needs_gold = needs_mistakes = True
 
     scale: Literal["robust", "minmax"]
     knots: list[float] = Field(min_length=1)

@@ -1,5 +1,6 @@
 """The softmax divided by the mean label distribution. It needs no gold labels."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -22,13 +23,15 @@ class Debiased(Method):
     def without_gold(cls, pool: Pool) -> Self:
         if pool.labels.classes is None:
             raise LeftOut("the labels differ by question, so they have no mean distribution")
+        if pool.has_own_scores:
+            raise LeftOut("each label has its own score, so they have no mean distribution")
         documents = pool.present["loglikelihoods"]
         needed = max(MIN_DOCUMENTS, len(pool.labels.classes))
         if documents < needed:
             raise LeftOut(f"a mean distribution needs {needed} documents, not {documents}")
         return cls(means=pool.label_means())
 
-    def per_label(self) -> list[list[float]]:
+    def per_label(self) -> list[Sequence[object]]:
         return [self.means]
 
     def answer(self, batch: Batch) -> Answers:

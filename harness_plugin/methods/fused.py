@@ -5,7 +5,8 @@ Stage 2 (`confidence`) says how likely that answer is right. Each learns from he
 what comes before it.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -18,7 +19,9 @@ from harness_plugin.methods import Answers, Method, Training
 from harness_plugin.methods._fused.choice import Choice
 from harness_plugin.methods._fused.confidence import Confidence, fit_confidence, signals
 from harness_plugin.methods._fused.correction import Correction
+from harness_plugin.methods._fused.languages import judged_languages, written_in
 from harness_plugin.methods._fused.selection import fit_correction
+from harness_plugin.methods._fused.several import Several
 from harness_plugin.methods._fused.unseen import UnseenLabel
 from harness_plugin.methods.trajectory import Trajectory, fit_probe
 
@@ -45,6 +48,9 @@ class Fused(Method):
     """Stage 2, by signal."""
     by_label: list[float] | None
     """What stage 2 adds to the log-odds for each label chosen."""
+    several: Several | None = None
+    languages: list[str] = Field(default_factory=list)
+    """Those that it has shown it can judge."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -62,38 +68,20 @@ class Fused(Method):
     def reads(self, fields: Collection[str]) -> bool:
         return all(name in fields for name in (*self.needs, *self.inputs))
 
-    def per_label(self) -> list[list[float]]:
-        lists = (self.correction.bias, self.by_label, self.choice and self.choice.shares)
-        return [values for values in lists if values]
+    def per_label(self) -> list[Sequence[object]]:
+        choice, several = self.choice and self.choice.shares, self.several and self.several.slopes
+        return [
+            values for values in (self.correction.bias, self.by_label, choice, several) if values
+        ]
 
     @classmethod
-    def fit(cls, training: Training) -> Self:
-        inputs = _available(training)
-        training = training.where(rows_with(training.batch, set(inputs).issubset))
-        batch = training.batch
+    def fit(cls, training: Training) -> "Fused":
+        return training.cached(_fit)[0]
 
-        correction, probs = fit_correction(training, inputs)
-        choice = Choice.fit(training, probs) if batch.classes else None
-        chosen = choice.columns(probs) if choice else probs.argmax(axis=1)
-        probe, alarm = training.cached(fit_probe) if "features" in inputs else (None, None)
-
-        def confidence_from(fields: Collection[str]) -> Confidence:
-            return fit_confidence(training, signals(batch, probs, chosen, fields, alarm), chosen)
-
-        confidence = confidence_from(inputs)
-        if training.hints_must_help and "distracted" in inputs:
-            fewer: list[Input] = [x for x in inputs if x != "distracted"]
-            if not confidence.clearly_beats(without := confidence_from(fewer)):
-                inputs, confidence = fewer, without
-        return cls(
-            inputs=[x for x in inputs if x != "hidden" or correction.head is not None],
-            correction=correction,
-            choice=choice,
-            unseen=UnseenLabel.each_of(training),
-            probe=probe,
-            coefficients=confidence.coefficients,
-            by_label=confidence.by_label,
-        )
+    @classmethod
+    def held_out(cls, training: Training) -> Answers | None:
+        answers = training.cached(_fit)[1]
+        return answers if len(answers.choice) == len(training.batch) else None
 
     def answer(self, batch: Batch) -> Answers:
         scores = self.correction.scores(batch)
@@ -105,7 +93,11 @@ class Fused(Method):
         for name, values in signals(batch, probs, chosen, self.inputs, alarm).items():
             log_odds += self.coefficients.get(name, 0) * values
         answers = Answers(chosen, expit(log_odds), probs)
-        return self._with_unseen(batch, answers, probs) if self.unseen else answers
+        if self.unseen:
+            answers = self._with_unseen(batch, answers, probs)
+        if self.several and answers.probs is not None:
+            answers = self.several.answers(answers, answers.probs)
+        return replace(answers, knows_language=written_in(batch, self.languages))
 
     def _with_unseen(self, batch: Batch, answers: Answers, probs: Floats) -> Answers:
         """Both stages speak of the labels that had examples. The others take their share of the
@@ -123,9 +115,45 @@ class Fused(Method):
         return Answers(choice, confidence, probs)
 
 
+def _fit(training: Training) -> tuple[Fused, Answers]:
+    """The fit, and the held-out answers of the documents that have all of its inputs."""
+    inputs = _available(training)
+    training = training.where(rows_with(training.batch, set(inputs).issubset))
+    batch = training.batch
+
+    correction, probs = fit_correction(training, inputs)
+    choice = Choice.fit(training, probs) if batch.classes else None
+    chosen = choice.columns(probs) if choice else probs.argmax(axis=1)
+    probe, alarm = training.cached(fit_probe) if "features" in inputs else (None, None)
+
+    def confidence_from(fields: Collection[str]) -> Confidence:
+        return fit_confidence(training, signals(batch, probs, chosen, fields, alarm), chosen)
+
+    confidence = confidence_from(inputs)
+    if training.hints_must_help and "distracted" in inputs:
+        fewer: list[Input] = [x for x in inputs if x != "distracted"]
+        if not confidence.clearly_beats(without := confidence_from(fewer)):
+            inputs, confidence = fewer, without
+    right = expit(confidence.held_out)
+    fused = Fused(
+        inputs=[x for x in inputs if x != "hidden" or correction.head is not None],
+        correction=correction,
+        choice=choice,
+        unseen=UnseenLabel.each_of(training),
+        probe=probe,
+        coefficients=confidence.coefficients,
+        by_label=confidence.by_label,
+        several=Several.fit(training, probs, chosen, right) if Several.suits(training) else None,
+        languages=judged_languages(training, probs),
+    )
+    return fused, Answers(chosen, right, probs)
+
+
 def _available(training: Training) -> list[Input]:
     fields, present = training.batch.fields, training.pool.present
     inputs = [x for x, least in _INPUTS.items() if np.mean([x in f for f in fields]) >= least]
+    if not training.has_both_outcomes:
+        inputs = [x for x in inputs if x != "features"]  # The probe learns from mistakes.
     # After a calibrator without hints, only the older texts have them. It must answer the others.
     hinted = present["distracted"] >= _INPUTS["distracted"] * present["loglikelihoods"]
     return [x for x in inputs if x != "distracted" or hinted or not training.hints_must_help]

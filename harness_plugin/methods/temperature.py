@@ -16,7 +16,7 @@ _BOUNDS = (0.02, 1000)
 
 
 class Temperature(Method):
-    needs_gold = True
+    needs_gold = needs_mistakes = True
 
     temperature: PositiveFloat
 

@@ -28,7 +28,7 @@ _CLIP = 4
 class Trajectory(Method):
     needs = ("loglikelihoods", "features")
     lacking = "the evidence has no trajectory features"
-    needs_gold = True
+    needs_gold = needs_mistakes = True
 
     centre: Single
     spread: Single

@@ -13,6 +13,7 @@ from harness_plugin.core.parallel import in_parallel
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Answer, Prediction, ScoredDocument
 from harness_plugin.metrics import formulas
+from review_queue.contract.routes import answered_labels
 
 RESAMPLES = 400
 OWN_ANSWER = "given"
@@ -118,7 +119,7 @@ def answers_of(prediction: Prediction) -> dict[str, Answer]:
     """Each method's answer. A line from another classifier has just its own."""
     if prediction.methods or not prediction.label:
         return prediction.methods
-    own = Answer(label=prediction.label, confidence=prediction.confidence)
+    own = Answer(label=prediction.label, confidence=prediction.confidence, scores=prediction.scores)
     return {prediction.method or OWN_ANSWER: own}
 
 
@@ -126,11 +127,13 @@ def against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> 
     """A document without an answer counts as wrong in `acc` and `macro_f1`. It has no confidence
     to judge, so the other metrics leave it out."""
     answered = np.array([answer is not None for answer in answers])
-    named = zip(batch.documents, (answer and answer.label for answer in answers), strict=True)
-    chosen = batch.spread([label == name for label in p.labels] for p, name in named) > 0
-    right = (chosen & batch.gold).sum(axis=1) > 0
+    chosen = chosen_labels(batch, answers)
+    right = chosen.any(axis=1) & ~(chosen & ~batch.gold).any(axis=1)
     yield "acc", partial(formulas.mean, right)
     yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER
+    if batch.classes and all(answer and len(answer.scores or ()) > 1 for answer in answers):
+        several = formulas.best_for_f1(label_scores(batch, answers))
+        yield "macro_f1_several", partial(formulas.macro_f1, several, batch.gold)
 
     if not answered.any():
         yield "ece", "no labelled document has an answer"
@@ -140,6 +143,32 @@ def against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> 
         batch.where(answered), given, right[answered], extra=extra
     ):
         yield metric, _over(answered, statistic)
+
+
+def is_right(answer: Answer | Prediction, gold: Sequence[str] | None) -> bool:
+    """Whether there is an answer, and every label of it is a gold label."""
+    return bool(answer.label) and set(answered_labels(answer.label, answer.scores)) <= set(
+        gold or ()
+    )
+
+
+def chosen_labels(batch: Batch, answers: Sequence[Answer | None]) -> Bools:
+    """(documents, width): the labels that become final where the answer is accepted."""
+    named = (answered_labels(x.label, x.scores) if x else [] for x in answers)
+    pairs = zip(batch.documents, named, strict=True)
+    return batch.spread([label in names for label in p.labels] for p, names in pairs) > 0
+
+
+def label_scores(batch: Batch, answers: Sequence[Answer | None]) -> Floats:
+    """(documents, width): each label's own score, or else its part of the distribution."""
+
+    def row(labels: list[str], answer: Answer | None) -> list[float]:
+        scores = dict(zip(labels, (answer and answer.probs) or (), strict=False))
+        if answer and answer.scores:
+            scores = dict.fromkeys(labels, 1 - max(answer.scores.values())) | answer.scores
+        return [scores.get(label, 0) for label in labels]
+
+    return batch.spread(map(row, (p.labels for p in batch.documents), answers))
 
 
 def _of_answers(batch: Batch, answers: list[Answer], right: Bools, *, extra: bool) -> Entries:

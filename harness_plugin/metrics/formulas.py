@@ -65,6 +65,15 @@ def macro_f1(chosen: Bools, gold: Bools, weights: Floats) -> Floats:
     return _ratio(f1.sum(axis=-1), (both > 0).sum(axis=-1))
 
 
+def best_for_f1(scores: Floats) -> Bools:
+    """(documents, labels): each label goes to its highest scores, as far down as gives the best F1
+    if the scores are true probabilities. No gold label enters."""
+    falling = -np.sort(-scores, axis=0)
+    given = np.arange(1, len(scores) + 1)[:, None]
+    expected = 2 * falling.cumsum(axis=0) / (given + scores.sum(axis=0))
+    return (scores >= falling[expected.argmax(axis=0), np.arange(scores.shape[1])]) & (scores > 0)
+
+
 def class_auroc(probs: Floats, gold: Bools, weights: Floats) -> Floats:
     """Each label's probability as a detector of that label, averaged where it is defined."""
     areas = np.array([auroc(p, g, weights) for p, g in zip(probs.T, gold.T, strict=True)])

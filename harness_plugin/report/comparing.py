@@ -15,6 +15,7 @@ from harness_plugin.metrics.all_figures import (
     Statistic,
     against_gold,
     answers_of,
+    is_right,
     methods_of,
     standard_error,
 )
@@ -71,7 +72,7 @@ class Comparison:
         self._weights = shared.weights
         self._labelled = shared.weights > 0
         self._labels = np.array([[p.label for p in run] for run in shared.runs], object)
-        self._right = np.array([[p.label in (p.gold or ()) for p in run] for run in shared.runs])
+        self._right = np.array([[is_right(p, p.gold) for p in run] for run in shared.runs])
         self._accepted = np.array([[route_of(p).would_accept for p in run] for run in shared.runs])
         self._routed = all(part.routed for part in shared.parts)
         self._everything = np.ones(len(shared.weights), bool)
@@ -180,7 +181,7 @@ class Comparison:
     ) -> list[Figure]:
         weights = self._weights[self._labelled]
         right = [
-            [answer is not None and answer.label in (p.gold or ()) for p, answer in pairs]
+            [answer is not None and is_right(answer, p.gold) for p, answer in pairs]
             for pairs in map(partial(zip, strict=True), self._shared.runs, answers)
         ]
         figures = [self._share(f"{prefix}Accuracy", 1, np.array(right), self._everything)]

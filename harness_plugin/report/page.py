@@ -15,6 +15,7 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.trajectory_features import FEATURES
 from harness_plugin.files.atomic import replacing
 from harness_plugin.files.predictions_file import read_predictions
+from harness_plugin.metrics import label_figures
 from harness_plugin.report import charts, grouping, internals, tables
 from harness_plugin.report.comparing import Comparison
 from harness_plugin.report.curves import cuts
@@ -87,6 +88,7 @@ def _sections(part: Part, by: str | None) -> dict[str, Any]:
         "pens": pens,
         "cuts": cuts(*marks[part.routed_by]) if part.routed_by in marks else [],
         "labels": tables.label_rows(part),
+        "label_figures": label_figures(part.labelled, part.routed_by or "", list(part.weights)),
         "instability": [
             charts.instability(*pair) for pair in zip(measures, _MEASURES, strict=False)
         ],

@@ -13,7 +13,7 @@ from harness_plugin.calibration.sampling import from_queue
 from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
-from harness_plugin.metrics.all_figures import answers_of, methods_of
+from harness_plugin.metrics.all_figures import answers_of, is_right, methods_of
 from harness_plugin.report.line_rows import labelled_throughout, row_of
 from harness_plugin.report.neighbours import Neighbours
 from review_queue.rates import FEWEST, Rates, Row, Sample, Tally, measure_each
@@ -43,7 +43,8 @@ class Part:
         if evidence and evidence.votes and self.labels.classes:
             self.neighbours.add(evidence.votes, prediction.labels)
         # These are most of a line's size, and are not needed again.
-        evidence = evidence and evidence.model_copy(update={"votes": None, "hidden": None})
+        large = dict.fromkeys(("votes", "hidden", "questions"))
+        evidence = evidence and evidence.model_copy(update=large)
         dropped = dict.fromkeys(("explanation", "guidelines", "descriptions", "table"))
         self.predictions.append(prediction.model_copy(update=dropped | {"evidence": evidence}))
 
@@ -134,7 +135,7 @@ class Part:
 
     def marks(self, method: str) -> Marks | None:
         rows = [
-            (answer.confidence, answer.label in (p.gold or ()), weight)
+            (answer.confidence, is_right(answer, p.gold), weight)
             for p, weight in zip(self.labelled, self.weights, strict=True)
             if (answer := answers_of(p).get(method))
         ]

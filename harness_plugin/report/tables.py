@@ -8,6 +8,7 @@ import numpy as np
 
 from harness_plugin.core.records import Prediction
 from harness_plugin.metrics import figures
+from harness_plugin.metrics.all_figures import is_right
 from harness_plugin.report.part import Part
 from review_queue.rates import Estimate, LabelRates
 from review_queue.rates.estimates import Z
@@ -33,6 +34,7 @@ MAIN = (
     Metric("soft_brier", "Soft Brier", -1, "the mean squared gap to the share of raters"),
 )
 FURTHER = (
+    Metric("macro_f1_several", "Macro-F1, several", 1, "with each label at its own best cut-off"),
     Metric("equal_mass_ece", "Equal-mass ECE", -1, "ECE in bins that hold equally many answers"),
     Metric("multiclass_brier", "Multi-class Brier", -1, "the Brier score over all labels"),
     Metric("log_loss", "Log loss", -1, "minus the logarithm of the right label's probability"),
@@ -176,7 +178,7 @@ def label_rows(part: Part) -> list[LabelRow]:
 
 
 def confident_mistakes(part: Part) -> list[Prediction]:
-    wrong = [p for p in part.with_gold if p.label and p.label not in (p.gold or ())]
+    wrong = [p for p in part.with_gold if p.label and not is_right(p, p.gold)]
     return sorted(wrong, key=lambda p: -p.confidence)[:DOCUMENTS_SHOWN]
 
 

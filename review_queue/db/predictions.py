@@ -19,7 +19,6 @@ _KEYED_BY_LABEL: dict[str, Callable[[Any, Any], Any]] = {
     "descriptions": lambda kept, merged: kept,
     "synonyms": lambda kept, merged: list(dict.fromkeys(kept + merged)),
     "max_miss": lambda kept, merged: min(kept, merged) if _are_shares([kept, merged], 2) else kept,
-    "scores": lambda kept, merged: max(kept, merged) if _are_shares([kept, merged], 2) else kept,
 }
 """The fields whose keys are labels, and how the values of two merged labels become one."""
 
@@ -37,6 +36,9 @@ def decode_line(line: bytes, task: Task, evidence: bytes | None = None) -> dict[
     fields.pop("gold_share", None)
     if evidence is not None:
         fields["evidence"] = json.loads(evidence)
+    if isinstance(fields.get("scores"), dict) and not (fields.get("source") or fields.get("probs")):
+        # Another classifier's own. An export puts calibrated ones in their place.
+        fields.setdefault("given_scores", fields["scores"])
     if task.renamed_labels or task.added_labels:
         _update_labels(fields, task)
     return fields
@@ -59,8 +61,13 @@ def _update_labels(fields: dict[str, Any], task: Task) -> None:
         if positions != labels or "scored_labels" in fields:
             fields["scored_labels"] = positions
 
+    if isinstance(harmless := fields.get("harmless"), str):
+        harmless = fields["harmless"] = renamed(harmless)
     for answer in (fields, *(fields.get("methods") or {}).values()):
         answer["label"] = renamed(answer["label"])
+        for name in ("scores", "given_scores"):
+            if isinstance(answer.get(name), dict):
+                answer[name] = _renamed_scores(answer[name], task, harmless)
         if scored != labels and _are_shares(answer.get("probs"), len(scored)):
             shares = dict.fromkeys(labels, 0.0)
             for label, share in zip(scored, answer["probs"], strict=True):
@@ -80,12 +87,19 @@ def _update_labels(fields: dict[str, Any], task: Task) -> None:
             for old, value in values.items():
                 if (new := renamed(old)) != old:
                     kept[new] = join(kept[new], value) if new in kept else value
-    if isinstance(harmless := fields.get("harmless"), str):
-        fields["harmless"] = renamed(harmless)
-        if isinstance(fields.get("scores"), dict):  # A scored label may have been merged into it.
-            fields["scores"].pop(fields["harmless"], None)
     if described := {label: words for label, words in task.added_labels.items() if words}:
         fields["descriptions"] = described | (fields.get("descriptions") or {})
+
+
+def _renamed_scores(scores: dict[str, Any], task: Task, harmless: object) -> dict[str, Any]:
+    """Merged labels keep the higher score. One that is merged into the harmless label has none."""
+    if not _are_shares(list(scores.values()), len(scores)):
+        return scores
+    merged: dict[str, Any] = {}
+    for label, score in scores.items():
+        if (new := task.current_label(label)) != harmless:
+            merged[new] = max(score, merged.get(new, 0))
+    return merged
 
 
 def _rename_each(value: Any, task: Task) -> list[str] | None:

@@ -32,6 +32,8 @@ class Confidence:
     by_label: list[float] | None
     losses: Floats
     """(documents,): each one's weighted log loss, by a fit that did not see it."""
+    held_out: Floats
+    """(documents,): the log-odds that this fit gave."""
 
     def clearly_beats(self, other: "Confidence") -> bool:
         gains = other.losses - self.losses
@@ -76,8 +78,9 @@ def fit_confidence(training: Training, held_out: Mapping[str, Floats], choice: I
 
     folds = training.folds() == np.arange(FOLDS)[:, None]
     losses: dict[float, Floats] = {}
+    log_odds: dict[float, Floats] = {}
     for strength in _PENALTIES:
-        scores = np.empty(len(x))
+        scores = log_odds[strength] = np.empty(len(x))
         for unseen in folds:
             scores[unseen] = x[unseen] @ fit(~unseen, strength)
         losses[strength] = weights * logistic.log_loss(scores, right)
@@ -89,4 +92,5 @@ def fit_confidence(training: Training, held_out: Mapping[str, Floats], choice: I
         coefficients[2] += np.sqrt(lacking / spread[2])  # The softmax's signal.
         coefficients[0] += logistic.intercept(x @ coefficients, right, weights)
     by_signal = dict(zip(held_out, coefficients.tolist(), strict=False))
-    return Confidence(by_signal, coefficients[len(held_out) :].tolist() or None, losses[strength])
+    by_label = coefficients[len(held_out) :].tolist() or None
+    return Confidence(by_signal, by_label, losses[strength], log_odds[strength])

@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.core.batch import Batch, by_document
+from harness_plugin.core.disguises import plain
 from harness_plugin.core.packed_arrays import Half, Single
 from harness_plugin.methods import Parameters
 
@@ -72,7 +73,9 @@ def frequent_ngrams(batch: Batch) -> tuple[Ints, Floats]:
 def hashed_ngrams(batch: Batch) -> csr_array:
     """(documents, 2²⁰): n^−¼ for each of a text's n different n-grams. So a long text weighs more
     than a short one, but not in proportion."""
-    texts = [_WORD.findall(p.text[:_MAX_CHARACTERS].lower()) for p in batch.documents]
+    if batch.same_texts is not None:
+        return hashed_ngrams(batch.same_texts)
+    texts = [_WORD.findall(plain(p.text[:_MAX_CHARACTERS]).lower()) for p in batch.documents]
     spaced = [f" {' '.join(words)} " for words in texts]
     encoded = (word.encode("utf-8", "surrogatepass") for word in chain.from_iterable(texts))
     words = np.fromiter(map(crc32, encoded), np.uint64)

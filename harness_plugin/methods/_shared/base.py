@@ -1,7 +1,7 @@
 """What every method is: fitted parameters, and a function from evidence to answers."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -9,13 +9,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.core.batch import Batch, by_document
+from harness_plugin.core.batch import Batch, by_document, first_answer
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.pool import Pool
-from harness_plugin.core.records import Evidence
+from harness_plugin.core.records import Evidence, Stated
 
 FOLDS = 5
+MIN_PER_OUTCOME = 3
 T = TypeVar("T")
 
 
@@ -33,6 +34,10 @@ class Answers:
     probs: Floats | None = None
     """(documents, width)."""
     fell_back: Bools | None = None
+    scores: Floats | None = None
+    """(documents, width): each label's own probability, and NaN for the harmless label. With
+    them an answer may have several labels, and the confidence is that all of those are right."""
+    knows_language: Bools | None = None
 
     @classmethod
     def likeliest(cls, probs: Floats, fell_back: Bools | None = None) -> Self:
@@ -60,6 +65,14 @@ class Training:
         if keep.all():
             return self
         return replace(self, batch=self.batch.where(keep), weights=self.weights[keep])
+
+    @property
+    def has_both_outcomes(self) -> bool:
+        """Whether enough of the model's own answers are right, and enough are wrong."""
+        batch = self.batch
+        first = (first_answer(x) or Stated(answer=0, confidence=0) for x in batch.evidence)
+        right = batch.right(batch.column_of(x.answer for x in first)).sum()
+        return min(right, len(batch) - right) >= MIN_PER_OUTCOME
 
     def folds(self, count: int = FOLDS) -> Ints:
         """Each document's fold for tuning. Copies of a text stay together."""
@@ -91,6 +104,8 @@ class Method(Parameters):
     lacking: ClassVar[str] = "the model gave no log-probabilities"
     """The reason to give where they are absent."""
     needs_gold: ClassVar[bool] = False
+    needs_mistakes: ClassVar[bool] = False
+    """Whether it learns only from which of the model's own answers are wrong."""
 
     @classmethod
     def applies(cls, fields: Collection[str]) -> bool:
@@ -105,6 +120,11 @@ class Method(Parameters):
     def fit(cls, training: Training) -> Self:
         return cls.without_gold(training.pool)
 
+    @classmethod
+    def held_out(cls, training: Training) -> Answers | None:
+        """Each document's answer by a fit that did not see it, where fitting gives that anyway."""
+        return None
+
     def reads(self, fields: Collection[str]) -> bool:
         """Whether evidence with these fields is enough to answer from."""
         return self.applies(fields)
@@ -118,7 +138,7 @@ class Method(Parameters):
         """The fields of the evidence without which it cannot answer as it was fitted."""
         return self.evidence_to_fit() | _essential(self.reads)
 
-    def per_label(self) -> list[list[float]]:
+    def per_label(self) -> list[Sequence[object]]:
         """The parameters that must have one entry for each label."""
         return []
 
