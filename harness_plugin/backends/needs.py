@@ -37,17 +37,18 @@ def one_pass_methods(settings: Settings) -> tuple[str, ...]:
 def calibrated_evidence(
     settings: Settings, fitted: Iterable[tuple[Mapping[str, Method], str | None]]
 ) -> Needs:
-    """`needed_evidence` under a calibrator, given each fit's methods and the one that routes.
+    """`needed_evidence` where nothing will be fitted, given a calibrator's fits, if there is one:
+    each fit's methods and the one that routes.
 
-    Hints are most of a run's time, so they are asked only if a fitted method reads them, or
-    `calidist` is named. The other evidence costs almost nothing, and the next fit may use it.
+    Hints are most of a run's time, so they are asked only if a fitted method reads them, or the
+    user asks for them. The other evidence costs almost nothing, and the next fit may use it.
     """
     routing, reported = [], []
     for methods, route_by in fitted:
         routing += [methods[route_by]] if route_by else []
         reported += [method for name, method in methods.items() if settings.wants(name)]
     needs = needed_evidence(settings, routing)
-    named = "calidist" in (settings.methods or ())
+    named = "calidist" in (settings.methods or ()) or "distractors" in settings.model_fields_set
     if named or any(_HINTS in method.evidence() for method in routing + reported):
         return needs
     return needs - {_HINTS}

@@ -1,12 +1,15 @@
 """What every back end offers, and what those add that answer a prompt."""
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, Self
 
 from harness_plugin.backends.needs import Needs
+from harness_plugin.core.label_questions import NO, YES, joined
 from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Distracted, Evidence, Source
@@ -90,8 +93,23 @@ class LanguageModel(Backend):
         """`reporting`, where `example` stands for every document."""
         return nullcontext()
 
+    def ask(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:
+        """`score`, where a question may have parts. Those of one text are scored side by side."""
+        if not any(question.parts for question in questions):
+            yield from self.score(questions)
+            return
+        asked = [question.asked() for question in questions]
+        places = [(index, part) for index, own in enumerate(asked) for part in range(len(own))]
+        waiting: defaultdict[int, dict[int, Scored]] = defaultdict(dict)
+        for place, scored in self.score(list(chain.from_iterable(asked))):
+            index, part = places[place]
+            waiting[index][part] = scored
+            if len(waiting[index]) == len(asked[index]):
+                found = [x for _, x in sorted(waiting.pop(index).items())]
+                yield index, _whole(questions[index], found)
+
     def answer(self, questions: Sequence[Question]) -> Iterator[tuple[int, Evidence]]:
-        return ((index, scored.evidence) for index, scored in self.score(questions))
+        return ((index, scored.evidence) for index, scored in self.ask(questions))
 
     def source_for(self, task: Task) -> Source:
         chat = task.chat and self.applies_chat_template
@@ -108,4 +126,14 @@ class LanguageModel(Backend):
 
     def _question(self, text: str, task: Task) -> Question:
         question = task.label_set.question(text)
-        return self.chat(question) if task.chat else question
+        return question.changed(self.chat) if task.chat else question
+
+
+def _whole(question: Question, parts: list[Scored]) -> Scored:
+    if not question.parts:
+        return parts[0]
+    found = iter(parts)
+    own = [x and next(found) for x in question.parts]
+    # lm-eval takes the label with the highest value, which is here each label's own log-odds.
+    responses = [(x.responses[YES][0] - x.responses[NO][0] if x else 0.0, False) for x in own]
+    return Scored(joined([x and x.evidence for x in own]), responses)

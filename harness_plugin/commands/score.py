@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from harness_plugin.commands.label_options import chosen_labels, label_options
 from harness_plugin.commands.table_options import layout_from, table_options
 from harness_plugin.core.errors import SecondlookError
 
@@ -13,15 +14,12 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 @click.command(short_help="Classify your own texts, and queue the doubtful ones.")
 @click.argument("file", type=_PATH)
-@click.option("--labels", metavar="A,B,C", help="The labels to choose from.")
-@click.option("--label-set", type=_PATH, metavar="YAML", help="Or a label-set file.")
+@label_options
 @click.option(
     "--task",
     metavar="NAME",
-    help="Or a bundled task. Beside one of those two, the task to continue.",
+    help="A bundled task. Beside --labels or --label-set, the task to continue.",
 )
-@click.option("--instruction", help="The question to ask about each text.")
-@click.option("--harmless", metavar="LABEL", help="The label that needs no action.")
 @click.option("--out", type=_PATH, required=True, metavar="JSONL", help="The predictions file.")
 @table_options
 @click.option("--keep-columns", metavar="A,B", help="Keep only these other columns; '' for none.")
@@ -48,8 +46,6 @@ def score(file: Path, out: Path, **options: Any) -> None:
     FILE is CSV, TSV, xlsx, JSON, Parquet or one text a line. Columns with usual names are
     found without options. After an interruption, run the same command again to go on.
     """
-    from harness_plugin import tasks
-    from harness_plugin.backends import own_labels
     from harness_plugin.backends.protocol import Task
     from harness_plugin.core.settings import Settings
     from harness_plugin.pipeline import arguments
@@ -58,13 +54,7 @@ def score(file: Path, out: Path, **options: Any) -> None:
     settings, rest = Settings.take(
         _with_options(arguments.model_arguments(options["model_args"]), options)
     )
-    labels = options["labels"]
-    if labels is None and options["label_set"] is None and options["task"] not in tasks.NAMES:
-        labels = own_labels(options["model"], rest)
-    label_set = arguments.choose_label_set(
-        labels, options["task"], options["label_set"], options["instruction"]
-    )
-    label_set = arguments.with_harmless(label_set, options["harmless"])
+    label_set = chosen_labels(options, options["model"], rest)
     if options["uniform"] and not options["import_gold"]:
         raise SecondlookError("--uniform is about imported labels. Add --import-gold.")
     if options["import_gold"] and settings.queue == "off":

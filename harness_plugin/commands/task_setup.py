@@ -1,10 +1,10 @@
 """`secondlook setup`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from harness_plugin.commands.label_options import chosen_labels, label_options
 from harness_plugin.core.errors import SecondlookError
 
 if TYPE_CHECKING:
@@ -13,13 +13,8 @@ if TYPE_CHECKING:
 
 
 @click.command(short_help="Choose the labels and the model for texts that are posted.")
-@click.option("--labels", metavar="A,B,C", help="The labels to choose from.")
-@click.option(
-    "--label-set", type=click.Path(path_type=Path), metavar="YAML", help="Or a label-set file."
-)
+@label_options
 @click.option("--task", metavar="NAME", help="The task's name; enough if it is set up or bundled.")
-@click.option("--instruction", help="The question to ask about each text.")
-@click.option("--harmless", metavar="LABEL", help="The label that needs no action.")
 @click.option("--model", metavar="NAME", help="As in `secondlook score`.")
 @click.option("--model-args", "--model_args", metavar="A=1,B=2", help="As in `secondlook score`.")
 @click.option(
@@ -41,7 +36,6 @@ def setup(db: str | None, **options: Any) -> None:
 
     What is left out stays as the task has it. No model is loaded, and no key is stored.
     """
-    from harness_plugin.pipeline.arguments import with_harmless
     from harness_plugin.pipeline.queueing.arrivals import store_setup, stored_setups
     from harness_plugin.pipeline.setups import Setup
 
@@ -54,7 +48,6 @@ def setup(db: str | None, **options: Any) -> None:
         return
     known = stored.get(options["task"])
     label_set = _label_set(options, Setup.read(known[0]).label_set if known else None)
-    label_set = with_harmless(label_set, options["harmless"])
     content = stored[label_set.name][0] if label_set.name in stored else {}
     chosen = Setup.read(content | {"label_set": label_set} | _changes(options))
     store_setup(db, label_set.name, chosen.content(), max_backlog=options["max_backlog"])
@@ -63,21 +56,20 @@ def setup(db: str | None, **options: Any) -> None:
 
 def _label_set(options: dict[str, Any], known: "LabelSet | None") -> "LabelSet":
     from harness_plugin import tasks
-    from harness_plugin.backends import own_labels
+    from harness_plugin.backends import LOCAL, own_labels
     from harness_plugin.pipeline import arguments
 
-    labels, path, name = options["labels"], options["label_set"], options["task"]
-    if labels is None and path is None:
+    model, name = options["model"] or LOCAL, options["task"]
+    given = arguments.model_arguments(options["model_args"] or "")
+    if options["labels"] is None and options["label_set"] is None:
         if known:
-            return arguments.instructed(known, options["instruction"])
-        if name not in tasks.NAMES and options["model"]:
-            given = arguments.model_arguments(options["model_args"] or "")
-            labels = own_labels(options["model"], given)
-        if labels is None and name not in (None, *tasks.NAMES):
+            label_set = arguments.instructed(known, options["instruction"])
+            return arguments.with_harmless(label_set, options["harmless"])
+        if name not in (None, *tasks.LABEL_SETS) and own_labels(model, given) is None:
             raise SecondlookError(
                 f"The task {name!r} is not set up. Name its labels with --labels or --label-set."
             )
-    return arguments.choose_label_set(labels, name, path, options["instruction"])
+    return chosen_labels(options, model, given)
 
 
 def _changes(options: dict[str, Any]) -> dict[str, Any]:

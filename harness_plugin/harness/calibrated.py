@@ -135,9 +135,11 @@ class Calibrated:
             return list(map(responses.__getitem__, map(id, requests)))
         if self.shares_work and processes.world_size() > 1:
             _check_agreement(list(chain.from_iterable(questions)))
-        phases = self.engine.phases(keep=self.shares_work)
+        # A question that is asked in parts has its hints at once.
+        in_parts = any(question.parts for question in chain.from_iterable(questions))
+        phases = None if in_parts else self.engine.phases(keep=self.shares_work)
         with self.engine.run(self._my_share(questions), next(chain.from_iterable(questions))):
-            score = phases.first if phases else self.engine.score
+            score = phases.first if phases else self.engine.ask
             scores = self._by_task("Scoring", questions, score, quiet=disable_tqdm)
         take(scores)
         if phases:

@@ -42,7 +42,8 @@ class CalibratedHF(Calibrated, HFLM):
         documents_per_batch(batch_size)
         answer_prefix = arguments.pop("answer_prefix", None)
         device = loading.choose_device(arguments.pop("device", None))
-        dtype = loading.choose_dtype(arguments.pop("dtype", None), device)
+        precision = arguments.pop("dtype", None)
+        dtype = loading.choose_dtype(precision, device)
         # lm-eval finds an automatic batch size by running out of memory, which a CPU never does.
         if batch_size is None or (device == "cpu" and str(batch_size).startswith("auto")):
             arguments["batch_size"] = 1
@@ -67,7 +68,7 @@ class CalibratedHF(Calibrated, HFLM):
 
         variants = [arguments.get(key) for key in ("subfolder", "gguf_file", "peft", "delta")]
         name = pretrained if isinstance(pretrained, str) else pretrained.name_or_path
-        return LocalModel(
+        engine = LocalModel(
             self.model,
             self.tokenizer,
             settings,
@@ -82,6 +83,7 @@ class CalibratedHF(Calibrated, HFLM):
             answer_prefix=answer_prefix,
             loaded_with=self.think_end_token,
         )
+        return engine.in_int8() if precision == loading.INT8 else engine
 
     @classmethod
     def create_from_arg_string(cls, arg_string: str, additional_config: Any = None) -> Self:

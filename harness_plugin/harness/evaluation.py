@@ -19,6 +19,7 @@ from harness_plugin.harness.task import is_predict_only
 from harness_plugin.harness.task_documents import Document, fixed_labels, is_multiple_choice
 from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.caching import Store
+from harness_plugin.pipeline.screening import screened
 from harness_plugin.pipeline.stages import Pipeline
 
 
@@ -67,6 +68,8 @@ class Run:
     def scored_document(self, document: Document, evidence: Evidence) -> ScoredDocument:
         task = document.fields["task"]
         source, group = self.sources.get(task), self._widest_group(task)
+        if document.question and document.question.plain_text:
+            evidence = screened(evidence, document.fields["text"], self.tasks[task].blank_question)
         return ScoredDocument(**document.fields, source=source, group=group, evidence=evidence)
 
     def show_one_pass(self, pipeline: Pipeline) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from harness_plugin.core.records import Prediction
-from harness_plugin.metrics import figures
+from harness_plugin.metrics import LabelFigures, figures, label_figures
+from harness_plugin.metrics.all_figures import methods_of
 
 _COLUMNS = ("acc", "macro_f1", "ece", "brier", "auroc", "aurc")
-HIGHER_IS_BETTER = frozenset({"acc", "macro_f1", "auroc"})
+HIGHER_IS_BETTER = frozenset({"acc", "macro_f1", "macro_f1_several", "auroc"})
 _NO_GOLD = "their gold label is missing, or is not one of their choices"
 
 
@@ -41,6 +42,13 @@ def add_figures(
             left_out[name] = reasons
         if is_outermost:
             tables.append(results_table(name, labelled, found.values))
+        if by_label := {x: own for x in methods_of(pooled) if (own := label_figures(pooled, x))}:
+            results.setdefault("by_label", {})[name] = {
+                method: {label: x._asdict() for label, x in own.items()}
+                for method, own in by_label.items()
+            }
+            if is_outermost and pooled[0].scores and (method := pooled[0].method) in by_label:
+                tables.append(_label_table(f"{name}: by label, for {method}", by_label[method]))
     results["left_out"] = left_out
     for line in (*_summary(left_out), *filter(None, tables)):
         click.echo(line, err=True)
@@ -78,12 +86,24 @@ def results_table(name: str, documents: int, values: Mapping[str, float]) -> str
 
     header = ["method", *(f"{x} {'↑' if x in HIGHER_IS_BETTER else '↓'}" for x in metrics)]
     rows = [[method, *(cell(metric, method) for metric in metrics)] for method in methods]
+    title = f"{name}: {documents:,} documents with gold labels, ± one standard error"
+    return _table(title, header, rows)
+
+
+def _label_table(title: str, by_label: Mapping[str, LabelFigures]) -> str:
+    rows = [
+        [label, f"{texts:,}", *("-" if x is None else f"{x:.3f}" for x in values)]
+        for label, (texts, *values) in by_label.items()
+    ]
+    return _table(title, ["label", "texts", "auc ↑", "f1 ↑", "ece ↓"], rows)
+
+
+def _table(title: str, header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [
         "| " + " | ".join(map(str.ljust, row, widths)) + " |"
         for row in (header, ["-" * width for width in widths], *rows)
     ]
-    title = f"{name}: {documents:,} documents with gold labels, ± one standard error"
     return "\n".join(["", title, *lines, ""])
 
 

@@ -81,6 +81,13 @@ def _from_label_set(
     before, cue = blank.before.lstrip(), blank.cue.rstrip()
     continuations = tuple(instance.args[1] for instance in groups[0])
     few_shot = bool(task.config.num_fewshot)
+    if few_shot and blank.parts:
+        raise SecondlookError(
+            f"Each label of {label_set.name} has a question of its own, which takes no examples. "
+            "Leave --num_fewshot out."
+        )
+    # A chat template puts no space before an answer.
+    space = continuations[0].removesuffix(blank.labels[0])
     for instances, place in zip(groups, places, strict=True):
         doc, prompt = instances[0].doc, instances[0].args[0]
         text = label_set.passage(doc["text"], doc)
@@ -100,6 +107,10 @@ def _from_label_set(
             continuations=continuations,
             plain_text=True,
             examples=start if few_shot else 0,
+            parts=tuple(
+                x and _framed(x, prompt[:start], prompt[start + len(asked) :], space)
+                for x in blank.parts
+            ),
         )
         own = {"id": str(doc["id"]), "text": doc["text"], "gold": doc["gold"]}
         if kept := {name: doc[name] for name in columns if name in doc}:
@@ -107,6 +118,16 @@ def _from_label_set(
         yield Document(
             instances, question, {**fields, **own, **place, "gold_share": doc.get("share")}
         )
+
+
+def _framed(part: Question, opening: str, ending: str, space: str) -> Question:
+    """A label's own question, within what lm-eval put around the task's prompt."""
+    return replace(
+        part,
+        before=opening + part.before.lstrip(),
+        cue=part.cue.rstrip() + ending,
+        continuations=tuple(space + label for label in part.labels),
+    )
 
 
 def _from_any_task(

@@ -3,17 +3,19 @@
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from harness_plugin import tasks
+from harness_plugin.backends import own_labels
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.core.settings import suggest
 from harness_plugin.files.label_set_file import checked_label_set, read_label_set
 from harness_plugin.files.spelling import quoted, tidy
+from harness_plugin.tasks.known_labels import with_known_questions
 
 _LONGEST_NAME = 40
 _WORDS = {"true": True, "false": False, "none": None}
@@ -66,34 +68,55 @@ def column_names(text: str | None) -> list[str] | None:
 
 
 def choose_label_set(
-    labels: str | Sequence[str] | None, task: str | None, path: Path | None, instruction: str | None
+    labels: str | None,
+    task: str | None,
+    path: Path | None,
+    instruction: str | None,
+    harmless: str | None = None,
 ) -> LabelSet:
     """The label set that exactly one of the first three arguments names. Beside one of the others,
-    a `task` that is not bundled is the name under which the queue keeps the verdicts."""
+    a `task` that is no bundled data set is the name under which the queue keeps the verdicts."""
     if task is not None and task not in tasks.NAMES and (labels is None) != (path is None):
-        if not tidy(task):
-            raise SecondlookError("--task is empty. Fill it in, or leave it out.")
-        label_set = choose_label_set(labels, None, path, instruction)
-        return label_set.model_copy(update={"name": tidy(task)})
+        return _named(choose_label_set(labels, None, path, instruction, harmless), task)
     if sum(choice is not None for choice in (labels, task, path)) != 1:
         raise SecondlookError(
             "Name the labels in exactly one way: --labels a,b,c, --label-set FILE, or --task "
-            f"with one of {', '.join(tasks.NAMES)}."
+            f"with one of {', '.join(tasks.LABEL_SETS)}."
         )
     if labels is not None:
-        return from_names(labels.split(",") if isinstance(labels, str) else labels, instruction)
-    label_set = tasks.label_set(task or "") if path is None else read_label_set(path)
-    return instructed(label_set, instruction)
+        return from_names(labels.split(","), instruction, harmless)
+    if path is None or (str(path) in tasks.LABEL_SETS and not path.exists()):
+        label_set = tasks.label_set(task or str(path or ""))
+    else:
+        label_set = read_label_set(path)
+    return with_harmless(instructed(label_set, instruction), harmless)
 
 
-def from_names(names: Sequence[str], instruction: str | None = None) -> LabelSet:
+def from_names(
+    names: Sequence[str], instruction: str | None = None, harmless: str | None = None
+) -> LabelSet:
     """A label set named after its question, so that every file scored with it is one task, and
     "yes, no" for two different questions is not."""
     labels = [name for name in map(tidy, names) if name]
     name = "-".join(labels)
     if instruction is not None or len(name) > _LONGEST_NAME:
         name = f"{name[:_LONGEST_NAME]}-{fingerprint(tidy(instruction or ''), *labels)[:6]}"
-    return instructed(checked_label_set({"name": name, "labels": labels}, "Labels"), instruction)
+    bare = with_harmless(checked_label_set({"name": name, "labels": labels}, "Labels"), harmless)
+    return with_known_questions(bare) if instruction is None else instructed(bare, instruction)
+
+
+def classifiers_own(
+    model: str, arguments: Mapping[str, Any], task: str | None, harmless: str | None
+) -> LabelSet | None:
+    """A sequence classifier's labels, and None for any other model. Where they are too many to
+    name the task, the model's name does."""
+    if (labels := own_labels(model, arguments)) is None:
+        return None
+    name = "-".join(labels)
+    if len(name) > _LONGEST_NAME:
+        name = Path(str(arguments.get("pretrained", model))).resolve().name
+    label_set = checked_label_set({"name": tidy(name), "labels": list(map(tidy, labels))}, model)
+    return with_harmless(label_set if task is None else _named(label_set, task), harmless)
 
 
 def with_harmless(label_set: LabelSet, harmless: str | None) -> LabelSet:
@@ -104,10 +127,11 @@ def with_harmless(label_set: LabelSet, harmless: str | None) -> LabelSet:
             f"--harmless names {quoted(name)}, which is not one of the labels. "
             + suggest(name, label_set.names)
         )
-    return label_set.model_copy(update={"harmless": name})
+    return checked_label_set(label_set.model_dump() | {"harmless": name}, "--harmless")
 
 
 def instructed(label_set: LabelSet, instruction: str | None) -> LabelSet:
+    """With one multiple-choice question, in place of its own or of its labels' questions."""
     if instruction is None:
         return label_set
     if not tidy(instruction):
@@ -117,4 +141,11 @@ def instructed(label_set: LabelSet, instruction: str | None) -> LabelSet:
             f"The template of {label_set.name} has no {{instruction}} to replace. "
             "Write your question in a label-set file."
         )
-    return label_set.model_copy(update={"instruction": tidy(instruction)})
+    labels = tuple(label.model_copy(update={"question": None}) for label in label_set.labels)
+    return label_set.model_copy(update={"instruction": tidy(instruction), "labels": labels})
+
+
+def _named(label_set: LabelSet, task: str) -> LabelSet:
+    if not tidy(task):
+        raise SecondlookError("--task is empty. Fill it in, or leave it out.")
+    return label_set.model_copy(update={"name": tidy(task)})

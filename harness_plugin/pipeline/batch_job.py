@@ -31,7 +31,7 @@ from harness_plugin.pipeline import queueing
 from harness_plugin.pipeline.caching import Cache
 from harness_plugin.pipeline.checkpoint import Checkpoint
 from harness_plugin.pipeline.run_summary import Summary
-from harness_plugin.pipeline.stages import WINDOW, Pipeline
+from harness_plugin.pipeline.stages import WINDOW, Pipeline, has_enough_gold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +57,9 @@ def score_file(job: Job) -> None:
         with together():
             backend = load_backend(job.model, job.settings, job.arguments)
             calibrator = writer.choose_calibrator(backend) if writer else None
-        calibrator = processes.gather(calibrator)[0]
+        calibrator, will_fit = processes.gather((calibrator, bool(writer and writer.has_gold)))[0]
         with together():
-            pipeline = Pipeline(backend, job.settings, calibrator)
+            pipeline = Pipeline(backend, job.settings, calibrator, will_fit=will_fit)
             count = writer.begin(pipeline) if writer else 0
         share = -(-processes.gather(count)[0] // processes.world_size())
         with backend.reporting(share, job.task):
@@ -91,7 +91,7 @@ class _Writer:
             update={"show_columns": tuple(documents.show_columns)}
         )
         self._task, self._settings = replace(job.task, label_set=label_set), job.settings
-        self._finished = False
+        self.has_gold, self._finished = has_enough_gold(documents), False
         self._checkpoint = Checkpoint(self._out)
         stack.callback(self._close)
         queueing.check(job.settings)
@@ -171,7 +171,10 @@ class _Writer:
         except OSError as error:
             raise SecondlookError(f"Cannot write {job.out}: {error.strerror}.") from None
         click.echo(f"Wrote {count:,} predictions for the task {name} to {job.out}.")
-        notes = (*predicted.notes.values(), *left_out_lines(predicted.left_out[name]))
+        # A lead needs no account of methods, except of those asked for, or of `fused` with labels.
+        expected = self._settings.methods or (("fused",) if summary.has_gold else ())
+        missed = {x: why for x, why in predicted.left_out[name].items() if x in expected}
+        notes = (*predicted.notes.values(), *left_out_lines(missed))
         for sentence in (*summary.lines(), *notes):
             click.echo(sentence)
         out = shlex.quote(str(job.out))

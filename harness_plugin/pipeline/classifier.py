@@ -13,7 +13,7 @@ from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.python_lists import listed_documents, strings
 from harness_plugin.pipeline import queueing
-from harness_plugin.pipeline.arguments import from_names, instructed
+from harness_plugin.pipeline.arguments import from_names, instructed, with_harmless
 from harness_plugin.pipeline.stages import Pipeline
 
 
@@ -22,7 +22,8 @@ class Classifier:
 
     Args:
         labels: the labels' names, or a label set.
-        instruction: the question to ask, in place of the label set's own.
+        instruction: one multiple-choice question, in place of the label set's own.
+        harmless: the label that needs no action.
         model: a model's name on huggingface.co, its folder, or "calibrated_api".
         calibrator: a file from `secondlook fit`.
         apply_chat_template: whether to ask in a local model's chat template.
@@ -37,15 +38,16 @@ class Classifier:
         labels: Sequence[str] | LabelSet,
         *,
         instruction: str | None = None,
+        harmless: str | None = None,
         model: str | PathLike[str] = LOCAL,
         calibrator: str | PathLike[str] | None = None,
         apply_chat_template: bool = False,
         **model_args: Any,
     ) -> None:
         if isinstance(labels, LabelSet):
-            label_set = instructed(labels, instruction)
+            label_set = with_harmless(instructed(labels, instruction), harmless)
         else:
-            label_set = from_names(strings(labels, "labels"), instruction)
+            label_set = from_names(strings(labels, "labels"), instruction, harmless)
         if "predictions" in model_args:
             raise SecondlookError("A Classifier writes no file. Use write_predictions.")
         path = None if calibrator is None else fspath(calibrator)
@@ -53,7 +55,7 @@ class Classifier:
         fitted = None if path is None else Calibrator.load(path)
         self._task = Task(label_set, chat=apply_chat_template)
         backend = load_backend(fspath(model), settings, arguments)
-        self._pipeline = Pipeline(backend, settings, fitted)
+        self._pipeline = Pipeline(backend, settings, fitted, will_fit=False)
         self._pipeline.source(self._task)  # A calibrator that does not hold is refused now.
 
     def score(

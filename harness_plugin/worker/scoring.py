@@ -30,7 +30,7 @@ class Scorer:
         # A review rate is a share of a whole file. `learn` turns it into a cutoff.
         given = {name: value for name, value in setup.arguments.items() if name != "review_rate"}
         self._settings = Settings.take(given)[0]
-        self._pipeline = Pipeline(backend, self._settings, None)
+        self._pipeline = Pipeline(backend, self._settings, None, will_fit=False)
         self._current = queue.current_calibrator(self._name, None)
         self._changes = queue.label_changes(self._name)
         self._adopt()

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import transformers
-from scipy.special import log_softmax, logsumexp
 
-from harness_plugin.backends.hf import loading
 from harness_plugin.core.arrays import Floats
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet
@@ -24,20 +21,22 @@ class Head:
     """Whether each output is the log-odds of its own label, as in most toxicity models."""
 
     @classmethod
-    def of(cls, pretrained: str, arguments: dict[str, Any]) -> Self | None:
-        """Read the model's configuration alone. None where it is no sequence classifier."""
-        with loading.explained(pretrained, ()):
-            config = transformers.AutoConfig.from_pretrained(
-                pretrained, **loading.hub_arguments(arguments)
-            )
+    def of(cls, config: Any) -> Self | None:
+        """From a model's configuration. None where it is no sequence classifier."""
         if not any(x.endswith("ForSequenceClassification") for x in config.architectures or ()):
             return None
-        problem = arguments.get("problem_type", config.problem_type)
+        name, problem = config.name_or_path, config.problem_type
         if problem == "regression":
             raise SecondlookError(
-                f"{pretrained} gives a score and no label. Choose a classifier or a language model."
+                f"{name} gives a score and no label. Choose a classifier or a language model."
             )
         labels = tuple(config.id2label[index] for index in range(config.num_labels))
+        if any(label.casefold().startswith("entail") for label in labels):
+            raise SecondlookError(
+                f"{name} judges whether one sentence follows from another, so its labels say "
+                "nothing of a single text. For labels of your own, choose a language model or a "
+                "sentence encoder."
+            )
         return cls(labels, problem == "multi_label_classification" or len(labels) == 1)
 
     @property
@@ -57,12 +56,17 @@ class Head:
                 f"between {', '.join(label_set.names)}. Leave the labels out, or name some of its "
                 "own and one more for the rest. In a label set, `answer` gives the model's name."
             )
+        rest = label_set.names[outputs.index(None)] if self.independent else label_set.harmless
+        if label_set.harmless not in (None, rest):
+            raise SecondlookError(
+                f"{label_set.harmless} is one of this classifier's own labels, so it cannot be "
+                f"the harmless one. That is {rest}."
+            )
         return outputs
 
     def log_probs(self, logits: Floats, outputs: list[int | None]) -> Floats:
-        """(texts, labels) from (texts, outputs). Independent labels compete by their odds with
-        the rest, whose odds are 1, so that a single one keeps its own probability."""
-        others = np.delete(logits, [x for x in outputs if x is not None], axis=1)
-        rest = np.zeros(len(logits)) if self.independent else logsumexp(others, axis=1)
-        columns = [rest if output is None else logits[:, output] for output in outputs]
-        return log_softmax(np.stack(columns, axis=1), axis=1)
+        """(labels,) from (outputs,). An independent label keeps its log-odds against the rest."""
+        others = np.delete(logits, [x for x in outputs if x is not None])
+        rest = 0 if self.independent else np.logaddexp.reduce(others)
+        scores = np.array([rest if output is None else logits[output] for output in outputs])
+        return scores - np.logaddexp.reduce(scores)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import NewGELUActivation
 
-from harness_plugin.backends.hf.loading import is_ordinary
+from harness_plugin.backends.hf.loading import has_onednn, is_ordinary
 
 _ROUNDINGS = 8
 """How many roundings two ways of computing a norm may differ by."""
@@ -90,8 +90,7 @@ def _suits_onednn(weight: Tensor) -> bool:
         type(weight) is nn.Parameter
         and weight.device.type == "cpu"
         and weight.dtype == torch.float32
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        and has_onednn()
     )
 
 

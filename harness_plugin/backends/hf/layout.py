@@ -29,16 +29,17 @@ class Layout:
     read: Ints
     """The tokens that are trie nodes, request after request."""
     rows: Ints
-    """(requests, longest): each request's tokens after the prefix, shared or not."""
+    """(documents, longest): each one's first request, after the prefix."""
     lengths: Ints
-    """(requests,): how many of those belong to the prompt."""
+    """(documents,): how many of those belong to the prompt."""
 
 
 def lay_out(
     requests: Sequence[Request], documents: Ints, prefix: int, first: Layout | None
 ) -> Layout:
     """`documents` numbers each request's document, in rising order. Every prompt goes on beyond a
-    shared `prefix` of this many tokens. In a `first` pass, each document has one request."""
+    shared `prefix` of this many tokens. Of a `first` pass, each document's first request is
+    the one that later ones share their start with."""
     tries = [request.trie for request in requests]
     rows = padded([request.context[prefix:] + request.trie.tokens for request in requests])
     # A prompt's last token is always computed: an earlier pass kept its keys, but not its logits.
@@ -69,6 +70,7 @@ def lay_out(
     positions = prefix + place
     positions[read] = prefix + roots[trie] + np.concatenate([x.depths for x in tries])
     ends[read] = root + np.concatenate([x.ends for x in tries])
+    leading = np.concatenate([[True], ~siblings])
     return Layout(
         tokens=rows[request, place],
         positions=positions,
@@ -76,8 +78,8 @@ def lay_out(
         ends=ends,
         inherited=inherited[request],
         read=read,
-        rows=rows,
-        lengths=roots + 1,
+        rows=rows[leading],
+        lengths=roots[leading] + 1,
     )
 
 

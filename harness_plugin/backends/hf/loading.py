@@ -1,6 +1,7 @@
 """Loading a model: where it runs, in which precision, and what to say when it cannot be had."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from transformers.models.auto import modeling_auto
 from harness_plugin.backends.hf import processes
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import suggest
+
+INT8 = "int8"
+"""The model is loaded in float32, and `int8.quantise` does the rest."""
 
 _SAMPLED_VALUES = 61
 """Of each tensor. A prime, so that they do not all come from one column."""
@@ -42,11 +46,22 @@ def choose_dtype(asked: Any, device: str) -> torch.dtype | str:
             return torch.float32
         native = device.startswith("cuda") and torch.cuda.is_bf16_supported(False)
         return torch.bfloat16 if native else "auto"
+    if asked == INT8:
+        if device != "cpu" or not has_onednn():
+            raise SecondlookError(
+                "dtype=int8 needs an x86 processor with AVX2, and device=cpu. Leave the dtype out."
+            )
+        return torch.float32
     dtype = getattr(torch, asked, None) if isinstance(asked, str) else asked
     if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
-        names = ("auto", "float32", "bfloat16", "float16")
+        names = ("auto", "float32", "bfloat16", "float16", INT8)
         raise SecondlookError(f"Unknown dtype {asked!r}. {suggest(str(asked), names)}")
     return dtype
+
+
+def has_onednn() -> bool:
+    capability = torch.backends.cpu.get_cpu_capability()
+    return torch.backends.mkldnn.is_available() and capability.startswith("AVX")
 
 
 @contextmanager
@@ -55,6 +70,8 @@ def explained(pretrained: object, arguments: Collection[str]) -> Iterator[None]:
 
     Arguments that we do not know go on to transformers, so only it can tell a misspelt one.
     """
+    noisy = logging.getLogger("transformers.modeling_utils")
+    noisy.addFilter(_worth_telling)
     try:
         yield
     except TypeError as error:
@@ -71,6 +88,32 @@ def explained(pretrained: object, arguments: Collection[str]) -> Iterator[None]:
                 "Check the spelling and the connection; a gated model needs `hf auth login`."
             )
         raise SecondlookError(f"Cannot load the model {pretrained!r}: {cause}") from None
+    finally:
+        noisy.removeFilter(_worth_telling)
+
+
+def _worth_telling(record: logging.LogRecord) -> bool:
+    """flan-t5's configuration ties two weights that differ. transformers rightly keeps both."""
+    return "so we will NOT tie them" not in record.getMessage()
+
+
+def configuration(pretrained: str, arguments: Mapping[str, Any]) -> transformers.PretrainedConfig:
+    """No weights are loaded."""
+    stated = {name: arguments[name] for name in ("problem_type",) if name in arguments}
+    with explained(pretrained, ()):
+        return transformers.AutoConfig.from_pretrained(
+            pretrained, **hub_arguments(arguments), **stated
+        )
+
+
+def is_bare_encoder(config: transformers.PretrainedConfig) -> bool:
+    """Whether it is a model like BERT that has no head to answer with."""
+    kinds = config.architectures or ()
+    return (
+        config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        and not (config.is_encoder_decoder or getattr(config, "is_decoder", False))
+        and not any(kind.endswith(("ForCausalLM", "LMHeadModel")) for kind in kinds)
+    )
 
 
 def hub_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -122,7 +165,7 @@ def context_length(model: nn.Module, tokenizer: transformers.PreTrainedTokenizer
     """The same length as lm-eval finds, so that `score` shortens the same texts."""
     config = model.config.get_text_config()
     for name in ("n_positions", "max_position_embeddings", "n_ctx"):
-        if length := getattr(config, name, None):
+        if (length := getattr(config, name, None) or 0) > 0:  # XLNet gives −1 for no limit.
             return int(length)
     return int(tokenizer.model_max_length) if tokenizer.model_max_length < 10**9 else 2048
 

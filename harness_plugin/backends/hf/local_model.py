@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from harness_plugin.backends.hf import loading, memory
+from harness_plugin.backends.hf import int8, loading, memory
 from harness_plugin.backends.hf.chat import ChatTemplate
 from harness_plugin.backends.hf.gathering import Gatherer
 from harness_plugin.backends.hf.kernels import Kernels, named_attention_kernels
@@ -26,6 +26,7 @@ from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL
 from harness_plugin.backends.needs import Needs, needed_evidence
 from harness_plugin.backends.protocol import LanguageModel, Phases, Task
 from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Distracted, Source
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
@@ -127,7 +128,21 @@ class LocalModel(LanguageModel):
             loaded = loading.load(
                 name, device=device, dtype=dtype, tokenizer=tokenizer, **arguments
             )
-        return cls(*loaded, settings, name=name, loaded_with=sorted(arguments.items()), **ours)
+        model = cls(*loaded, settings, name=name, loaded_with=sorted(arguments.items()), **ours)
+        return model.in_int8() if dtype == loading.INT8 else model
+
+    def in_int8(self) -> Self:
+        """Quantise the model. The self-checks came before, since they need its exact values."""
+        gatherer = self._gatherer_for(Needs({"hidden"}))
+
+        def states(texts: Sequence[str]) -> Floats:
+            self._kernels = Kernels(self._model)
+            found = dict(self._gather(list(map(int8.SAMPLE_TASK.question, texts)), gatherer))
+            return np.array([found[index].evidence.hidden for index in range(len(texts))])
+
+        int8.quantise(self._model, self._name, states)
+        self._identity["dtype"] = loading.INT8
+        return self
 
     @property
     def path(self) -> str:
@@ -152,7 +167,8 @@ class LocalModel(LanguageModel):
         if not task.chat:
             self.template.refuse_unused_prefix()
         source = super().source_for(task)
-        self._tokens.request(self._question("", task))  # Labels that it cannot say are refused.
+        for question in self._question("", task).asked():
+            self._tokens.request(question)  # Labels that it cannot say are refused.
         return source
 
     def score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Scored]]:

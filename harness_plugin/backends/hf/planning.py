@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby, pairwise
 
 from torch import nn
 
@@ -97,17 +98,18 @@ class Planner:
     def plan(self, jobs: Sequence[Job], opening: list[int], hints: int) -> Iterator[Planned]:
         """Batches of similar length, the longest first: if memory runs out, it does so early.
         Each comes with as much of `opening` as all packed jobs start with."""
-        jobs = sorted(jobs, key=lambda job: -len(job.request.context) - len(job.request.trie))
         packed = [job for job in jobs if self._packs(job.request)]
         for context in (job.request.context for job in packed):
             if len(context) <= len(opening) or context[: len(opening)] != opening:
                 opening = opening[: shared_length(opening, context[:-1])]
 
-        def weight(runner: Runner, job: Job) -> int:
-            nodes = len(job.request.trie)
+        def weight(runner: Runner, text: list[Job]) -> int:
+            requests = [job.request for job in text]
+            known = [shared_length(a.context, b.context) for a, b in pairwise(requests)]
+            nodes = sum(len(request.trie) for request in requests)
             return max(
-                runner.tokens(job.request, len(opening)),
-                hints * (_HINT_TOKENS + nodes) // 2,
+                sum(map(runner.tokens, requests, [len(opening), *known])),
+                hints * (_HINT_TOKENS * len(text) + nodes) // 2,
                 max(hints, 1) * nodes * self._vocabulary // _LOGITS_PER_TOKEN,
             )
 
@@ -121,8 +123,8 @@ class Planner:
             )
         for runner, own in ((self.plain, too_long), (self.packed, packed)):
             weigh = partial(weight, runner)
-            for batch in batches(own, weigh, self._most_tokens, self._most_documents):
-                yield Planned(runner, opening, batch)
+            for batch in batches(_by_text(own), weigh, self._most_tokens, self._most_documents):
+                yield Planned(runner, opening, [job for text in batch for job in text])
 
     def second_batch(self, first: Batch, hinted: Sequence[Request]) -> Batch:
         """A hint can push a prompt past the length that packing is exact for."""
@@ -130,6 +132,18 @@ class Planner:
 
     def _packs(self, request: Request) -> bool:
         return len(request.context) + request.trie.height <= self._packing_limit
+
+
+def _by_text(jobs: Sequence[Job]) -> list[list[Job]]:
+    """The questions about each text, which stay together so that it is read once. Longest first."""
+
+    def text_of(job: Job) -> object:
+        return (job.question.before, job.question.text) if job.question.is_part else job.index
+
+    texts = [list(text) for _, text in groupby(jobs, text_of)]
+    for job in (job for text in texts for job in text[1:]):
+        job.request.same_text = True
+    return sorted(texts, key=lambda text: -len(text[0].request.context) - len(text[0].request.trie))
 
 
 def documents_per_batch(batch_size: int | str | None) -> int | None:

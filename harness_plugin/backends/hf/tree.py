@@ -65,6 +65,8 @@ class _Batch:
     def __init__(self, runner: TreeRunner, prefix: list[int], cache: KeysAndValues) -> None:
         self._runner, self._prefix, self._cache = runner, prefix, cache
         self.first: Pass | None = None
+        self._trees: Ints | None = None
+        """For each request of the first pass. The questions about one text are one tree."""
 
     def takes(self, request: Request) -> bool:
         shared = len(self._prefix)
@@ -94,6 +96,9 @@ class _Batch:
 
     def _pass(self, requests: Sequence[Request], documents: Ints) -> Pass:
         first = self.first
-        layout = lay_out(requests, documents, len(self._prefix), first.layout if first else None)
         keep = first is None and len(requests) == documents[-1] + 1
+        if keep:
+            self._trees = np.cumsum([0, *(not request.same_text for request in requests[1:])])
+        trees = documents if self._trees is None else self._trees[documents]
+        layout = lay_out(requests, trees, len(self._prefix), first.layout if first else None)
         return Pass(layout, self._cache, first, keep=keep, fused=self._runner.shortcuts)

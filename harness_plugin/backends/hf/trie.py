@@ -78,6 +78,8 @@ class Request:
     shortened: bool = False
     unreadable: str | None = None
     """Why the model cannot read the text."""
+    same_text: bool = False
+    """Whether it begins as the request before it does, up to the end of their text."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness_plugin.backends.openai.replies import Reply
+from harness_plugin.core.disguises import plain
 from harness_plugin.core.errors import SecondlookError
 
 _APPLICATION_ID = 0x534C5243  # tells our file from another program's database
@@ -35,8 +36,9 @@ def request_key(*parts: Any) -> bytes:
 
 
 def _digest(text: str | None) -> bytes:
-    """It is empty for a probe, which is about no user's text."""
-    return b"" if text is None else request_key(text)[:16]
+    """It is empty for a probe, which is about no user's text. A model is given a text's plain
+    letters, and a purge names it as it was written."""
+    return b"" if text is None else request_key(plain(text))[:16]
 
 
 class ReplyCache:

@@ -181,9 +181,10 @@ class ServedModel(LanguageModel):
             self._little_mass += 1
 
     def _forecast(self, documents: int, example: Question) -> str:
-        plan, posed = self._plan, pose(example, self._options.choices)
+        asked = example.asked()
+        plan, posed = self._plan, pose(asked[0], self._options.choices)
         hints = len(self._hints.against(posed, range(len(posed.labels)))) if plan.hints else 0
-        fewest, most = (documents * count for count in plan.requests(hints, self._support))
+        fewest, most = (documents * len(asked) * x for x in plan.requests(hints, self._support))
         if plan.logprobs:
             reading = f"the top {self._support.top_logprobs} log-probabilities"
         elif plan.stated:

@@ -43,7 +43,7 @@ def test_a_file_is_scored_in_order_routed_and_queued_once(score, comments, tiny)
     reviewed = sum(p.route == "review" for p in predictions)
     assert queued() == reviewed >= 3
     assert f"{30 - reviewed} accepted, {reviewed} for review" in said
-    assert "needs gold labels" in said
+    assert "The model's answers: " in said and "Left out" not in said
     assert not Path("out.jsonl.partial").exists()
     score(*options)
     assert queued() == reviewed

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from cli import main
 from harness_plugin import Classifier, LabelSet, SecondlookError, read_predictions
+from tests.tiny import ARCHITECTURES
 
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] a good bad film day the was not very sep [ ] red heart ( )"
 WORDS += " b c d e f g h i l m n o p r s t v w y S E P"
@@ -27,11 +28,18 @@ def classifier(tmp_path_factory):
         path = tmp_path_factory.mktemp(kind)
         vocabulary = {word: index for index, word in enumerate(WORDS.split())}
         names = ["input_ids", "attention_mask"]
-        words = transformers.BertTokenizer(vocabulary, model_max_length=24, model_input_names=names)
+        longest = {"model_max_length": 24} if options.pop("states_its_length", True) else {}
+        words = transformers.BertTokenizer(vocabulary, model_input_names=names, **longest)
         words.save_pretrained(path)
-        options |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 32}
+        options = (
+            SIZES | options | {"hidden_dim" if kind == "distilbert" else "intermediate_size": 32}
+        )
+        if kind == "xlnet":
+            options = {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 32, "pad_token_id": 0}
+        elif kind == "bart":
+            options = ARCHITECTURES["bart"][1] | {"pad_token_id": 0, "eos_token_id": 3}
         config = transformers.AutoConfig.for_model(
-            kind, vocab_size=len(vocabulary), id2label=dict(enumerate(labels)), **SIZES, **options
+            kind, vocab_size=len(vocabulary), id2label=dict(enumerate(labels)), **options
         )
         torch.manual_seed(0)
         transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(path)
@@ -85,6 +93,43 @@ def test_an_independent_label_keeps_its_probability(classifier, labels):
     model = classifier(labels=labels, problem_type="multi_label_classification")
     for found, expected in zip(ours(model, ["fine", "toxic"]), stock(model), strict=True):
         assert found["toxic"] == pytest.approx(expected["toxic"], abs=1e-4)
+
+
+def test_independent_outputs_are_each_labels_own_score(classifier, tmp_path, monkeypatch):
+    labels = ("toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate")
+    model = classifier(labels=labels, problem_type="multi_label_classification")
+    monkeypatch.chdir(tmp_path)
+    Path("in.txt").write_text("\n".join(TEXTS))
+    run("score", "in.txt", "--model", model, "--out", "out.jsonl", "--no-queue")
+    for p, expected in zip(read_predictions("out.jsonl"), stock(model), strict=True):
+        assert p.scores == pytest.approx(expected, abs=1e-4)
+        assert (p.task, p.harmless, p.multi_label) == (Path(model).name, "none", True)
+    with pytest.raises(SecondlookError, match="cannot be the harmless one"):
+        Classifier(["fine", "toxic"], harmless="toxic", model=model)
+
+
+def test_a_long_text_is_scored_where_no_length_is_stated(classifier):
+    model = classifier("roberta", states_its_length=False)
+    (p,) = Classifier(MOODS, model=model).score(["good " * 40])
+    assert p.label and p.reason == "not read whole"
+
+
+@pytest.mark.parametrize("kind", ["xlnet", "bart"])
+def test_the_hidden_state_is_the_one_that_the_head_reads(classifier, kind):
+    path = classifier(kind, states_its_length=False)
+    found = Classifier(MOODS, model=path).score(TEXTS)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(path)
+    for p in found:
+        inputs = transformers.AutoTokenizer.from_pretrained(path)(p.text, return_tensors="pt")
+        probs, last = model(**inputs).logits[0].softmax(0), model.base_model(**inputs)[0][0, -1]
+        assert p.methods["softmax"].probs == pytest.approx(probs.tolist(), abs=1e-4)
+        np.testing.assert_allclose(p.evidence.hidden, last.detach(), atol=1e-2)
+
+
+def test_a_model_of_entailment_is_refused(classifier):
+    model = classifier(labels=("contradiction", "neutral", "entailment"))
+    with pytest.raises(SecondlookError, match="whether one sentence follows from another"):
+        Classifier(["neutral", "hateful"], model=model)
 
 
 @pytest.mark.parametrize("labels", [["spam", "ham"], MOODS[:2], [*MOODS, "other"]])
