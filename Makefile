@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+NEXT_LM_EVAL := 0.5.0.dev1
+# The tests start Python many times, and each start would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench bench-served bench-queue bench-live
+.PHONY: install demo test test-quick test-next lint bench bench-served bench-queue bench-live
 
 install: $(INSTALLED)
 
@@ -16,7 +20,16 @@ demo: install
 	@$(BIN)/python examples/demo.py $(DEMO)
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) $(TESTS)
+
+test-quick: install
+	$(PYTEST) -m quick
+
+# The tests that depend on lm-eval's release, with its development release in front of the path.
+test-next: install
+	test -d .venv/$(NEXT_LM_EVAL) || $(BIN)/python -m pip install --quiet --no-deps \
+	  --target .venv/$(NEXT_LM_EVAL) lm-eval==$(NEXT_LM_EVAL)
+	PYTHONPATH=$(CURDIR)/.venv/$(NEXT_LM_EVAL) $(PYTEST) -m quick tests/harness_plugin/harness
 
 lint: install
 	$(BIN)/ruff check .

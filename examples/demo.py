@@ -62,7 +62,7 @@ def demo(limit: int, model: str | None, port: int | None, serve: bool | None) ->
 
 def _serve(site: list[str], work: list[str], task: str, token: str) -> None:
     """Until Ctrl-C, or until one of the two stops."""
-    for stop in (signal.SIGTERM, signal.SIGHUP):
+    for stop in (x for x in signal.Signals if x.name in ("SIGTERM", "SIGHUP", "SIGBREAK")):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as running:
 
@@ -121,14 +121,19 @@ def _task() -> tuple[str, list[str], list[str]]:
             f"GoEmotions cannot be had from {source}, so the demo scores the sample comments in "
             "examples/.\nThey are model-written and model-labelled: their figures are no benchmark."
         )
-        folder, labels = (os.path.relpath(_EXAMPLES / name) for name in ("task", "comments.yaml"))
+        folder, labels = (_short(_EXAMPLES / name) for name in ("task", "comments.yaml"))
         return "sample_comments", ["--include_path", folder], ["--label-set", labels]
     return "goemotions", [], ["--task", "goemotions"]
 
 
 def _command(program: str, *arguments: str) -> list[str]:
     """The program from this Python's environment, which need not be on PATH."""
-    return [os.path.relpath(Path(sys.executable).with_name(program)), *arguments]
+    return [_short(Path(sys.executable).with_name(program)), *arguments]
+
+
+def _short(path: Path) -> str:
+    """Windows has no relative path to another drive."""
+    return os.path.relpath(path) if path.drive == Path.cwd().drive else str(path)
 
 
 def _run(program: str, *arguments: str) -> None:

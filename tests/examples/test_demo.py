@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -8,6 +9,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -76,3 +78,13 @@ def test_with_goemotions_it_scores_that_and_stops_at_a_failure(goemotions, monke
     result = CliRunner().invoke(demo.demo)
     assert "lm_eval --model calibrated_hf --tasks goemotions --limit 150" in result.output
     assert result.exit_code == 1 and "lm_eval stopped with status 3" in result.output
+
+
+def test_it_serves_on_a_system_without_sighup(monkeypatch):
+    handled = []
+    monkeypatch.delattr(signal, "SIGHUP")
+    monkeypatch.setattr(signal, "Signals", [signal.SIGINT, signal.SIGTERM])
+    monkeypatch.setattr(signal, "signal", lambda number, handler: handled.append(number))
+    with pytest.raises(click.ClickException, match="has stopped"):
+        demo._serve([sys.executable, "-S", "-c", ""], [], "task", "token")
+    assert handled == [signal.SIGTERM]

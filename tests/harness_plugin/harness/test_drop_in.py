@@ -56,7 +56,7 @@ def test_automatic_batch_size(run):
 
 def test_samples_pick_documents_and_ids_stay(run):
     whole = run("quiz_one", limit=8)["predictions"]
-    picked = run("quiz_one", samples={"quiz_one": [7, 2]})["predictions"]
+    picked = run("quiz_one", samples={"quiz_one": [7, 2]}, log_samples=not IS_NEXT)["predictions"]
     assert [(x.doc_id, x.id) for x in picked] == [(2, whole[2].id), (7, whole[7].id)]
 
 
@@ -77,9 +77,10 @@ def test_cached_requests_do_not_reach_stock_hf(run, tmp_path, monkeypatch):
 def test_cached_requests_never_stand_for_other_documents(run, tmp_path, monkeypatch):
     monkeypatch.setattr("lm_eval.caching.cache.PATH", str(tmp_path / "requests"))
     texts = [x.text for x in run("quiz_one", limit=4)["predictions"]]
-    run("quiz_one", "hf", samples={"quiz_one": [0, 2]}, cache_requests=True)
+    options = {"cache_requests": True, "log_samples": False}  # 0.5.0.dev1 cannot log --samples.
+    run("quiz_one", "hf", samples={"quiz_one": [0, 2]}, **options)
     for rows in ([0, 2], [1, 3], [3]):
-        found = run("quiz_one", samples={"quiz_one": rows}, cache_requests=True)["predictions"]
+        found = run("quiz_one", samples={"quiz_one": rows}, **options)["predictions"]
         assert [(x.doc_id, x.text) for x in found] == [(row, texts[row]) for row in rows]
 
 

@@ -15,6 +15,7 @@ from harness_plugin import SecondlookError
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.files.predictions_file import read_predictions
+from tests.harness_plugin.harness.releases import IS_NEXT
 
 
 @pytest.fixture
@@ -51,7 +52,8 @@ def test_a_group_pools_its_documents_and_is_fitted_together(run, capsys):
         assert group["auroc,softmax"] == pytest.approx(roc_auc_score(right, confidence))
         assert group["brier,softmax"] == pytest.approx(brier_score_loss(right, confidence))
     # 40 documents are too few to fit on; the group's 80 are enough.
-    assert "ece,temperature" in results["results"]["quiz_one"]
+    assert "ece,temperature" in results["results"]["quiz::quiz_one" if IS_NEXT else "quiz_one"]
+    assert {x.task for x in predictions} == {"quiz_one", "quiz_two"}
     assert "temperature" in run("quiz_one")["left_out"]["quiz_one"]
 
 
@@ -86,6 +88,7 @@ def test_gold_is_what_a_tasks_own_scoring_rewards(run, made_up, tmp_path, metric
         assert (found.gold or []) == found.labels[right]
 
 
+@pytest.mark.skipif(IS_NEXT, reason="lm-eval 0.5 skips such a document itself")
 def test_a_document_that_the_figures_leave_out_is_counted(run, made_up, tmp_path, capsys):
     rows = [{"q": f"day {n}", "choices": ["joy", "fear"], "gold": n} for n in (0, 1, 2)]
     (tmp_path / "own").mkdir()
@@ -104,7 +107,8 @@ def test_a_document_that_the_figures_leave_out_is_counted(run, made_up, tmp_path
 def test_predict_only_gives_predictions_and_no_figures(run, capsys):
     results = run("quiz_one,goemotions_ekman", limit=3, predict_only=True)
     assert len(results["predictions"]) == 6
-    assert not [key for figures in results["results"].values() for key in figures if "," in key]
+    keys = [key for figures in results["results"].values() for key in figures if "," in key]
+    assert not [key for key in keys if not key.startswith("bypass")]
     assert "softmax" not in capsys.readouterr().err
 
 
