@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from itertools import compress, count, islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from review_queue.db.engine import Database
@@ -65,15 +65,21 @@ class Dispatcher:
 
     def _store_posts(self, posts: list[Post]) -> list[bool | Exception]:
         together = [text for post in posts for text in post.values()]
+        # Two posts about one id must take turns, as an edit keeps parts of what came before it.
+        may_share = len(posts) > 1 and len({(x.task, x.id) for x in together}) == len(together)
+        if may_share and self._refusal_of(dict(enumerate(together, 1))) is None:
+            return [True] * len(posts)
+        return [self._refusal_of(post) or True for post in posts]
+
+    def _refusal_of(self, post: Post) -> QueueError | None:
+        """Store it, unless there is one."""
         try:
-            self._receive(dict(zip(count(1), together)) if len(posts) > 1 else posts[0])
+            self._receive(post)
         except Busy:
             raise
         except QueueError as refusal:
-            if len(posts) == 1:
-                return [refusal]
-            return [self._store_posts([post])[0] for post in posts]  # it is meant for one of them
-        return [True] * len(posts)
+            return refusal
+        return None
 
     def _look_for_items(self, waits: list[_Wait]) -> list[list[dict[str, Any]] | None]:
         with self._database.read() as session:
