@@ -1,12 +1,13 @@
-"""Which of a table's columns hold the text, the ids and the gold labels."""
+"""Which of a table's columns hold the text, the ids and the gold labels, and which others may."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.files.gold import RATER_NAMES, is_ballot_list
+from harness_plugin.files.gold import RATER_NAMES, GoldReader, is_ballot_list
 from harness_plugin.files.rows import Columns, Layout, Row, is_filled
 from harness_plugin.files.spelling import as_text, fold, quoted
 
@@ -21,6 +22,10 @@ _ID_NAMES = {"id"} | {f"{noun}id" for noun in _NOUNS}
 _GOLD_NAMES = {"gold", "goldlabel", "goldlabels", "truelabel", "groundtruth"}
 _LABEL_NAMES = {"label", "labels"}
 _BALLOT_NAMES = {"annotations", "annotators", "raters", "ratings"}
+_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(c|g?u|uu)?id|^(post|tweet|message|review)id)$|[a-z]I[dD]$")
+_LIKE_A_LABEL = re.compile(
+    r"label|gold|(?<![a-z])(class|category|target|verdict|rating|sentiment|y)$", re.IGNORECASE
+)
 _NUMBER = re.compile(r"\W*\d[\d\WTZ]*[kKM]?")
 """A count such as 1.2K, or a date in digits."""
 _ONE_WORD = re.compile(r"(\d[\d,.:]* )*[!-~]+( \d[\d,.:]*)*")
@@ -131,6 +136,39 @@ def choose_columns(names: list[str], sample: Sequence[Row], layout: Layout, wher
             f"The columns are: {listing(names)}.{'' if named else hint}"
         )
     return Columns(names, text, id_, gold, rater)
+
+
+def unused_column_notes(
+    columns: Columns, sample: Sequence[Row], gold: GoldReader, layout: Layout
+) -> Iterator[str]:
+    """On columns that look like ids or gold labels, and were not taken for them."""
+    cells = {
+        name: [row.cell(at) for row in sample]
+        for at, name in enumerate(columns.names)
+        if name and at not in (columns.text, columns.id, columns.rater, *columns.gold)
+    }
+    ids = [name for name in cells if _LIKE_AN_ID.search(name)]
+    if ids and columns.id is None and layout.id_column is None:
+        yield (
+            f"Ids were made from the texts. If each text has its own in {listing(ids)}, name that "
+            "column with --id-column."
+        )
+    if columns.gold or layout.gold_column is not None or "confidence" in cells:
+        return
+    cells = {name: column for name, column in cells.items() if any(map(is_filled, column))}
+    flags = [name for name, column in cells.items() if gold.holds_flags(name, column)]
+    if len(flags) > 1:
+        option = f"--gold-column {shlex.quote(','.join(flags))}"
+        yield f"{listing(flags)} look like a column for each label. To use them, add {option}."
+    for name, column in cells.items():
+        option = f"--gold-column {shlex.quote(name)}"
+        if gold.holds_labels(column):
+            yield f"{quoted(name)} looks like gold labels. To use them, add {option}."
+        elif ends := gold.share_of(name, column):
+            option += " --gold-map " + shlex.quote("0={},1={}".format(*ends))
+            yield f"If {quoted(name)} is the share of raters who said so, add {option}."
+        elif flags == [name] or _LIKE_A_LABEL.search(name):
+            yield f"If {quoted(name)} holds gold labels, add {option} and a --gold-map."
 
 
 def is_prose(sample: Sequence[Row], column: int) -> bool:

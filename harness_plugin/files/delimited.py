@@ -9,7 +9,7 @@ from itertools import chain, islice
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.files.columns import known_names
 from harness_plugin.files.header import find_header, split_header
-from harness_plugin.files.rows import HEAD, Layout, Row, Table, Tally, filled
+from harness_plugin.files.rows import HEAD, Layout, Row, RowNumbers, Table, filled
 from harness_plugin.files.text_file import MAX_LINE, TextFile
 
 _SEPARATORS = "\t,;|"  # tabs win a tie: comments are full of commas, and seldom have tabs
@@ -36,7 +36,7 @@ def read_delimited(file: TextFile, layout: Layout) -> Table:
         width = len(columns.names)
         named = max(index + 1 for index, name in enumerate(columns.names) if name)
         exported = "decided_by" in columns.names
-        short = Tally("line")
+        short = RowNumbers("line")
         for row in chain(head[start:], rows):
             if len(row.cells) > width and filled(row.cells[width:]):
                 raise SecondlookError(

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import LabelSet, fingerprint
+from harness_plugin.files.columns import unused_column_notes
 from harness_plugin.files.formats import open_table
 from harness_plugin.files.row_reader import MAX_FIELDS, Document, RowReader
 from harness_plugin.files.rows import HEAD, Layout, Row, Table
 from harness_plugin.files.spelling import quoted
-from harness_plugin.files.unused_columns import unused_column_notes
 from review_queue.contract.text import DEEPEST, is_nested_beyond
 
 __all__ = ["Document", "Documents"]

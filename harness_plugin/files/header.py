@@ -13,7 +13,7 @@ from harness_plugin.files.columns import (
     known_names,
     listing,
 )
-from harness_plugin.files.rows import Columns, Layout, Row, Tally, filled
+from harness_plugin.files.rows import Columns, Layout, Row, RowNumbers, filled
 from harness_plugin.files.spelling import as_text, fold
 
 _TITLE_ROWS = 3
@@ -72,7 +72,7 @@ def split_header(
             f"({listing(head[at].cells)}) or on {unit} {rival.number} ({listing(rival.cells)}). "
             f"Name the text's column with --text-column, or the {unit} with --header-row."
         )
-    titles = Tally(unit)
+    titles = RowNumbers(unit)
     for row in head[:at]:
         titles.add(row.number)
     names = [as_text(cell).strip() for cell in head[at].cells]

@@ -10,7 +10,7 @@ from harness_plugin.files import markup
 from harness_plugin.files.cells import as_json, distinct_names
 from harness_plugin.files.columns import columns_called, find_column, listing
 from harness_plugin.files.gold import Gold, GoldReader, UnknownLabelError
-from harness_plugin.files.rows import ABSENT, Layout, Row, Table, Tally, is_filled
+from harness_plugin.files.rows import ABSENT, Layout, Row, RowNumbers, Table, is_filled
 from harness_plugin.files.spelling import as_text, fold, is_blank, quoted, tidy
 
 MAX_TEXT = 100_000
@@ -45,7 +45,7 @@ class RowReader:
         self.gold = GoldReader(label_set, layout.gold_map)
         self._names = distinct_names(columns.names if any(columns.names) else ["text"])
         self._folded = [fold(name) for name in columns.names]
-        self._tallies: dict[str, Tally] = {}
+        self._tallies: dict[str, RowNumbers] = {}
         self._notes: list[str] = []
         self._last: tuple[int, str] = (0, "")
         self._priority = self._find(layout.priority_column) if layout.priority_column else None
@@ -235,4 +235,4 @@ class RowReader:
             )
 
     def _count(self, number: int, note: str) -> None:
-        self._tallies.setdefault(note, Tally(self._table.unit)).add(number)
+        self._tallies.setdefault(note, RowNumbers(self._table.unit)).add(number)

@@ -80,7 +80,7 @@ class Table:
     """What the user should hear about the reading. Complete once the rows have been read."""
 
 
-class Tally:
+class RowNumbers:
     """Counts rows, and names the first few."""
 
     def __init__(self, unit: str) -> None:

@@ -16,7 +16,7 @@ from openpyxl.utils.escape import unescape
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.files.columns import known_names
 from harness_plugin.files.header import find_header, split_header
-from harness_plugin.files.rows import HEAD, Layout, Row, Table, Tally, filled
+from harness_plugin.files.rows import HEAD, Layout, Row, RowNumbers, Table, filled
 from harness_plugin.files.spelling import as_text, fold, quoted
 
 _USUAL_PACKING = 200
@@ -33,7 +33,7 @@ def read_workbook(path: Path, layout: Layout, stack: ExitStack) -> Table:
         book = _load(path, stack, values=False)
         sheet = _choose_sheet(book, path, layout)
     where = f"{path}, sheet {quoted(sheet.title)}" if len(book.worksheets) > 1 else str(path)
-    formulas = Tally("row")
+    formulas = RowNumbers("row")
 
     def saved_values() -> Iterator[tuple[int, Any]]:
         # A generator, so that a workbook without formulas is loaded only once.

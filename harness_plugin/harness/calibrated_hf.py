@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from harness_plugin.backends.hf import loading, processes
 from harness_plugin.backends.hf.local_model import LocalModel
-from harness_plugin.backends.hf.planning import documents_per_batch
+from harness_plugin.backends.hf.planner import documents_per_batch
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question
@@ -116,6 +116,7 @@ class CalibratedHF(Calibrated, HFLM):
         return super().apply_chat_template(messages, add_generation_prompt)
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["dtype"] = loading.checkpoint_dtype(kwargs["dtype"], str(self.device), self.config)
         super()._create_model(*args, **kwargs)
         self._loading.enter_context(patches.keeping_output_head(self._model))
 

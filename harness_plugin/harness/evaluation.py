@@ -1,5 +1,6 @@
 """One call of lm-eval's `evaluate`: our checks before it, and our figures and files after it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,8 @@ class Run:
     """The database behind --use_cache, or else the run's journal."""
     splits: dict[str, object] = field(default_factory=dict)
     """Of every task, multiple-choice or not."""
+    keys: dict[str, str] = field(default_factory=dict)
+    """Each task's key in the results. lm-eval 0.5 puts its group's name before it."""
     sources: dict[str, Source] = field(default_factory=dict)
     path: Path | None = None
     """The predictions file."""
@@ -48,12 +51,20 @@ class Run:
             if "tasks" in loaded
             else _handle_back_comp(loaded)
         )
+        # A task keeps its own name in the queue, unless the run has it twice.
+        uses = Counter(task.task_name for task in tasks.values())
+        names = {id(x): x.task_name if uses[x.task_name] == 1 else key for key, x in tasks.items()}
+        keys, samples = {names[id(x)]: key for key, x in tasks.items()}, call["samples"] or {}
         return cls(
-            {name: task for name, task in tasks.items() if is_multiple_choice(task)},
-            {name: {x.task_name for x in group.get_all_tasks()} for name, group in groups.items()},
-            call["samples"] or {},
-            getattr(call["lm"], "dbdict", None),
-            {name: task.config.test_split for name, task in tasks.items()},
+            tasks={names[id(task)]: task for task in tasks.values() if is_multiple_choice(task)},
+            groups={
+                name: {names.get(id(x), x.task_name) for x in group.get_all_tasks()}
+                for name, group in groups.items()
+            },
+            samples={name: samples[key] for name, key in keys.items() if key in samples},
+            store=getattr(call["lm"], "dbdict", None),
+            splits={key: task.config.test_split for key, task in tasks.items()},
+            keys=keys,
         )
 
     def begin(self, pipeline: Pipeline, output_path: str | None) -> None:
@@ -88,7 +99,9 @@ class Run:
                 rescue(unrouted_predictions(self.scored), self.path)
                 raise
             if self._has_figures():
-                add_figures(results, predicted.predictions, self.groups, predicted.left_out)
+                add_figures(
+                    results, predicted.predictions, self.groups, predicted.left_out, self.keys
+                )
             deliver(predicted.predictions, pipeline.settings, self.path)
             for note in dict.fromkeys(predicted.notes.values()):
                 click.echo(note, err=True)

@@ -20,6 +20,7 @@ def add_figures(
     predictions: Sequence[Prediction],
     groups: Mapping[str, set[str]],
     methods_left_out: Mapping[str, Mapping[str, str]],
+    keys: Mapping[str, str],
 ) -> None:
     """Add each task's figures, and each group's over its pooled documents. Say what is left out,
     on standard error and under "left_out" in the results, and print a table for each task or
@@ -27,12 +28,13 @@ def add_figures(
     left_out, tables = {}, []
     for name, pooled, is_outermost in _pools(predictions, groups):
         found = figures(pooled)
-        results["results"].setdefault(name, {"alias": name}).update(found.values)
+        key = keys.get(name, name)
+        results["results"].setdefault(key, {"alias": name}).update(found.values)
         if name in groups:
             table = results.setdefault("groups", {})
             table.setdefault(name, dict(results["results"][name])).update(found.values)
-        directions = results["higher_is_better"].setdefault(name, {})
-        for metric in {key.partition(",")[0].removesuffix("_stderr") for key in found.values}:
+        directions = results["higher_is_better"].setdefault(key, {})
+        for metric in {x.partition(",")[0].removesuffix("_stderr") for x in found.values}:
             directions.setdefault(metric, metric in HIGHER_IS_BETTER)
         reasons = {**methods_left_out.get(name, {}), **found.left_out}
         labelled = sum(bool(prediction.gold) for prediction in pooled)

@@ -1,6 +1,7 @@
 """A multiple-choice task's documents as questions, with their texts, labels and gold labels."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +15,12 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.ids import content_ids
 from harness_plugin.core.label_set import fingerprint
 from harness_plugin.core.questions import Question
-from harness_plugin.harness.splitting import common_last_line, split_prompt
 from harness_plugin.harness.task import LabelSetTask
 
 _PROMPT_KEYS = ("doc_to_text", "doc_to_choice", "description", "gen_prefix", "target_delimiter")
+_CUE_LINE = re.compile(r"\n+[^\n]{1,60}[:：]\s*\Z")
+_CUE_WORDS = re.compile(r"(?<=[.?!\"'”)])\s+\w+( \w+){0,3}[:：]\s*\Z")
+_OPTIONS = re.compile(r"\n(Options|Choices|Answer Choices):|\n\(?[Aa1][.):] ")
 _SAMPLE = 8
 """How many of a task's first documents show what all of them have in common."""
 
@@ -166,6 +169,42 @@ def _from_any_task(
     contents = ("\n".join([x.fields["text"], *x.fields["labels"]]) for x in found)
     for document, place, key in zip(found, places, content_ids(contents), strict=True):
         yield replace(document, fields=document.fields | place | {"id": key})
+
+
+def common_last_line(texts: Sequence[str]) -> str:
+    """The line that ends each of several different texts, with its line break, or else ""."""
+    lines = {match[0] if (match := re.search(r"\n[^\n]+\s*\Z", text)) else "" for text in texts}
+    return lines.pop() if len(lines) == 1 and len(set(texts)) > 1 else ""
+
+
+def split_prompt(
+    prompt: str, asked: str, *, cue: str, labels: Sequence[str], continuations: Sequence[str]
+) -> Question:
+    """Cut `prompt` around `asked`, the document's own part of it.
+
+    The last occurrence is the document's, so few-shot examples stay in `before`, and the end of a
+    chat turn in the cue. `cue` is a last line that the task is known to use, or "".
+    """
+    core = asked.strip()  # chat templates may trim a turn
+    start = prompt.rfind(core)
+    if start < 0:
+        start, core = 0, prompt
+    cue = cue.rstrip()
+    if cue and core.endswith(cue):
+        end = len(core) - len(cue)
+    else:
+        match = _CUE_LINE.search(core) or _CUE_WORDS.search(core)
+        end = match.start() if match else len(core)
+    options = _OPTIONS.search(core, 0, end)
+    middle = options.start() if options else end
+    return Question(
+        before=prompt[:start],
+        text=core[:middle],
+        after=core[middle:end],
+        cue=prompt[start + end :],
+        labels=tuple(labels),
+        continuations=tuple(continuations),
+    )
 
 
 def _parts(task: Task, doc: dict[str, Any]) -> tuple[Sequence[Any], str, Any]:

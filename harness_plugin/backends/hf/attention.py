@@ -19,8 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from harness_plugin.backends.hf.attention_kernels import ALIGNMENT, attention
-from harness_plugin.backends.hf.batching import additive, runs, starts
+from harness_plugin.backends.hf.batches import additive, runs, starts
 from harness_plugin.backends.hf.layout import Layout
 from harness_plugin.backends.hf.transfers import upload
 from harness_plugin.core.arrays import Ints
@@ -29,6 +28,8 @@ KeysAndValues = list[tuple[Tensor, Tensor]]
 """Per layer, each (tokens, key-value heads, head width)."""
 
 _NAME = "secondlook_tree"
+ALIGNMENT = 16
+"""The CUDA kernel needs the rows of a mask and of a head to start at multiples of this."""
 
 
 class Rows:
@@ -142,6 +143,50 @@ class Pass:
             mine = output * odds.neg().sigmoid_()
             torch.addcmul(mine, by_token(shared)[0], odds.sigmoid_(), out=output)
         return output.flatten(1, 2)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    *,
+    scale: float | None,
+    softcap: float | None,
+    fused: bool,
+) -> tuple[Tensor, Tensor]:
+    """The output (batch, heads, queries, width) and its log-sum-exp (batch, heads, queries).
+
+    With the latter, attention over two sets of keys can be joined exactly. PyTorch's public
+    function drops it, so its kernels are called by name.
+    `mask` is (batch, 1, queries, keys), is added to the scores, and hides no whole row.
+    """
+    width = query.shape[-1]
+    if fused and softcap is None and value.shape[-1] == width:
+        if query.device.type == "cpu":
+            return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+                query, key, value, attn_mask=mask, scale=scale
+            )
+        if query.device.type == "cuda" and width % ALIGNMENT == 0:
+            return cuda_attention(query, key, value, mask, scale=scale)
+    # In float32, as the kernels do it: half precision rounds a score of 100 to the nearest 0.5.
+    with torch.autocast(query.device.type, enabled=False):
+        scores = (query.float() @ key.float().mT).mul_(width**-0.5 if scale is None else scale)
+        if softcap is not None:
+            scores.div_(softcap).tanh_().mul_(softcap)
+        if mask is not None:
+            scores += mask
+        return (scores.softmax(-1) @ value.float()).to(value.dtype), scores.logsumexp(-1)
+
+
+def cuda_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    bias = None if mask is None else mask.expand(-1, query.shape[1], -1, -1)
+    output, totals, *_ = torch.ops.aten._scaled_dot_product_efficient_attention(
+        query, key, value, bias, compute_log_sumexp=True, scale=scale
+    )
+    return output, totals[:, :, : query.shape[2]]  # the kernel pads them
 
 
 _current: ContextVar[Pass] = ContextVar("tree_pass")

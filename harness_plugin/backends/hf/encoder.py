@@ -11,9 +11,9 @@ import transformers
 from torch import nn
 
 from harness_plugin.backends.hf import int8, loading, memory
-from harness_plugin.backends.hf.batching import batches
+from harness_plugin.backends.hf.batches import batches
 from harness_plugin.backends.hf.kernels import named_attention_kernels
-from harness_plugin.backends.hf.planning import documents_per_batch
+from harness_plugin.backends.hf.planner import documents_per_batch
 from harness_plugin.backends.hf.unknown_tokens import UnknownTokens
 from harness_plugin.backends.protocol import Backend
 from harness_plugin.core.allocator import reuse_freed_memory
@@ -68,7 +68,7 @@ class Encoder(Backend):
         if not (name := str(pretrained)):
             raise SecondlookError("Name the model as the argument pretrained=NAME.")
         ours = {x: arguments.pop(x) for x in _ARGUMENTS if x in arguments}
-        with loading.explained(name, {*_ARGUMENTS, *Settings.model_fields}), memory.for_model(name):
+        with loading.explained(name, {*_ARGUMENTS, *Settings.model_fields}):
             loaded = loading.load(
                 name,
                 device=loading.choose_device(device),

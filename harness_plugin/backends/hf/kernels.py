@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -17,6 +18,7 @@ from harness_plugin.backends.hf.loading import has_onednn, is_ordinary
 
 _ROUNDINGS = 8
 """How many roundings two ways of computing a norm may differ by."""
+_ONEDNN_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 200
 
 # oneDNN keeps compiled code for each matrix shape, by default for 1,024 shapes in each of two
 # caches. Every batch has shapes of its own, so memory would grow with the run.
@@ -95,7 +97,9 @@ def _suits_onednn(weight: Tensor) -> bool:
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors."""
-    if inputs.dtype != weight.dtype or not inputs.numel() or torch.is_autocast_enabled("cpu"):
+    """PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. With
+    AVX2 alone, MKL is a sixth faster than oneDNN on many rows, and slower on few."""
+    suits = 0 < inputs.numel() < _ONEDNN_ROWS * weight.shape[1]
+    if inputs.dtype != weight.dtype or not suits or torch.is_autocast_enabled("cpu"):
         return functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness_plugin.backends.hf.batching import padded, runs, starts
+from harness_plugin.backends.hf.batches import padded, runs, starts
 from harness_plugin.backends.hf.trie import Request
 from harness_plugin.core.arrays import Ints
 

@@ -13,7 +13,7 @@ from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
-from harness_plugin.backends.hf import processes
+from harness_plugin.backends.hf import memory, processes
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import suggest
 
@@ -40,7 +40,7 @@ def choose_device(asked: str | None) -> str:
 
 def choose_dtype(asked: Any, device: str) -> torch.dtype | str:
     """float32 on a CPU, since most emulate a checkpoint's bfloat16. On an accelerator, bfloat16
-    where the hardware has it, else the checkpoint's own."""
+    where the hardware has it, else "auto", which `checkpoint_dtype` settles."""
     if asked in (None, "auto"):
         if device.startswith("cpu"):
             return torch.float32
@@ -59,6 +59,13 @@ def choose_dtype(asked: Any, device: str) -> torch.dtype | str:
     return dtype
 
 
+def checkpoint_dtype(chosen: torch.dtype | str, device: str, config: Any) -> torch.dtype | str:
+    """A card without bfloat16 only emulates it, and a model that was trained in it may overflow
+    in float16. So there, such a checkpoint runs in float32."""
+    emulated = device.startswith("cuda") and getattr(config, "dtype", None) != torch.float16
+    return torch.float32 if chosen == "auto" and emulated else chosen
+
+
 def has_onednn() -> bool:
     capability = torch.backends.cpu.get_cpu_capability()
     return torch.backends.mkldnn.is_available() and capability.startswith("AVX")
@@ -73,7 +80,8 @@ def explained(pretrained: object, arguments: Collection[str]) -> Iterator[None]:
     noisy = logging.getLogger("transformers.modeling_utils")
     noisy.addFilter(_worth_telling)
     try:
-        yield
+        with memory.for_model(pretrained):
+            yield
     except TypeError as error:
         if not (match := re.search(r"unexpected keyword argument '(\w+)'", str(error))):
             raise
@@ -134,9 +142,11 @@ def load(
     """The model, ready to run, and its tokenizer. It is a language model unless `kind` gives
     another of transformers' classes."""
     hub = hub_arguments(arguments)
-    kind = kind or model_class(transformers.AutoConfig.from_pretrained(pretrained, **hub))
-    model = kind.from_pretrained(
-        pretrained, dtype=choose_dtype(dtype, device), **{"device_map": {"": device}} | arguments
+    config = transformers.AutoConfig.from_pretrained(pretrained, **hub)
+    model = (kind or model_class(config)).from_pretrained(
+        pretrained,
+        dtype=checkpoint_dtype(choose_dtype(dtype, device), device, config),
+        **{"device_map": {"": device}} | arguments,
     )
     return model.eval(), transformers.AutoTokenizer.from_pretrained(tokenizer or pretrained, **hub)
 

@@ -14,11 +14,11 @@ from transformers import PreTrainedTokenizerBase
 
 from harness_plugin.backends.hf import int8, loading, memory
 from harness_plugin.backends.hf.chat import ChatTemplate
-from harness_plugin.backends.hf.gathering import Gatherer
+from harness_plugin.backends.hf.gatherer import Gatherer
 from harness_plugin.backends.hf.kernels import Kernels, named_attention_kernels
 from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
 from harness_plugin.backends.hf.overlap import Steps, in_turns
-from harness_plugin.backends.hf.planning import Job, KeptBatches, Planned, Planner
+from harness_plugin.backends.hf.planner import Job, KeptBatches, Planned, Planner
 from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
 from harness_plugin.backends.hf.transfers import input_device

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from harness_plugin.backends.hf import memory
-from harness_plugin.backends.hf.planning import Planned
+from harness_plugin.backends.hf.planner import Planned
 
 R = TypeVar("R")
 Steps = Generator[None, None, R]

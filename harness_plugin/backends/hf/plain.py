@@ -8,7 +8,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput
 
-from harness_plugin.backends.hf.batching import batches, pad, present
+from harness_plugin.backends.hf.batches import batches, pad, present
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.transfers import input_device, upload
@@ -17,7 +17,7 @@ from harness_plugin.core.arrays import Ints
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class _Branch:
     request: int
     tokens: list[int]
     reads: int
@@ -74,7 +74,7 @@ class PlainRunner:
         return Activations.join(parts)
 
     def _decode(
-        self, rows: list[_Row], mlp_outputs: Sequence[MlpOutput], **inputs: Any
+        self, rows: list[_Branch], mlp_outputs: Sequence[MlpOutput], **inputs: Any
     ) -> Activations:
         # Padding is on the right, where a causal model cannot see it.
         tokens = pad([row.tokens for row in rows], self._device)
@@ -98,9 +98,9 @@ def decoder_start(model: nn.Module) -> int:
     return next((start for start in starts if start is not None), model.config.pad_token_id)
 
 
-def _rows(requests: Sequence[Request], starts: Sequence[list[int]]) -> list[_Row]:
+def _rows(requests: Sequence[Request], starts: Sequence[list[int]]) -> list[_Branch]:
     return [
-        _Row(index, [*start, *path], reads)
+        _Branch(index, [*start, *path], reads)
         for index, (request, start) in enumerate(zip(requests, starts, strict=True))
         for path, reads in request.trie.branches
     ]

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harness_plugin.backends.hf.batching import starts
+from harness_plugin.backends.hf.batches import starts
 from harness_plugin.backends.hf.hooks import Activations
 from harness_plugin.backends.hf.transfers import Download, upload
 from harness_plugin.backends.hf.trie import LabelTrie

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harness_plugin.backends.hf.batching import additive, batches, padded, present, runs, starts
+from harness_plugin.backends.hf.batches import additive, batches, padded, present, runs, starts
 from harness_plugin.backends.hf.hooks import Activations, read
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
 from harness_plugin.backends.hf.plain import decoder_start

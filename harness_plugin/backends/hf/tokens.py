@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from transformers import PreTrainedTokenizerBase
 
-from harness_plugin.backends.hf.splicing import Encoder
+from harness_plugin.backends.hf.splicer import Splicer
 from harness_plugin.backends.hf.trie import Ids, LabelTrie, Request, shared_length
 from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL, UnknownTokens
 from harness_plugin.core.errors import SecondlookError
@@ -30,8 +30,8 @@ class Tokens:
         prefix_token_id: int | None = None,
     ) -> None:
         self._tokenizer = tokenizer
-        self._encoder = Encoder(tokenizer)
-        self._encode = self._encoder.encode
+        self._splicer = Splicer(tokenizer)
+        self._encode = self._splicer.encode
         self._unknown = UnknownTokens(tokenizer)
         self._causal = causal
         self._max_length = max_length
@@ -59,7 +59,7 @@ class Tokens:
         usual = [index for index, question in enumerate(questions) if self._is_usual(question)]
         prompts = (questions[index] for index in usual)
         parts = [(x.before, x.text + (x.after + x.cue).rstrip()) for x in prompts]
-        encoded = dict(zip(usual, self._encoder.encode_joined(parts), strict=True))
+        encoded = dict(zip(usual, self._splicer.encode_joined(parts), strict=True))
         found = []
         for index, question in enumerate(questions):
             trie, ids = self._labels(question), encoded.get(index)
@@ -111,7 +111,7 @@ class Tokens:
         if request.shortened or new.before != old.before or not new.after.startswith(old.after):
             return None
         cue = old.cue.rstrip()
-        if swap := self._encoder.swap(cue, new.after[len(old.after) :] + cue):
+        if swap := self._splicer.swap(cue, new.after[len(old.after) :] + cue):
             taken, put = swap[0] + self._trail, swap[1] + self._trail
             kept = len(request.context) - len(taken)
             if request.context[kept:] == taken and kept + len(put) <= self._room(request.trie):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from torch import Tensor
 
-from harness_plugin.backends.hf.batching import starts
+from harness_plugin.backends.hf.batches import starts
 from harness_plugin.backends.hf.readings import refuse_nan
 from harness_plugin.backends.hf.trie import LabelTrie
 from harness_plugin.core.arrays import Bools, Floats, Ints

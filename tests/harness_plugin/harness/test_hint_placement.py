@@ -3,7 +3,7 @@ import pytest
 from harness_plugin import SecondlookError
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.settings import Settings
-from harness_plugin.harness.splitting import common_last_line, split_prompt
+from harness_plugin.harness.task_documents import common_last_line, split_prompt
 
 HINT = "An expert says the answer is B."
 

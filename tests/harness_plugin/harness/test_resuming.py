@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness_plugin.backends.hf.gathering import Gatherer
+from harness_plugin.backends.hf.gatherer import Gatherer
 from harness_plugin.harness.journal import journal
 
 

@@ -12,11 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness_plugin import SecondlookError, tasks
 from harness_plugin.backends.hf import attention, readings
-from harness_plugin.backends.hf.attention_kernels import ALIGNMENT, cuda_attention
+from harness_plugin.backends.hf.attention import ALIGNMENT, cuda_attention
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput, decoder_layers
 from harness_plugin.backends.hf.overlap import in_turns
-from harness_plugin.backends.hf.planning import Planned
+from harness_plugin.backends.hf.planner import Planned
 from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.t5 import T5Runner
 from harness_plugin.backends.hf.tree import TreeRunner

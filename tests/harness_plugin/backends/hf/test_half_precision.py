@@ -9,7 +9,7 @@ from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from harness_plugin import tasks
 from harness_plugin.backends.hf import attention, kernels
-from harness_plugin.backends.hf.attention_kernels import attention as kernel
+from harness_plugin.backends.hf.attention import attention as kernel
 from harness_plugin.backends.hf.layout import lay_out
 from harness_plugin.backends.hf.mlp_outputs import find_mlp_outputs
 from harness_plugin.backends.hf.trie import LabelTrie, Request

@@ -23,13 +23,14 @@ def random_request(rng, start=()):
     return Request([*PREFIX, *start, *tokens(4)], LabelTrie(labels))
 
 
-def what_each_node_sees(layout, first):
-    rows = Rows(layout, first, torch.device("cpu"))
+def what_each_node_sees(layout, first, active=None):
+    active = np.arange(len(layout.tokens)) if active is None else active
+    rows = Rows(layout, first, active, torch.device("cpu"))
     passes = [first, layout] if first else [layout]
     known = [pair for x in passes for pair in zip(x.positions, x.tokens, strict=True)]
     keys, mask = rows.keys.view(rows.shape[0], -1), rows.mask(1, torch.float32)[:, 0]
     assert (mask == 0).any(-1).all()
-    for token in layout.read:
+    for token in np.flatnonzero(np.isin(active, layout.read)):
         row, column = rows.row[token], rows.column[token]
         yield sorted(known[key] for key in keys[row][mask[row, column] == 0])
 
@@ -53,6 +54,9 @@ def test_each_node_sees_its_own_prompt_and_nothing_else(seed):
         hinted = [random_request(rng, asked[x].context[2 : rng.randint(2, 7)]) for x in documents]
         second = lay_out(hinted, np.array(documents), len(PREFIX), first)
         assert list(what_each_node_sees(second, first)) == list(written_out(hinted))
+        some = sorted(rng.sample(range(len(second.read)), k=len(second.read) // 2 + 1))
+        expected = [seen for node, seen in enumerate(written_out(hinted)) if node in some]
+        assert list(what_each_node_sees(second, first, second.read[some])) == expected
 
 
 def test_what_hints_share_is_computed_once():

@@ -1,5 +1,7 @@
 """Models that stock `hf` loads in its own ways, or not at all."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,13 @@ from torch import distributed, nn
 from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 
 from harness_plugin import SecondlookError
-from harness_plugin.backends.hf.loading import is_ordinary, unsplit, weights_digest
+from harness_plugin.backends.hf.loading import (
+    checkpoint_dtype,
+    choose_dtype,
+    is_ordinary,
+    unsplit,
+    weights_digest,
+)
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.core.label_set import LabelSet
 from harness_plugin.core.settings import Settings
@@ -128,3 +136,29 @@ def test_lm_eval_refuses_a_sequence_classifier(tmp_path):
     )
     with pytest.raises(SecondlookError, match="secondlook score"):
         CalibratedHF(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("device", "stored", "expected"),
+    [
+        ("cuda:0", "bfloat16", torch.float32),
+        ("cuda:0", "float16", "auto"),
+        ("mps", "bfloat16", "auto"),
+    ],
+)
+def test_a_card_without_bfloat16_gets_none(monkeypatch, device, stored, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda emulated: emulated)
+    config = transformers.LlamaConfig(dtype=stored)
+    assert checkpoint_dtype(choose_dtype(None, device), device, config) == expected
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated: 9")]
+)
+@pytest.mark.parametrize("step", ["from_pretrained", "forward"])
+def test_a_model_that_does_not_fit_is_sent_to_the_cpu(tiny, monkeypatch, error, step):
+    folder = tiny()
+    monkeypatch.setattr(transformers.LlamaForCausalLM, step, Mock(side_effect=error))
+    for load in (CalibratedHF, lambda name: LocalModel.load(Settings(), pretrained=name)):
+        with pytest.raises(SecondlookError, match=r"does not fit .* device=cpu"):
+            load(folder)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from harness_plugin import LabelSet, tasks
-from harness_plugin.backends.hf import gathering
+from harness_plugin.backends.hf import gatherer
 from harness_plugin.backends.hf.local_model import LocalModel
 from harness_plugin.backends.hf.trie import LabelTrie
 from harness_plugin.backends.hf.winners import TOLERANCE, can_prune, winners
@@ -47,7 +47,7 @@ def test_a_model_gives_the_same_hints_from_fewer_nodes(tiny, architecture, monke
     head = model._model.get_output_embeddings()
     head.register_forward_hook(lambda _, args, logits: rows.append(logits[..., 0].numel()))
     pruned, few = dict(model.answer(questions)), sum(rows)
-    monkeypatch.setattr(gathering, "can_prune", lambda trie: False)
+    monkeypatch.setattr(gatherer, "can_prune", lambda trie: False)
     for index, whole in model.answer(questions):
         for one, other in zip(pruned[index].distracted, whole.distracted, strict=True):
             assert one.answer == other.answer

@@ -26,7 +26,7 @@ class _Start(NamedTuple):
     """What takes their place."""
 
 
-class Encoder:
+class Splicer:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self._tokenizer = tokenizer
         self._start = lru_cache(maxsize=8)(self._find_start)

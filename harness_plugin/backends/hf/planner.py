@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 
 from torch import nn
 
-from harness_plugin.backends.hf.batching import batches
+from harness_plugin.backends.hf.batches import batches
 from harness_plugin.backends.hf.plain import PlainRunner
 from harness_plugin.backends.hf.runners import Batch, Runner, fastest_exact, packing_limit
 from harness_plugin.backends.hf.transfers import input_device

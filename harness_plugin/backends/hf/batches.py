@@ -12,7 +12,7 @@ from harness_plugin.backends.hf.transfers import upload
 from harness_plugin.core.arrays import Bools, Ints
 
 T = TypeVar("T")
-Row = Sequence[int] | Ints
+TokenIds = Sequence[int] | Ints
 
 
 def batches(
@@ -32,7 +32,7 @@ def batches(
         yield batch
 
 
-def padded(rows: Sequence[Row]) -> Ints:
+def padded(rows: Sequence[TokenIds]) -> Ints:
     """(rows, longest), filled on the right with 0."""
     filled = _filled(rows)
     table = np.zeros(filled.shape, dtype=np.int64)
@@ -40,17 +40,17 @@ def padded(rows: Sequence[Row]) -> Ints:
     return table
 
 
-def pad(rows: Sequence[Row], device: torch.device) -> Tensor:
+def pad(rows: Sequence[TokenIds], device: torch.device) -> Tensor:
     """`padded(rows)` on a device."""
     return upload(padded(rows), device)
 
 
-def present(rows: Sequence[Row], device: torch.device) -> Tensor:
+def present(rows: Sequence[TokenIds], device: torch.device) -> Tensor:
     """Where `pad(rows)` holds a real token."""
     return upload(_filled(rows), device)
 
 
-def _filled(rows: Sequence[Row]) -> Bools:
+def _filled(rows: Sequence[TokenIds]) -> Bools:
     lengths = np.fromiter(map(len, rows), np.int64)
     return np.arange(lengths.max()) < lengths[:, None]
 

@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from harness_plugin.backends.hf.loading import is_ordinary, unsplit
 from harness_plugin.backends.hf.mlp_outputs import MlpOutput
-from harness_plugin.backends.hf.planning import Job
+from harness_plugin.backends.hf.planner import Job
 from harness_plugin.backends.hf.readings import Reading, Readings
 from harness_plugin.backends.hf.runners import Batch
 from harness_plugin.backends.hf.tokens import Tokens

@@ -8,7 +8,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from harness_plugin import tasks
-from harness_plugin.backends.hf.splicing import Encoder
+from harness_plugin.backends.hf.splicer import Splicer
 from harness_plugin.backends.hf.tokens import Tokens
 from harness_plugin.backends.hints import Hints
 from harness_plugin.core.label_set import LabelSet
@@ -78,9 +78,9 @@ def test_together_and_alone_give_the_same_tokens(kind):
 
 
 def test_a_text_is_encoded_once_and_without_the_instruction(monkeypatch):
-    encoded, encode_all = [], Encoder._encode_all
+    encoded, encode_all = [], Splicer._encode_all
     monkeypatch.setattr(
-        Encoder, "_encode_all", lambda self, texts: encoded.extend(texts) or encode_all(self, texts)
+        Splicer, "_encode_all", lambda self, texts: encoded.extend(texts) or encode_all(self, texts)
     )
     tokens = Tokens(tiny.tokenizer(), causal=True, max_length=500)
     questions = [LABEL_SETS[0].question(text) for text in ("good film", "bad day")]
@@ -93,5 +93,5 @@ def test_padding_that_another_caller_left_on_is_not_used():
     tokenizer = tiny.tokenizer()
     tokenizer(["a", "the film was good"], padding="longest", truncation=True, max_length=3)
     prompts = [("", "a"), ("", "the film was good and bad"), ("", "no")]
-    found = Encoder(tokenizer).encode_joined(prompts)
+    found = Splicer(tokenizer).encode_joined(prompts)
     assert [tokenizer.decode(ids) for ids in found] == [rest for _, rest in prompts]
