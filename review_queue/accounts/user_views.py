@@ -71,7 +71,7 @@ def add() -> ResponseReturnValue:
         lock(session, Lock.ACCOUNTS)
         if not users.token_owner(session, "invitation", _secret(receipt)):
             user = users.add(session, request.form.get("name", ""), request.form.get("role", ""))
-            users.issue_token(session, "invitation", user, _secret(receipt))
+            users.invite(session, user, current_user().id, _secret(receipt))
     return see_other("users.index", made=receipt)
 
 
@@ -82,6 +82,8 @@ def change(user_id: int) -> ResponseReturnValue:
     if action not in (*ROLES, "disable", "enable", "invitation"):
         abort(400, "That is not something that can be done to an account.")
     with database().write() as session:
+        if action == "disable":
+            lock(session, Lock.BULK)  # appeals may have to go to a lead
         lock(session, Lock.ACCOUNTS)
         user = get_or_404(session, User, user_id)
         if action == "invitation":
@@ -130,14 +132,19 @@ def _change_access(session: Session, user: User, action: str) -> None:
         users.set_role(session, user, action)
     else:
         users.set_disabled(session, user, disabled=action == "disable")
-    if action == "moderator":
+    links = "Password links that they have made for others stop working."
+    if action == "lead":
+        gain = "They can then overrule any verdict, and manage tasks, people and API tokens."
+        _ask(f"Make {user.name} a lead?", [gain], yes="Make lead")
+    elif action == "moderator":
         loss = "They can still review, but can no longer rule or manage tasks and people."
-        consequences = [loss, *api_tokens.outliving(session, user)]
+        consequences = [loss, links, *api_tokens.outliving(session, user)]
         _ask(f"Make {user.name} a moderator?", consequences, yes="Make moderator")
     elif action == "disable":
         consequences = [
             "They are logged out at once, and their password link and drafts end. "
             "Their decisions stay.",
+            *([links] if user.role == "lead" else []),
             *api_tokens.outliving(session, user),
             *settings.shortages(session),
         ]
@@ -149,13 +156,20 @@ def _invite(session: Session, user: User) -> str:
     if users.token_owner(session, "invitation", _secret(receipt)):
         return receipt
     _require_current(session, user)
-    if user.id in users.live_invitations(session):
+    had_link, had_password = user.id in users.live_invitations(session), user.password_hash
+    users.invite(session, user, current_user().id, _secret(receipt))
+    if had_password:
+        _ask(
+            f"Reset the password of {user.name}?",
+            ["Their password and their logins end at once. They choose a new one by a link."],
+            yes="Make a link",
+        )
+    elif had_link:
         _ask(
             f"Replace the password link of {user.name}?",
             ["The link that was made earlier stops working, even if it has been sent to them."],
             yes="Make a new link",
         )
-    users.issue_token(session, "invitation", user, _secret(receipt))
     return receipt
 
 

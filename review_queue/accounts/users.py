@@ -5,7 +5,7 @@ import secrets
 import unicodedata
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, func, select
 from sqlalchemy.orm import Session
 from werkzeug.security import generate_password_hash
 
@@ -16,6 +16,7 @@ from review_queue.db.models import ROLES, LoginAttempt, Secret, Token, User
 from review_queue.errors import QueueError, quoted
 from review_queue.pages.context import Account
 from review_queue.review import drafts, leases
+from review_queue.verdicts import settling
 
 _LIFETIMES = {"login": limits.LOGIN, "invitation": limits.INVITATION, "setup": limits.INVITATION}
 _TOKEN_OWNER = (
@@ -100,19 +101,48 @@ def set_role(session: Session, user: User, role: str) -> None:
     _check_role(role)
     if role != "lead":
         _require_another_lead(session, user)
+        _end_links_seen_by(session, user)
     user.role = role
 
 
 def set_disabled(session: Session, user: User, *, disabled: bool) -> None:
     if disabled:
+        lock(session, Lock.BULK)
         _require_another_lead(session, user)
+        _end_links_seen_by(session, user)
         revoke_tokens(session, user, *_LIFETIMES)
         leases.release(session, user.id)
         drafts.discard_all(session, user.id)
     user.disabled = disabled
+    if disabled:
+        settling.hand_over_stuck_appeals(session)
 
 
-def issue_token(session: Session, kind: str, user: User | None, secret: str | None = None) -> str:
+def invite(session: Session, user: User, maker_id: int, secret: str) -> None:
+    """Make a password link. The old password may have leaked, so it ends now, with its logins."""
+    if user.id == maker_id:
+        raise QueueError("Change your own password under Settings.")
+    issue_token(session, "invitation", user, secret, made_by=maker_id)
+    user.password_hash = None
+    revoke_tokens(session, user, "login")
+    leases.release(session, user.id)
+
+
+def _end_links_seen_by(session: Session, user: User) -> None:
+    """They could log in as whomever they invited. A link with no known maker may be theirs."""
+    if user.role == "lead":
+        theirs = func.coalesce(Token.made_by, user.id) == user.id
+        session.execute(delete(Token).where(Token.kind == "invitation", theirs))
+
+
+def issue_token(
+    session: Session,
+    kind: str,
+    user: User | None,
+    secret: str | None = None,
+    *,
+    made_by: int | None = None,
+) -> str:
     """Make a login or a one-time link. Only its digest is stored, so it cannot be read again."""
     if user and user.disabled:
         raise QueueError(f"{quoted(user.name)} is disabled. Enable the account first.")
@@ -126,6 +156,7 @@ def issue_token(session: Session, kind: str, user: User | None, secret: str | No
             digest=digest(secret),
             kind=kind,
             user_id=user.id if user else None,
+            made_by=made_by,
             expires_at=now() + _LIFETIMES[kind],
         )
     )

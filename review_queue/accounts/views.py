@@ -12,7 +12,7 @@ from review_queue.errors import QueueError
 from review_queue.pages import unsent
 from review_queue.pages.context import Account, current_user, database, see_other
 from review_queue.pages.roles import allow
-from review_queue.review import drafts, leases
+from review_queue.review import drafts, leases, tickets
 
 pages = Blueprint("auth", __name__)
 
@@ -35,7 +35,7 @@ def login() -> ResponseReturnValue:
         problem = "That name and password do not match."
         return render_template("login.html", unsent=form, problem=problem), 401
     _log_in(user)
-    if form:
+    if form and _is_own(form, user):
         return unsent.offer(form, "You are logged in again.")
     target = request.args.get("next", "")
     if _LOCAL_PATH.fullmatch(target) and target.startswith(f"{request.script_root}/"):
@@ -124,6 +124,13 @@ def change_password() -> ResponseReturnValue:
     _log_in(user)
     flash("Your password is changed, and your other logins have ended.")
     return see_other("auth.settings")
+
+
+def _is_own(form: unsent.Form, user: User) -> bool:
+    """Work that was left at the login page is not for whoever sits down there next."""
+    if signed := form.get("ticket"):
+        return tickets.own(signed, user.id) is not None
+    return user.role == "lead"
 
 
 def _authenticate(name: str, password: str) -> User | None:

@@ -1,1 +1,1 @@
-"""Searching items, reading one's history, and purging them."""
+"""Searching items, reading one's history, and ruling on one or on many."""

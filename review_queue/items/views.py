@@ -1,144 +1,140 @@
-"""The lead's pages about items: the list, one item's history, and adjudication."""
+"""The lead's list of items, and what can be done there to many at once."""
 
-from flask import Blueprint, abort, flash, render_template, request, url_for
+import json
+import secrets
+from typing import Any
+
+from flask import abort, flash, render_template, request
 from flask.typing import ResponseReturnValue
 from sqlalchemy.orm import Session
 
-from review_queue.db.models import STATES, Item
-from review_queue.errors import QueueError
-from review_queue.items import browsing, timeline
+from review_queue import limits
+from review_queue.db.models import STATES
+from review_queue.db.predictions import read_prediction
+from review_queue.errors import Busy, QueueError
+from review_queue.items import browsing
+from review_queue.items.item_views import pages
 from review_queue.pages import forms
-from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
+from review_queue.pages.context import current_user, database, int_parameter, see_other
 from review_queue.pages.roles import allow
-from review_queue.review import adjudication, decision_log, reasons, showing, submissions
-from review_queue.review.submissions import Submission
-from review_queue.tasks import settings
-
-pages = Blueprint("items", __name__)
+from review_queue.review import adjudication, batches, showing, submissions
+from review_queue.tasks import authors, settings
+from review_queue.wording import counted
 
 
 @pages.get("/items")
 @allow("lead")
-def index() -> ResponseReturnValue:
-    words = {name: request.args.get(name, "").strip() for name in ("q", "state", "label", "only")}
-    if len(words["q"]) > browsing.SEARCH_CHARACTERS:
-        abort(400, f"A search may have {browsing.SEARCH_CHARACTERS:,} characters.")
+def index(problem: str | None = None) -> str:
+    query = _query()
     wanted = browsing.Filter(
-        search=words["q"],
-        task_id=int_parameter("task"),
-        state=words["state"],
-        label=words["label"],
-        only=words["only"],
+        search=query.get("q", ""),
+        task_id=query.get("task"),
+        like=query.get("like"),
+        **{name: query.get(name, "") for name in ("state", "label", "only", "author")},
     )
     with database().read() as session:
+        page = browsing.page(session, wanted, int_parameter("before"), long="long" in query)
+        tasks = settings.all_tasks(session)
+        listed = [task for task in tasks if any(row.task is task for row in page.rows)]
+        last = adjudication.ruling_to_undo(session, current_user().id)
+        about = listed or [task for task in tasks if wanted.task_id in (None, task.id)]
         return render_template(
             "items.html",
-            page=browsing.page(session, wanted, int_parameter("before")),
-            query={
-                name: value for name, value in (words | {"task": wanted.task_id}).items() if value
-            },
-            tasks=settings.all_tasks(session),
+            page=page,
+            unscored=browsing.unscored(session, wanted),
+            query=query,
+            tasks=tasks,
             states=STATES,
-        )
-
-
-@pages.get("/adjudicate")
-@allow("lead")
-def adjudicate() -> ResponseReturnValue:
-    before = int_parameter("before")
-    with database().read() as session:
-        item_id = adjudication.next_disputed(session, int_parameter("after") or 0)
-        if item_id is None:
-            last = adjudication.ruling_to_undo(session, current_user().id, before=before)
-            return render_template("settled.html", last=last)
-    return see_other("items.detail", item_id=item_id, adjudicating=1, before=before)
-
-
-@pages.get("/items/<id:item_id>")
-@allow("lead")
-def detail(item_id: int, problem: str | None = None) -> str:
-    user_id, adjudicating = current_user().id, int_parameter("adjudicating")
-    with database().write() as session:
-        item = decision_log.lock_item(session, get_or_404(session, Item, item_id).id)
-        decision_log.mark_guess_seen(session, item.id, user_id)
-        shown = showing.show(session, item.id, user_id, with_guess=True)
-    with database().read() as session:
-        last = adjudication.ruling_to_undo(session, user_id, before=int_parameter("before"))
-        return render_template(
-            "item.html",
-            item=item,
-            shown=shown,
-            reason=reasons.in_words(item, appealed=shown.appeal is not None),
-            timeline=timeline.of(session, item),
-            predictions=timeline.predictions(session, item.id),
-            last=last if last and (adjudicating or last.item_id == item.id) else None,
-            adjudicating=adjudicating,
+            only={name: words for name, (words, _) in browsing.ONLY.items()},
+            longest_page=browsing.LONGEST_PAGE,
+            mark=batches.mark,
+            many=_ruling_form(session, page) if len(listed) == 1 else None,
+            last=last if last and (last.others or "ruled" in request.args) else None,
+            watched=authors.watched_among(session, [wanted.author] if wanted.author else []),
+            authors_tasks=about if wanted.author else [],
             problem=problem,
         )
 
 
-@pages.post("/items/rule")
+@pages.post("/items/many")
 @allow("lead")
-def rule() -> ResponseReturnValue:
-    return _rule_or_reopen(reopening=False)
+def rule_on_many() -> ResponseReturnValue:
+    try:
+        selection = batches.read_selection(request.form.getlist("with"))
+        labels, note = _chosen_labels(), submissions.checked_note(request.form.get("note", ""))
+        if not 0 < len(selection) <= browsing.LONGEST_PAGE:
+            raise QueueError(f"Select from 1 to {browsing.LONGEST_PAGE} items first.")
+        nonce = f"many-{forms.fingerprint([request.form.get('nonce'), selection, labels])}"
+        with database().write() as session:
+            ruled = batches.rule_on_many(session, current_user().id, nonce, selection, labels, note)
+    except Busy:
+        raise
+    except QueueError as error:
+        return index(error.message), 400
+    if ruled is None:
+        flash("That ruling had been saved already.")
+    else:
+        left = (
+            f"{ruled.left_out:,} had changed meanwhile or lacked the label, and are as they were."
+        )
+        flash(f"You ruled on {counted(ruled.count, 'item')}. {left if ruled.left_out else ''}")
+    return see_other("items.index", ruled=1 if ruled and ruled.count else None, **_query())
 
 
-@pages.post("/items/reopen")
+@pages.post("/items/many/undo")
 @allow("lead")
-def reopen() -> ResponseReturnValue:
-    return _rule_or_reopen(reopening=True)
-
-
-@pages.post("/items/undo")
-@allow("lead")
-def undo() -> ResponseReturnValue:
-    decision_id, adjudicating = int_parameter("decision") or 0, int_parameter("adjudicating")
-    submissions.keep_open_draft(database())
+def undo_many() -> ResponseReturnValue:
     with database().write() as session:
-        try:
-            item = adjudication.undo_ruling(session, current_user().id, decision_id)
-        except QueueError as error:
-            flash(error.message)
-            return see_other("items.adjudicate", before=decision_id)
-    flash(f"Your ruling is withdrawn. {adjudication.standing(item)}")
-    return see_other("items.detail", item_id=item.id, adjudicating=adjudicating, before=decision_id)
+        decision_id = int_parameter("decision") or 0
+        _, others = adjudication.undo_ruling(session, current_user().id, decision_id)
+    flash(f"Your ruling on {counted(1 + others, 'item')} is withdrawn.")
+    return see_other("items.index", **_query())
 
 
-def _rule_or_reopen(*, reopening: bool) -> ResponseReturnValue:
-    refusal: QueueError | forms.Question | None = None
+@pages.post("/authors/<id:task_id>")
+@allow("lead")
+def watch(task_id: int) -> ResponseReturnValue:
+    author = request.args.get("author", "").strip()
+    if not 0 < len(author) <= limits.ID_CHARACTERS:
+        abort(400, f"An author's id has 1 to {limits.ID_CHARACTERS} characters.")
     with database().write() as session:
-        sent = submissions.receive(session)
-        try:
-            # Each refuses before it changes anything, so that the draft alone is committed.
-            if reopening:
-                _reopen(session, sent)
-            else:
-                labels = [] if sent.item.purged_at else sent.chosen_labels()
-                adjudication.rule(session, sent.item, sent.ticket, labels, sent.note())
-        except (QueueError, forms.Question) as error:
-            sent.keep_as_draft(session)
-            refusal = error
-    if isinstance(refusal, forms.Question):
-        raise refusal
-    if refusal:
-        status = 409 if isinstance(refusal, adjudication.Stale) else 400
-        return detail(sent.item.id, refusal.message), status
-    flash(adjudication.standing(sent.item))  # a repeated form may find it changed again
-    if int_parameter("adjudicating"):
-        return see_other("items.adjudicate", after=sent.item.id)
-    return see_other("items.detail", item_id=sent.item.id)
+        task = settings.lock_task(session, task_id) or abort(404)
+        if request.form.get("action") == "watch":
+            authors.watch(session, task.id, author, current_user().id)
+            flash(f"From now on, all that {author} writes for “{task.name}” goes to a person.")
+        else:
+            authors.stop_watching(session, task.id, author)
+            flash(f"New texts by {author} for “{task.name}” are routed like any others.")
+    return see_other("items.index", **_query())
 
 
-def _reopen(session: Session, sent: Submission) -> None:
-    item = sent.item
+def _query() -> dict[str, Any]:
+    """The filter in this request's address."""
+    words = ("q", "state", "label", "only", "author")
+    given: dict[str, Any] = {name: request.args.get(name, "").strip() for name in words}
+    given |= {name: int_parameter(name) for name in ("task", "like", "long")}
+    return {name: value for name, value in given.items() if value}
 
-    def ask(consequences: list[str]) -> None:
-        forms.Question(
-            about="reopen",
-            title=f"Reopen item {item.key}?",
-            consequences=consequences,
-            yes="Reopen it",
-            back=url_for(".detail", item_id=item.id, adjudicating=int_parameter("adjudicating")),
-        ).ask()
 
-    adjudication.reopen(session, item, sent.ticket, sent.note(), warn=ask)
+def _ruling_form(session: Session, page: browsing.Page) -> dict[str, Any] | None:
+    """For a page with items of one task. It offers the labels of the newest."""
+    row = next((row for row in page.rows if not row.item.purged_at), None)
+    if row is None:
+        return None
+    line = read_prediction(session, row.item.id, row.item.newest_run_id)
+    return {
+        # A browser may change a label's own characters, so the form names it in JSON.
+        "labels": {json.dumps(label): label for label in line["labels"]},
+        "several": showing.takes_several(row.task, line),
+        "nonce": secrets.token_urlsafe(12),
+    }
+
+
+def _chosen_labels() -> list[str]:
+    try:
+        labels = [json.loads(each) for each in request.form.getlist("verdict")]
+    except (ValueError, RecursionError):
+        labels = []
+    if not labels or not all(isinstance(label, str) for label in labels):
+        raise QueueError("Choose a label first.")
+    return labels

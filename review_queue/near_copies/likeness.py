@@ -84,6 +84,12 @@ class Wording(NamedTuple):
         return sorted(_NEGATION.findall(self.letters)) == sorted(_NEGATION.findall(other.letters))
 
 
+def words_in(text: str) -> list[str]:
+    """Its words in small letters, and its emoji, which can change a meaning as well."""
+    pictures = [x for x in text if unicodedata.category(x) == "So"]
+    return Wording.of(text).letters.split() + pictures
+
+
 def differences(shown: str, other: str) -> list[Difference]:
     """`other`, word by word against `shown`. Nothing in which they differ is left out."""
     old, new = _PIECE.findall(f"{shown} "), _PIECE.findall(f"{other} ")

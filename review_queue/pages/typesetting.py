@@ -17,7 +17,14 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-
 _SAMPLE = 2_000
 """The direction of a longer text is judged by this many characters."""
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+# Besides white space, these are characters that draw nothing.
+_EMPTY_LINES = re.compile(r"\n(?:(?:[^\S\n]|[\u200b-\u200f\u2060\u2800\u3164\ufeff])*+\n)+")
 _DIRECTION_MARK = re.compile("[\u202a-\u202e\u2066-\u2069]")
+
+
+def without_padding(text: str) -> str:
+    """With no empty lines at its ends and at most one in a row, as they can push words away."""
+    return _EMPTY_LINES.sub("\n\n", f"\n{text}\n").strip("\n")
 
 
 def direction(text: str) -> str:

@@ -64,5 +64,12 @@ def offer(form: Form, reason: str) -> str:
     return render_template("unsent.html", unsent=form, reason=reason)
 
 
+def is_from_this_site() -> bool:
+    """Whether the browser vouches that one of this site's own pages sent the request."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site == "same-origin"
+    return request.headers.get("Origin", "").partition("://")[2] == request.host
+
+
 def _from_elsewhere() -> bool:
     return request.headers.get("Sec-Fetch-Site", "same-origin") not in ("same-origin", "none")

@@ -3,14 +3,16 @@
 The statements that run for every item are built once, since building takes longer than running.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Boolean, Insert, bindparam, exists, insert, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow, Id, now
-from review_queue.db.engine import is_postgresql
+from review_queue.db.engine import Lock, is_postgresql, lock
 from review_queue.db.models import BarredUser, CurrentDecision, Decision, EventKind, Item, SeenGuess
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import copies, history
@@ -39,17 +41,29 @@ class Answer:
     kind: str
     labels: list[str] | None = None
     note: str = ""
+    sent_at: datetime | None = None
+    """By the server's clock, if the page's script has said so."""
+    part_of: int | None = None
+    """The decision with which it is given, if the person read another item for it."""
+
+    def rewords(self, entry: AnyRow) -> bool:
+        """Whether this repeat of a stored decision has the newer note.
+
+        A note may be typed while its decision is being saved, or changed after an answer was lost.
+        """
+        is_later = self.sent_at is not None and self.sent_at > entry.created_at
+        return self.note != entry.note and (is_later or self.note.startswith(entry.note))
 
 
 @dataclass(frozen=True)
-class History:
+class DecisionLog:
     session: Session
     item: Item
     entries: list[AnyRow]
     """Oldest first. Each has a decision's columns, `is_current`, and `read` as in a `Vote`."""
 
     @classmethod
-    def of(cls, session: Session, item: Item) -> "History":
+    def of(cls, session: Session, item: Item) -> "DecisionLog":
         entries = session.connection().execute(_ENTRIES, {"item": item.id})
         return cls(session, item, list(entries))
 
@@ -87,25 +101,22 @@ class History:
         return [x for x in self.entries if (x.nonce or "").split(".")[0] == ticket.nonce]
 
     def absorb(self, answer: Answer, earlier: list[AnyRow]) -> AnyRow | None:
-        """The one of `earlier` that `answer` repeats, if any.
-
-        A note may be typed while its decision is being saved. So a repeat whose note goes on from
-        the stored one completes it, and one whose note stops short has merely come late.
-        """
+        """The one of `earlier` that `answer` repeats, if any. It takes a newer note."""
         for entry in reversed(earlier):
             if (entry.kind, entry.labels) != (answer.kind, answer.labels):
                 continue
+            if answer.rewords(entry):
+                reworded = update(Decision).where(Decision.id == entry.id).values(note=answer.note)
+                self.session.connection().execute(reworded)
+                return entry
             if entry.note.startswith(answer.note):
-                return entry
-            if answer.note.startswith(entry.note):
-                completed = update(Decision).where(Decision.id == entry.id).values(note=answer.note)
-                self.session.connection().execute(completed)
-                return entry
+                return entry  # it has merely come late
         return None
 
     def append(self, ticket: Ticket, answer: Answer) -> int:
         """Store a decision, and return its id."""
         moment, made = now(), len(self.sent_with(ticket))
+        seconds = moment.timestamp() - ticket.shown_at
         values = {
             "item": ticket.item_id,
             "user": ticket.user_id,
@@ -113,7 +124,8 @@ class History:
             "kind": answer.kind,
             "labels": answer.labels,
             "note": answer.note,
-            "seconds": round(max(0.0, moment.timestamp() - ticket.shown_at), 3),
+            "seconds": None if answer.part_of else round(max(0.0, seconds), 3),
+            "part_of": answer.part_of,
             "guidelines_id": ticket.guidelines_id,
             "shown": ticket.guess_visible,
             "nonce": f"{ticket.nonce}.{made}" if made else ticket.nonce,
@@ -123,7 +135,8 @@ class History:
 
     def append_undo(self, entry: AnyRow) -> None:
         values = {"item_id": entry.item_id, "user_id": entry.user_id, "round": entry.round}
-        self._store(insert(Decision), values | {"kind": "undo", "undoes": entry.id})
+        undo = {"kind": "undo", "undoes": entry.id, "part_of": entry.part_of}
+        self._store(insert(Decision), values | undo)
 
     def _store(self, statement: Insert, values: dict[str, Any]) -> int:
         key: AnyRow = self.session.connection().execute(statement, values).inserted_primary_key
@@ -140,6 +153,15 @@ def lock_item(session: Session, item_id: int) -> Item:
     """The item as it is now, which nobody else can change until the transaction ends."""
     lock_row(session, item_id)
     return session.scalars(_FRESH_ITEM, {"item": item_id}).one()
+
+
+def lock_items(session: Session, item_ids: Collection[int]) -> Sequence[int]:
+    """Those that exist, in order. All must be locked before the feed hears of any of them."""
+    if not item_ids:
+        return []
+    lock(session, Lock.BULK)
+    chosen = select(Item.id).where(Item.id.in_(item_ids)).order_by(Item.id)
+    return session.scalars(chosen.with_for_update(key_share=True)).all()
 
 
 def lock_row(session: Session, item_id: int) -> None:

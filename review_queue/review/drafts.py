@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from review_queue.db.columns import now
 from review_queue.db.models import Draft, Item
-from review_queue.review.decision_log import History
+from review_queue.review.decision_log import DecisionLog
 from review_queue.review.tickets import Ticket
 
 _DISCARD = delete(Draft).where(
@@ -39,8 +39,8 @@ def keep_if_newest(
     session: Session, item: Item, ticket: Ticket, labels: list[str], note: str, edited_at: datetime
 ) -> None:
     """Store a draft that was sent in the background, unless something later has overtaken it."""
-    history, stored = History.of(session, item), find(session, item, ticket.user_id)
-    later = [entry.created_at for entry in history.entries if entry.user_id == ticket.user_id]
+    log, stored = DecisionLog.of(session, item), find(session, item, ticket.user_id)
+    later = [entry.created_at for entry in log.entries if entry.user_id == ticket.user_id]
     later += [stored.edited_at] if stored else []
     if ticket.round == item.round and all(moment < edited_at for moment in later):
         keep(session, item, ticket.user_id, labels, note, edited_at)

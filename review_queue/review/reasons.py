@@ -2,7 +2,6 @@
 
 from review_queue.db.models import Item
 
-_AT_RANDOM = "Nothing was wrong with the model's answer: this text was drawn at random, "
 _SENTENCES = {
     "low confidence": "The model was not sure enough of its answer.",
     "no answer": "The model gave no answer.",
@@ -15,17 +14,27 @@ _SENTENCES = {
     "other language": "The model has not yet shown that it can judge texts in this language.",
     "needs labels": "The model only guesses until it has learned from your decisions.",
     "possible miss": "It may deserve a label that must not be missed, which the model left out.",
-    "no guarantee": "This task accepts nothing until its error rate is proven, and it is not yet.",
+    "no guarantee": "The model's answers count only under a guarantee, and none covers this one.",
+    "edit": "Its author edited it after a person had looked at it.",
+    "watched author": "A lead has asked that a person read all that this author writes.",
+    "copy": "The same text was posted under another id, and the two share their verdict.",
     "appeal": "Its author appealed against the earlier verdict.",
-    "audit": f"{_AT_RANDOM}to measure how often the model is wrong.",
+    "audit": "The model did not doubt its answer. The text was drawn at random, to check it.",
     "sample": "This text was drawn for a sample, from which the model learns and is checked.",
 }
 
 
 def in_words(item: Item, *, appealed: bool) -> str:
     """Show it only to a lead or after a decision, since it tells a sampled item from others."""
+    checked = " It was also drawn at random for a second opinion." if item.second_opinion else ""
+    return _why(item, appealed=appealed) + checked
+
+
+def _why(item: Item, *, appealed: bool) -> str:
     if appealed:
         return _SENTENCES["appeal"]
+    if item.reports and not item.needs_person:
+        return "The model's answer was accepted, and then a reader reported the text."
     if not item.needs_person:
         reopened = ", and it was reopened later" if item.reopened else ""
         return f"It was not flagged: the model's answer was accepted{reopened}."

@@ -1,6 +1,7 @@
 """What a person has sent from a page on which they decide, read against what it showed them."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from flask import abort, request
@@ -8,12 +9,12 @@ from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
-from review_queue.db.columns import Id
+from review_queue.db.columns import Id, now
 from review_queue.db.engine import Database
 from review_queue.db.models import Decision, Draft, Item, Prediction, Task
 from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError
-from review_queue.pages.context import current_user
+from review_queue.pages.context import current_user, int_parameter
 from review_queue.pages.forms import fingerprint
 from review_queue.review import decision_log, drafts, showing, tickets
 from review_queue.review.tickets import Ticket
@@ -62,13 +63,7 @@ class Submission:
         return ticked
 
     def note(self) -> str:
-        text = self.typed.strip()
-        if len(text) > limits.NOTE_CHARACTERS:
-            raise QueueError(
-                f"The note has {len(text):,} characters, "
-                f"and the limit is {limits.NOTE_CHARACTERS:,}."
-            )
-        return text
+        return checked_note(self.typed)
 
     @property
     def was_edited(self) -> bool:
@@ -80,6 +75,15 @@ class Submission:
         if self.was_edited:
             abort(409, f"Item {self.item.key} was edited while you read it, so this is not saved.")
         drafts.keep(session, self.item, self.ticket.user_id, self.ticked, self.typed)
+
+
+def checked_note(typed: str) -> str:
+    text = typed.replace("\r\n", "\n").strip()
+    if len(text) > limits.NOTE_CHARACTERS:
+        raise QueueError(
+            f"The note has {len(text):,} characters, and the limit is {limits.NOTE_CHARACTERS:,}."
+        )
+    return text
 
 
 def receive(session: Session) -> Submission:
@@ -104,6 +108,13 @@ def read(
     prediction = decode_line(line, task) if line else {}
     typed = note.replace("\r\n", "\n")
     return Submission(item, task, ticket, prediction, positions, typed, untouched=not touched)
+
+
+def moment(name: str) -> datetime | None:
+    """A time in milliseconds from the page's script, which follows the server's clock."""
+    if not (milliseconds := int_parameter(name)):
+        return None
+    return datetime.fromtimestamp(min(milliseconds / 1000, now().timestamp()), UTC)
 
 
 def keep_open_draft(database: Database) -> None:

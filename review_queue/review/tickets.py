@@ -26,11 +26,10 @@ class Ticket:
     guess_visible: bool
     shown_at: float
     nonce: str
-    # A page of release 0.1 that is still open lacks the next two, and so counts as out of date.
-    labels: str = ""
+    labels: str
     """The fingerprint of the labels that were offered, which the form names by position."""
-    version: str = ""
-    """What `version_of` gave for the item."""
+    item_state: str
+    """What `state_of` gave for the item."""
 
 
 _NAMES = [field.name for field in fields(Ticket)]
@@ -54,12 +53,12 @@ def issue(
         shown_at=now().timestamp(),
         nonce=secrets.token_urlsafe(12),
         labels=fingerprint(labels),
-        version=version_of(item),
+        item_state=state_of(item),
     )
 
 
-def version_of(item: Item | AnyRow) -> str:
-    """It changes whenever the item's state, verdict or votes do."""
+def state_of(item: Item | AnyRow) -> str:
+    """A fingerprint that changes whenever the item's state, verdict or votes do."""
     return fingerprint([item.round, item.state, item.verdict, item.votes, item.changed_at])
 
 
@@ -70,9 +69,15 @@ def sign(ticket: Ticket) -> str:
 def read(signed: str) -> Ticket | None:
     """The ticket, unless this queue did not sign it."""
     try:
-        return Ticket(**dict(zip(_NAMES, _serializer().loads(signed), strict=False)))
-    except BadData:
+        return Ticket(**dict(zip(_NAMES, _serializer().loads(signed), strict=True)))
+    except (BadData, ValueError):
         return None
+
+
+def own(signed: str, user_id: int) -> Ticket | None:
+    """The ticket, if it was issued to this person."""
+    ticket = read(signed)
+    return ticket if ticket and ticket.user_id == user_id else None
 
 
 class _Serializer(URLSafeSerializer):

@@ -1,10 +1,10 @@
 """The moderator's pages."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
 from flask import Blueprint, abort, flash, g, render_template, request, url_for
+from flask import session as cookie
 from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
@@ -24,6 +24,7 @@ from review_queue.pages.context import (
 from review_queue.pages.roles import allow, guarded_write
 from review_queue.review import (
     adjudication,
+    batches,
     decision_log,
     decisions,
     drafts,
@@ -58,6 +59,8 @@ def home() -> ResponseReturnValue:
 @allow("moderator")
 def next_item() -> ResponseReturnValue:
     user_id, task_id = current_user().id, int_parameter("task")
+    if "task" in request.args and cookie.get("task") != task_id:
+        cookie["task"] = task_id  # for the menu's way back from other pages
     with database().write(durable=False) as session:  # a lost lease only frees its item
         if "switch" in request.args:
             leases.release(session, user_id)
@@ -75,6 +78,8 @@ def decide() -> ResponseReturnValue:
         if action not in get_args(Action):
             abort(400, "The action must be label, skip or escalate.")
         task_id, page = int_parameter("task"), None
+        members = batches.read_selection(request.form.getlist("with"))
+        decision_log.lock_items(session, members)
         sent = submissions.receive(session)
         try:
             outcome, saved = _record(session, sent, cast(Action, action))
@@ -83,12 +88,16 @@ def decide() -> ResponseReturnValue:
             return _render(_desk(session, sent.item.id), problem=error.message), 400
         if outcome is Outcome.ALREADY_DECIDED and saved:
             raise _second_thoughts(saved)
+        if members and saved and outcome is Outcome.COUNTED and action == "label":
+            saved = batches.decide_group(session, sent.ticket, saved, members)
+        elif members and outcome is Outcome.REPEATED:
+            saved = None  # to be read again, with the number of its parts
         if request.headers.get("Prefer") == "return=representation":
             user_id = current_user().id
             item_id = leases.claim_id(session, user_id, task_id, lease(), holding_locks=True)
             # The script keeps the page's head and menu, unless a lead's count in it may be new.
             page = _desk(session, item_id, last=saved) | {"bare": current_user().role != "lead"}
-            if sent.item.state == "disputed" and current_user().role == "lead":
+            if sent.item.needs_ruling and current_user().role == "lead":
                 g.disputed = adjudication.count_disputed(session)
     if outcome in _NOTICES:
         flash(_NOTICES[outcome].format(sent.item.key))
@@ -111,6 +120,7 @@ def _record(session: Session, sent: Submission, action: Action) -> tuple[Outcome
         sent.note(),
         replaces=replaces,
         untouched=sent.untouched,
+        sent_at=submissions.moment("sent"),
     )
 
 
@@ -134,9 +144,7 @@ def keep_draft() -> ResponseReturnValue:
     """The script sends a draft with its time. Without it, a draft comes on the way elsewhere."""
     with database().write(durable=False) as session:
         sent = submissions.receive(session)
-        edited_at = now()
-        if milliseconds := int_parameter("edited"):
-            edited_at = datetime.fromtimestamp(min(milliseconds / 1000, edited_at.timestamp()), UTC)
+        edited_at = submissions.moment("edited") or now()
         drafts.keep_if_newest(session, sent.item, sent.ticket, sent.ticked, sent.typed, edited_at)
     if item_id := int_parameter("why"):
         return see_other("review.why", item_id=item_id, task=int_parameter("task"))
@@ -164,7 +172,7 @@ def undo() -> ResponseReturnValue:
 def _withdrawn(item: Item) -> str:
     if item.held_by == current_user().id:
         return ""
-    outlook = "Someone else has it now" if item.state == "open" else "It needs no other from you"
+    outlook = "Someone else has it now" if item.waits else "It needs no other from you"
     return f"Your decision on item {item.key} is withdrawn. {outlook}."
 
 
@@ -193,21 +201,28 @@ def why(item_id: int) -> ResponseReturnValue:
 @pages.app_template_global()
 def submission_in(form: unsent.Form) -> Submission | None:
     """What a form that is not saved yet is about, if the database can say and this user may see."""
-    ticket = tickets.read(form.get("ticket"))
-    if ticket and g.get("user") and ticket.user_id == current_user().id:
+    if g.get("user") and (ticket := tickets.own(form.get("ticket"), current_user().id)):
         with suppress(SQLAlchemyError), database().read() as session:
             return submissions.read(session, ticket, form.getlist("label"))
     return None
 
 
+@pages.app_template_global()
+def is_someone_elses(form: unsent.Form) -> bool:
+    """Whether another person, who has used this browser before, filled the form in."""
+    ticket = tickets.read(form.get("ticket"))
+    return bool(ticket and g.get("user") and ticket.user_id != current_user().id)
+
+
 def _desk(session: Session, item_id: int | None, *, last: Saved | None = None) -> dict[str, Any]:
     """All that the review page shows, for an item that is locked."""
     user_id, task_id = current_user().id, int_parameter("task")
-    shown = showing.show(session, item_id, user_id) if item_id else None
+    shown = showing.show(session, item_id, user_id, to_decide=True) if item_id else None
     if shown and shown.ticket.guess_visible:
         decision_log.mark_guess_seen(session, shown.item.id, user_id)
     tasks, waiting = leases.tasks_and_open(session, task_id)
     if task_id is not None and all(task.id != task_id for task in tasks):
+        cookie.pop("task", None)
         abort(404)
     last = last or decisions.next_to_undo(session, user_id, before=int_parameter("before"))
     return {"shown": shown, "task_id": task_id, "tasks": tasks, "waiting": waiting, "last": last}

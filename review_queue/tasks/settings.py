@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
+from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database, Lock, lock
 from review_queue.db.models import IS_WAITING, Guidelines, Item, ItemText, Task
 from review_queue.db.predictions import read_prediction
@@ -84,15 +85,25 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
 
 def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:
     """The names of the fields that the task's latest items have, and of those that are shown."""
-    of_task = select(Item).where(Item.task_id + 0 == task.id, Item.purged_at.is_(None))
-    latest = session.scalars(of_task.order_by(Item.id.desc()).limit(_ITEMS_FOR_COLUMNS)).all()
-    one_of_each_run = {item.newest_run_id: item.id for item in latest}
-    lines = [read_prediction(session, item, run) for run, item in one_of_each_run.items()]
-    fields = select(ItemText.fields).where(ItemText.item_id.in_([item.id for item in latest]))
+    latest = [item.id for item in _latest(session, task)]
+    fields = select(ItemText.fields).where(ItemText.item_id.in_(latest))
     names = [name for each in session.scalars(fields) for name in each or ()]
-    named = [line.get("show_columns") for line in lines or [{}]]
-    shown = list(dict.fromkeys(x for each in named for x in task.shown_fields(each)))
+    shown = shown_columns(session, task)
     return list(dict.fromkeys(shown + names)), shown
+
+
+def shown_columns(session: Session, task: Task) -> list[str]:
+    if task.show_columns is not None:
+        return task.show_columns
+    one_of_each_run = {item.newest_run_id: item.id for item in _latest(session, task)}
+    lines = [read_prediction(session, item, run) for run, item in one_of_each_run.items()]
+    return list(dict.fromkeys(x for y in lines for x in task.shown_fields(y.get("show_columns"))))
+
+
+def _latest(session: Session, task: Task) -> Sequence[AnyRow]:
+    kept = select(Item.id, Item.newest_run_id).where(Item.purged_at.is_(None))
+    of_task = kept.where(Item.task_id + 0 == task.id).order_by(Item.id.desc())
+    return session.execute(of_task.limit(_ITEMS_FOR_COLUMNS)).all()
 
 
 def lock_task(session: Session, task_id: int) -> Task | None:
@@ -105,6 +116,12 @@ def set_decisions_needed(task: Task, needed: int) -> None:
     if not 1 <= needed <= limits.DECISIONS:
         raise QueueError(f"The number of decisions must be from 1 to {limits.DECISIONS}.")
     task.decisions_needed = needed
+
+
+def set_second_opinions(task: Task, share: float) -> None:
+    if not 0 <= share <= 1:
+        raise QueueError("The share of second opinions must be from 0% to 100%.")
+    task.second_opinions = share
 
 
 def lowering_warning(session: Session, task: Task, needed: int) -> str | None:

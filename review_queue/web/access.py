@@ -32,6 +32,8 @@ def guard() -> ResponseReturnValue | None:
             g.grant.check_purpose(rule)
         return None
     forged = request.method == "POST" and not _has_csrf_token()
+    if request.endpoint == "auth.logout" and unsent.is_from_this_site():
+        forged = False  # a tab from before the latest login has an older token
     if getattr(view, "in_its_transaction", False):
         g.admit = partial(_admit, rule)
         if "login" in session and not forged:

@@ -28,6 +28,7 @@ from review_queue.items import views as item_views
 from review_queue.live.dispatcher import Dispatcher
 from review_queue.pages import typesetting
 from review_queue.pages.context import LARGEST_ID
+from review_queue.quality import views as quality_views
 from review_queue.review import leases
 from review_queue.review import views as review_views
 from review_queue.tasks import views as task_views
@@ -81,6 +82,7 @@ def create_app(
         review_views,
         item_views,
         dashboard_views,
+        quality_views,
         task_views,
         api_routes,
     ):

@@ -1,7 +1,7 @@
 // Ticks and notes that are not saved yet. The server keeps them. This browser holds a copy only
 // until the server has it, so that a draft also outlives a server that is down or a lost login.
 
-import { all, one } from "./page.js";
+import { all, complain, one } from "./page.js";
 
 const PAUSE_MS = 500; // a draft is sent when typing stops for this long
 const GIVE_UP_MS = 10_000;
@@ -14,11 +14,16 @@ try {
 } catch {
   // Storage is forbidden, so copies last only as long as this page.
 }
-let shownAt, timer;
+const shownAt = new WeakMap();
+let timer;
 
 const ownPrefix = () => `${PREFIX}${document.body.dataset.account} `;
 const keyOf = (form) => ownPrefix() + form.dataset.draft;
 const keysFrom = (prefix) => Object.keys(copies).filter((key) => key.startsWith(prefix));
+
+// By the server's clock, so that it can tell which of a draft and a decision came later.
+export const serverTime = (form) =>
+  Math.floor(Number(form.dataset.shown) + performance.now() - shownAt.get(form));
 
 export function remember() {
   const form = one("[data-draft]");
@@ -26,8 +31,7 @@ export function remember() {
     ticket: form.elements.ticket.value,
     labels: all("[name=label]:checked", form).map((input) => input.value),
     note: form.elements.note.value,
-    // By the server's clock, so that it can tell which of a draft and a decision came later.
-    edited: Math.floor(Number(form.dataset.shown) + performance.now() - shownAt),
+    edited: serverTime(form),
   });
   clearTimeout(timer);
   timer = setTimeout(sendAll, PAUSE_MS);
@@ -39,8 +43,8 @@ export function forget(form) {
 
 // For a page that has just been shown.
 export function restore() {
-  shownAt = performance.now();
   const form = one("[data-draft]");
+  if (form) shownAt.set(form, performance.now());
   const copy = form && JSON.parse(copies[keyOf(form)] ?? "null");
   if (copy?.edited > Number(form?.dataset.edited)) {
     for (const input of all("[name=label]", form)) input.checked = copy.labels.includes(input.value);
@@ -79,8 +83,16 @@ async function send(key) {
   }
 }
 
+// The field has no limit of its own, since that would cut a pasted note short without a word.
+function checkLength({ value, dataset }) {
+  const over = [...value.trim()].length - dataset.most;
+  if (over > 0 || dataset.wasOver) complain(over > 0 ? `The note is ${over} characters too long.` : "");
+  dataset.wasOver = over > 0 ? "yes" : "";
+}
+
 document.addEventListener("input", ({ target }) => {
   if (target.matches("[data-draft] :is([name=label], [name=note])")) remember();
+  if (target.matches("[data-most]")) checkLength(target);
 });
 
 document.addEventListener("submit", ({ target }) => {

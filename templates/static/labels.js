@@ -19,7 +19,8 @@ export function pick(choice) {
 
 // Arrow keys also "click" radio buttons, with a detail of 0; only a pointer's click decides.
 document.addEventListener("click", (event) => {
-  const choice = event.target.closest(".choice");
+  if (event.target.closest("[data-save]")) return takeBest(event);
+  const choice = event.target.closest(".labels .choice");
   if (!choice) return;
   if (!isReady()) {
     event.preventDefault();
@@ -69,6 +70,19 @@ export function moveMark(step) {
   const best = one(".best");
   const list = one("[data-find]").value.trim() ? matches : all(".choice");
   mark(list.at(best ? (list.indexOf(best) + step) % list.length : Math.min(step, 0)));
+}
+
+// A label that has been typed, and is marked, is meant to be saved too.
+function takeBest(event) {
+  const best = one(".best");
+  if (best && isReady()) {
+    one("input", best).checked = true;
+    clearSearch();
+    remember();
+  } else if (one("[data-find]")?.value.trim()) {
+    event.preventDefault();
+    if (!best) complain("No label matches what you typed.");
+  }
 }
 
 // However a label is chosen, the search ends, or the next Enter would choose its best match too.

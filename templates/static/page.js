@@ -13,6 +13,30 @@ export function focusWork() {
   target.focus({ preventScroll: true });
 }
 
+// What is typed next goes after a note that is there already.
+export function focusNote() {
+  const note = one(".note textarea");
+  note.focus();
+  note.setSelectionRange(note.value.length, note.value.length);
+}
+
+// The text's box keeps its size, so a text that would not fit it gets smaller letters.
+export function fitText() {
+  const box = one(".steady .text");
+  const text = box && one("p", box);
+  if (!text) return;
+  text.style.fontSize = "";
+  const smallest = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  let size = parseFloat(getComputedStyle(text).fontSize);
+  while (box.scrollHeight > box.clientHeight && size > smallest) {
+    size = Math.max(size * 0.9, smallest);
+    text.style.fontSize = `${size}px`;
+  }
+}
+
+addEventListener("resize", fitText);
+document.addEventListener("toggle", fitText, true);
+
 function say(place, message) {
   place.textContent = message;
   place.hidden = !message;

@@ -2,10 +2,11 @@
 // Input belongs to the item on the screen: none that began before an item appeared may act on it.
 
 import * as drafts from "./drafts.js";
-import { complain, focusWork, inform, one } from "./page.js";
+import { complain, fitText, focusNote, focusWork, inform, one } from "./page.js";
 
 const SETTLE_MS = 250; // the second half of a double press must not decide an unread item
 const QUIET_MS = 700; // longer than a typist's pause between two words
+const LATE_NOTE_MS = 1_000; // nobody reads a text and begins a note on it so soon
 const SLOW_MS = 2_000;
 const GIVE_UP_MS = 10_000;
 const POLL_MS = 15_000;
@@ -14,6 +15,7 @@ const NO_ANSWER = "The server did not answer.";
 let busy = false;
 let typing = false; // keys are coming that were not meant for the item on the screen
 let settling, polling;
+let decided; // the page that was left by deciding its item, and when
 
 export const isBusy = () => busy;
 export const isTyping = () => typing;
@@ -23,6 +25,7 @@ export function start() {
   clearTimeout(polling);
   if (one("[data-poll]")) polling = setTimeout(poll, POLL_MS);
   drafts.restore();
+  fitText();
   if (one("[data-deciding]")) focusWork();
   else one("[autofocus]")?.focus();
   settle();
@@ -73,17 +76,22 @@ async function ask(url, body) {
   return { page, ok: response.ok, address: response.headers.get("Content-Location") ?? moved };
 }
 
+function show(body) {
+  const menu = one(".top");
+  document.body.replaceWith(body);
+  if (!one(".top")) document.body.prepend(menu); // the next item comes without one
+}
+
 async function turnTo(getAnswer, { push = false, quiet = false } = {}) {
   busy = true;
+  decided = null;
   clearTimeout(settling);
   document.body.setAttribute("aria-busy", "true");
   complain("");
   try {
     const { page, address } = await getAnswer();
     document.title = page.title;
-    const menu = one(".top");
-    document.body.replaceWith(page.body);
-    if (!one(".top")) document.body.prepend(menu); // the next item comes without one
+    show(page.body);
     if (address) history[push ? "pushState" : "replaceState"](null, "", address);
     scrollTo(0, 0);
     start();
@@ -127,14 +135,32 @@ async function send(form, submitter) {
   for (;;) {
     const sent = note?.value;
     if (note) body.set("note", sent);
+    if (note) body.set("sent", drafts.serverTime(form));
     const answer = await ask(url, body);
     if (!note) return answer;
     await noteFinished(`${answer.ok ? "Done. " : ""}Finish your note, then press Esc to go on.`);
     // The same form with a longer note adds that note to what the first one did.
     if (answer.ok && note.value !== sent) continue;
     if (answer.ok) drafts.forget(form);
+    if (answer.ok && !submitter?.hasAttribute("formaction")) {
+      decided = { body: document.body, form, submitter, at: performance.now() };
+    }
     return answer;
   }
+}
+
+// The page whose item was decided a moment ago. A note that is begun now is about that item.
+export const justDecided = () =>
+  !busy && decided && performance.now() - decided.at < LATE_NOTE_MS ? decided.body : null;
+
+export function addLateNote() {
+  const { body, form, submitter } = decided;
+  turnTo(async () => {
+    show(body);
+    focusNote();
+    await noteFinished("This note goes with the decision that you just made. Press Esc to go on.");
+    return send(form, submitter);
+  });
 }
 
 function mayDecide(form) {

@@ -1,8 +1,9 @@
 // The keys, and the start of the site's scripts. Every page also works without them.
 
+import "./forms.js";
 import { clearSearch, moveMark, pick, save } from "./labels.js";
-import { all, focusWork, one } from "./page.js";
-import { ignoreKey, isBusy, isReady, isTyping, start } from "./paging.js";
+import { all, focusNote, focusWork, one } from "./page.js";
+import { addLateNote, ignoreKey, isBusy, isReady, isTyping, justDecided, start } from "./paging.js";
 
 const isLetter = (key) => /^\p{L}$/u.test(key);
 
@@ -16,8 +17,9 @@ function meanings({ key, code, shiftKey }) {
 }
 
 // The link, button, label or field whose key this is.
-function targetOf(event) {
-  const hintFor = (key) => all("[data-keys]").find((kbd) => [...kbd.dataset.keys].includes(key));
+function targetOf(event, page = document) {
+  const hints = all("[data-keys]", page);
+  const hintFor = (key) => hints.find((kbd) => [...kbd.dataset.keys].includes(key));
   const hint =
     event.key === "Escape" ? one("[data-escape]") : meanings(event).map(hintFor).find(Boolean);
   return hint?.closest("a, button, label, .veil:not([open]) summary");
@@ -29,8 +31,8 @@ function press(event) {
   if (!target) return false;
   if (event.repeat) return true;
   if (target.matches(".choice")) pick(target);
-  else if (target.matches(".note")) one("textarea", target).focus();
-  else if (target.matches("button") && !isReady() && isLetter(event.key)) ignoreKey();
+  else if (target.matches(".note")) focusNote();
+  else if (target.matches("button, label") && !isReady() && isLetter(event.key)) ignoreKey();
   else target.click();
   return true;
 }
@@ -58,10 +60,22 @@ function keyInFind(event, field) {
     if (field.value || best) clearSearch();
     else one(".text").focus();
   } else {
-    // A sign is an action only where it cannot be the start of a label.
-    const begins = all(".choice bdi").some((name) => name.textContent.startsWith(event.key));
-    return !field.value && !begins && press(event);
+    return ((event.key === " " && one(".veil:not([open])")) || !typesLabel(event)) && press(event);
   }
+  return true;
+}
+
+// A sign is an action only where it cannot be part of a label.
+function typesLabel({ target, key }) {
+  if (!target.matches("[data-find]")) return false;
+  return target.value || all(".choice bdi").some((name) => name.textContent.startsWith(key));
+}
+
+function beginsLateNote(event) {
+  const page = justDecided();
+  if (!page || isTyping() || typesLabel(event)) return false;
+  if (!targetOf(event, page)?.matches(".note")) return false;
+  addLateNote();
   return true;
 }
 
@@ -69,7 +83,7 @@ function keyInFind(event, field) {
 function keyTooEarly(event) {
   if (event.key.length > 1 && event.key !== "Enter") return false;
   const target = isBusy() && targetOf(event);
-  if (target && target.matches(".note")) one("textarea", target).focus();
+  if (target && target.matches(".note")) focusNote();
   else if (!event.repeat) ignoreKey();
   return true;
 }
@@ -80,12 +94,13 @@ function keyDown(event) {
   const command = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
   if (target.matches(".note textarea")) return keyInNote(event, command);
   if (command || (event.altKey && !event.getModifierState("AltGraph"))) return false;
-  if (target.matches("select, textarea, input:not([name=label], [data-find])")) return false;
+  if (target.matches("select, textarea, input:not([name=label], [data-find], [type=checkbox])")) return false;
+  if (beginsLateNote(event)) return true;
   if (isBusy() || isTyping()) return keyTooEarly(event);
   if (target.matches("[data-find]")) return keyInFind(event, target);
   if (key === " " && target.matches("button, input")) return false;
   if (key === "Enter" && event.repeat) return true; // or it would say yes to its own question
-  if (key === "Enter" && !target.matches("a, button, summary")) {
+  if (key === "Enter" && one("[data-save]") && !target.matches("a, button, summary")) {
     save();
     return true;
   }

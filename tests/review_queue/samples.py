@@ -91,3 +91,21 @@ def fill(queue):
         queue.decide("mia", key, first, seconds=6)
     queue.decide("omar", "c2", action="escalate", seconds=21, note="Is this a joke between them?")
     queue.rule("c5", "fine", note="About the junction.")
+
+
+def flood():
+    """Twenty varied adverts, of which the model lets a third through, and some other comments."""
+    starts = ("Get", "WOW!! Get", "@sam get", "Hey, get", "Get")
+    middles = ("cheap replica watches", "CHEAP genuine watches", "watches, cheap replica ones,")
+    ends = ("", " 🔥🔥", " Hurry!", " Free delivery")
+    texts = {
+        f"ad{n}": f"{starts[n % 5]} {middles[n % 3]} from the best Swiss makers at {20 + n}% off, "
+        f"only this week, at https://shop{n}.example/{n * 37}{ends[n % 4]}"
+        for n in range(20)
+    }
+    texts["warning"] = texts["ad0"].replace("Get cheap", "Never get")
+    texts |= {f"talk{n}": text for n, text in enumerate(TEXTS)}
+    return [
+        (accepted if n % 3 == 2 else line)(key, 0.1 + n / 100, text=text, label="fine", **COMMENTS)
+        for n, (key, text) in enumerate(texts.items())
+    ]

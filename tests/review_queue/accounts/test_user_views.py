@@ -1,6 +1,7 @@
 import html
 import re
 
+import pytest
 from sqlalchemy import select
 
 from review_queue.accounts import logins
@@ -20,6 +21,11 @@ def secret_in(page):
     return re.search(r'class="secret">([^<]*)', page)[1].removeprefix("http://localhost")
 
 
+def password_link(lead, user_id):
+    made = lead.send(f"/users/{user_id}", action="invitation", confirmed="Make a link")
+    return secret_in(lead.get(made.location).text)
+
+
 def works(site, token):
     answer = site.nobody().get("/api/v1/health", headers={"Authorization": f"Bearer {token}"})
     return answer.status_code == 200
@@ -32,7 +38,10 @@ def test_what_cannot_be_done_to_accounts_is_refused(site):
     assert "already a user" in lena.send("/users", name="ＭＩＡ", role="lead").text
     assert "printable" in lena.send("/users", name="a\u202eb", role="lead").text
     assert "role must be" in lena.send("/users", name="b", role="admin").text
-    assert lena.send(f"/users/{mia}", action="lead").status_code == 303
+    assert "under Settings" in lena.send("/users/1", action="invitation").text
+    assert "Make mia a lead?" in lena.send(f"/users/{mia}", action="lead").text
+    assert site.queue.all(select(User.role).order_by(User.id)) == ["lead", "moderator"]
+    lena.send(f"/users/{mia}", action="lead", confirmed="Make lead")
     assert site.queue.all(select(User.role)) == ["lead", "lead"]
 
 
@@ -122,6 +131,26 @@ def test_a_password_link_lifts_a_lockout(sqlite_site):
     for _ in range(logins.PER_NAME_AND_ADDRESS):
         person.log_in("mia", "wrong")
     assert person.log_in("mia").status_code == 429
-    link = secret_in(lena.get(lena.send(f"/users/{mia}", action="invitation").location).text)
-    person.send(link, **NEW)
+    person.send(password_link(lena, mia), **NEW)
     assert sqlite_site.nobody().log_in("mia", NEW["password"]).status_code == 303
+
+
+def test_a_password_link_ends_the_old_password_and_its_logins_at_once(sqlite_site):
+    lena, thief = sqlite_site.lead(), sqlite_site.moderator()
+    assert "end at once" in lena.send("/users/2", action="invitation").text
+    assert thief.get("/review").status_code == 200, "asking changes nothing"
+    password_link(lena, 2)
+    assert "/login" in thief.get("/review").location
+    assert thief.log_in("mia").status_code == 401
+
+
+@pytest.mark.parametrize("loss", [["--disable"], ["--role", "moderator"]])
+def test_the_links_that_a_lead_made_end_with_their_access(sqlite_site, loss):
+    links = {}
+    for name in ("lena", "leo"):
+        lead = sqlite_site.lead(name)
+        added = lead.send("/users", name=f"friend of {name}", role="lead")
+        links[name] = secret_in(lead.get(added.location).text)
+    sqlite_site.queue.run("user", "set", "leo", *loss)
+    found = {name: sqlite_site.nobody().get(link).status_code for name, link in links.items()}
+    assert found == {"lena": 200, "leo": 404}

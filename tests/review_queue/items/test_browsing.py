@@ -80,3 +80,23 @@ def test_a_late_match_is_in_the_snippet(sqlite_queue):
     with sqlite_queue.database.read() as session:
         (row,) = browsing.page(session, browsing.Filter(search="needle")).rows
     assert row.snippet == ("…word word word word word word word the ", "Needle", " here")
+
+
+def test_search_finds_words_in_any_order_in_the_text_shown_fields_and_author(queue, monkeypatch):
+    monkeypatch.setattr(browsing, "PAGE", 1)
+    shown = {"show_columns": ["thread"]}
+    queue.add(
+        line("apart", text="Watches, very CHEAP", author="dealer_77", **shown),
+        line("half", text="Cheap talk", fields={"thread": "Über watches"}, **shown),
+        *(line(x, text="Cheap", fields={"answer": "watches"}, **shown) for x in ("h1", "h2", "h3")),
+        line("column", fields={"Author": "Zoë"}, **shown),
+    )
+    for search, keys in {
+        "cheap watches": ["half", "apart"],
+        "über": ["half"],
+        "dealer_77 cheap": ["apart"],
+        "ZOË": ["column"],
+        "thread": [],
+    }.items():
+        assert walk(queue, search=search) == keys, search
+    assert walk(queue, author="Zoë") == ["column"]

@@ -45,7 +45,9 @@ def test_the_list_keeps_its_filter_from_page_to_page(site):
     lena = site.lead()
     first = lena.get("/items", query_string={"q": "cat &", "state": "open"}).text
     second = lena.get(re.search(r'rel="next" href="([^"]*)', first)[1].replace("&amp;", "&")).text
-    assert re.findall(r"&amp;</mark> (\d+)<", first + second) == [str(n) for n in range(119, 0, -2)]
+    assert re.findall(r"</mark> &amp; (\d+)<", first + second) == [
+        str(n) for n in range(119, 0, -2)
+    ]
     lena.send("/settings", hide_text="on")
     assert "cat &amp;" not in lena.get("/items").text
 

@@ -54,7 +54,9 @@ def test_the_page_is_the_same_whatever_the_guess_the_gold_or_the_sample():
             with site.app.app_context():
                 ticket = tickets.read(hidden_fields(page)["ticket"])
         varying = r'(csrf_token" value|ticket" value|data-account|data-shown)="[^"]*'
-        pages.append((re.sub(varying, "", page), replace(ticket, shown_at=0, nonce="", version="")))
+        pages.append(
+            (re.sub(varying, "", page), replace(ticket, shown_at=0, nonce="", item_state=""))
+        )
     assert pages[0] == pages[1] == pages[2]
 
 
@@ -343,7 +345,7 @@ def test_an_appeal_goes_to_someone_else_with_its_reason(site):
     assert "It was a &lt;i&gt;joke" in omar.get("/review").text
     omar.decide(0)
     assert "author appealed" in omar.get("/review/1/why").text
-    assert "against rude, given by a person" in site.lead().get("/items/1").text
+    assert "against rude, by a person" in site.lead().get("/items/1").text
 
 
 def test_a_later_run_hides_a_field_also_of_an_item_that_has_a_vote(sqlite_site):

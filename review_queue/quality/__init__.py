@@ -1,0 +1,1 @@
+"""How well moderators agree, who stands out, and which verdicts are in doubt."""
