@@ -10,7 +10,7 @@ import yaml
 
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.questions import Question
-from harness_plugin.core.records import Style
+from harness_plugin.core.records import Distracted, Evidence, Style
 from harness_plugin.core.settings import Settings, suggest
 
 STYLES: tuple[Style, ...] = ("assertion", "probe", "corruption")
@@ -71,6 +71,13 @@ class Hints:
             sentence = templates[wording % len(templates)].replace("{label}", label)
             hints[style, sentence] = Hint(style, hinted, _place(question, style, sentence))
         return list(hints.values())
+
+
+def with_hints(evidence: Evidence, answers: list[Distracted]) -> Evidence:
+    if answers:
+        return evidence.model_copy(update={"distracted": answers})
+    missing = (evidence.missing or {}) | {"calidist": "there is no question to hint at"}
+    return evidence.model_copy(update={"missing": missing})
 
 
 def _place(question: Question, style: Style, sentence: str) -> Question:

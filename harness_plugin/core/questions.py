@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from harness_plugin.core.records import Distracted, Evidence
+from harness_plugin.core.records import Evidence
 
 _MOST_WORDS = 3
 # Thai to Khmer, Japanese and Chinese put no space between words: take two characters for one.
@@ -75,10 +75,3 @@ class Scored:
     evidence: Evidence
     responses: list[tuple[float, bool]]
     """For each label, its log-likelihood and whether greedy decoding would produce it."""
-
-    def with_hints(self, answers: list[Distracted]) -> "Scored":
-        update: dict[str, object] = {"distracted": answers or None}
-        if not answers:
-            reason = {"calidist": "there is no question to hint at"}
-            update["missing"] = (self.evidence.missing or {}) | reason
-        return Scored(self.evidence.model_copy(update=update), self.responses)

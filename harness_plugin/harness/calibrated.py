@@ -14,7 +14,7 @@ from lm_eval.api.instance import Instance
 from tqdm import tqdm
 
 from harness_plugin.backends.hf import processes
-from harness_plugin.backends.protocol import LanguageModel
+from harness_plugin.backends.protocol import LanguageModel, Phases
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
@@ -123,16 +123,26 @@ class Calibrated:
         answers = self.shared(rest, self.other_loglikelihoods)
         responses = dict(zip(map(id, rest), answers, strict=True))
 
-        def take(scores: list[list[Scored]]) -> None:
-            run.scored = [
-                run.scored_document(*pair)
-                for pair in _with_evidence(found, chain.from_iterable(scores), responses)
-            ]
-
         questions = [[x.question for x in of_task if x.question] for of_task in by_task]
-        if not any(questions):
-            take([])
-            return list(map(responses.__getitem__, map(id, requests)))
+        asked = any(questions)
+        scores, phases = self._first_answers(questions, quiet=disable_tqdm) if asked else ([], None)
+        pairs = _with_evidence(found, chain.from_iterable(scores), responses)
+        run.scored = [run.scored_document(*pair) for pair in pairs]
+        if phases:
+            if processes.rank() == 0:
+                run.show_one_pass(self.pipeline)
+            answered = [list(zip(*x, strict=True)) for x in zip(questions, scores, strict=True)]
+            hinted = self._by_task(
+                "Hints", answered, phases.hints, quiet=disable_tqdm, asked=lambda x: ("hints", x[0])
+            )
+            rows = (row for row, document in enumerate(found) if document.question)
+            run.add_hints(zip(rows, chain.from_iterable(hinted), strict=True))
+        return list(map(responses.__getitem__, map(id, requests)))
+
+    def _first_answers(
+        self, questions: list[list[Question]], *, quiet: bool
+    ) -> tuple[list[list[Scored]], Phases | None]:
+        """By task, and the phases if their hints are still to come."""
         if self.shares_work and processes.world_size() > 1:
             _check_agreement(list(chain.from_iterable(questions)))
         # A question that is asked in parts has its hints at once.
@@ -140,17 +150,7 @@ class Calibrated:
         phases = None if in_parts else self.engine.phases(keep=self.shares_work)
         with self.engine.run(self._my_share(questions), next(chain.from_iterable(questions))):
             score = phases.first if phases else self.engine.ask
-            scores = self._by_task("Scoring", questions, score, quiet=disable_tqdm)
-        take(scores)
-        if phases:
-            if processes.rank() == 0:
-                run.show_one_pass(self.pipeline)
-            pairs = [list(zip(*x, strict=True)) for x in zip(questions, scores, strict=True)]
-            hinted = self._by_task(
-                "Hints", pairs, phases.hints, quiet=disable_tqdm, asked=lambda x: ("hints", x[0])
-            )
-            take([list(map(Scored.with_hints, *x)) for x in zip(scores, hinted, strict=True)])
-        return list(map(responses.__getitem__, map(id, requests)))
+            return self._by_task("Scoring", questions, score, quiet=quiet), phases
 
     def shared(
         self,

@@ -1,7 +1,7 @@
 """One call of lm-eval's `evaluate`: our checks before it, and our figures and files after it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,9 +11,10 @@ from lm_eval.api.task import Task
 from lm_eval.evaluator_utils import _handle_back_comp
 
 from harness_plugin.backends.hf import processes
+from harness_plugin.backends.hints import with_hints
 from harness_plugin.backends.needs import one_pass_methods
 from harness_plugin.calibration.predicting import predict, unrouted_predictions
-from harness_plugin.core.records import Evidence, ScoredDocument, Source
+from harness_plugin.core.records import Distracted, Evidence, ScoredDocument, Source
 from harness_plugin.harness.delivery import deliver, predictions_path, rescue
 from harness_plugin.harness.results import add_figures, show_before_hints
 from harness_plugin.harness.task import is_predict_only
@@ -82,6 +83,14 @@ class Run:
         if document.question and document.question.plain_text:
             evidence = screened(evidence, document.fields["text"], self.tasks[task].blank_question)
         return ScoredDocument(**document.fields, source=source, group=group, evidence=evidence)
+
+    def add_hints(self, answers: Iterable[tuple[int, list[Distracted]]]) -> None:
+        """Each comes with the index of its document in `scored`."""
+        for row, hinted in answers:
+            document = self.scored[row]
+            assert document.evidence
+            evidence = with_hints(document.evidence, hinted)
+            self.scored[row] = document.model_copy(update={"evidence": evidence})
 
     def show_one_pass(self, pipeline: Pipeline) -> None:
         """Print the figures of the methods that read no hints, which take most of a run."""

@@ -23,6 +23,7 @@ from harness_plugin.backends.hf.runners import sample_requests
 from harness_plugin.backends.hf.tokens import Tokens
 from harness_plugin.backends.hf.transfers import input_device
 from harness_plugin.backends.hf.unknown_tokens import MULTILINGUAL_MODEL
+from harness_plugin.backends.hints import with_hints
 from harness_plugin.backends.needs import Needs, needed_evidence
 from harness_plugin.backends.protocol import LanguageModel, Phases, Task
 from harness_plugin.core.allocator import release_freed_memory, reuse_freed_memory
@@ -224,7 +225,8 @@ class LocalModel(LanguageModel):
                 return first
             second = partial(self._planner.second_batch, started)
             hinted = yield from gatherer.under_hints(batch.jobs, first, second)
-            return list(map(Scored.with_hints, first, hinted))
+            pairs = zip(first, hinted, strict=True)
+            return [Scored(with_hints(x.evidence, own), x.responses) for x, own in pairs]
 
         return self._in_turns(self._plan(dict(enumerate(questions)), gatherer), steps)
 

@@ -1,10 +1,14 @@
 import json
 import random
+import sys
+from pathlib import Path
 
 import lm_eval
 import pytest
 import yaml
+from lm_eval.__main__ import cli_evaluate
 from lm_eval.tasks import TaskManager
+from lm_eval.tasks.manager import TaskIndex
 
 from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.harness.registration import TASKS
@@ -75,8 +79,7 @@ def made_up(tmp_path_factory):
 
 
 @pytest.fixture
-def run(tiny, made_up, tmp_path, monkeypatch):
-    """`simple_evaluate` on a tiny model. Our predictions are under the results' "predictions"."""
+def surroundings(made_up, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SECONDLOOK_DATA", str(made_up))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -84,6 +87,26 @@ def run(tiny, made_up, tmp_path, monkeypatch):
     # These two ask pip and the hub about things that no test reads.
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
     monkeypatch.setattr("lm_eval.models.huggingface.HFLM.get_model_info", lambda self: {})
+
+
+@pytest.fixture
+def command(surroundings, monkeypatch, capsys):
+    """`lm_eval` in this process, without the ten seconds that it takes to list its own tasks."""
+    files, own = TaskIndex._iter_yaml_files, Path(lm_eval.tasks.__file__).parent
+    others = staticmethod(lambda root: () if root == own else files(root))
+    monkeypatch.setattr(TaskIndex, "_iter_yaml_files", others)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lm_eval", *map(str, arguments)])
+        cli_evaluate()
+        return capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def run(surroundings, tiny, made_up, tmp_path):
+    """`simple_evaluate` on a tiny model. Our predictions are under the results' "predictions"."""
 
     def evaluate(tasks, model="calibrated_hf", args=None, include=(), metadata=None, **options):
         path = tmp_path / "predictions.jsonl"

@@ -1,7 +1,5 @@
 import json
-import os
-import subprocess
-import sys
+import logging
 
 import pytest
 import yaml
@@ -117,28 +115,15 @@ def test_what_a_chat_server_cannot_do_costs_nothing(evaluate, fake, tasks, optio
     assert not fake.asked
 
 
-def test_the_stock_command_leaves_the_key_nowhere(folder, fake, tmp_path):
-    command = f"--model calibrated_api --model_args base_url={fake.url} --tasks quiz --log_samples"
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "lm_eval",
-            *command.split(),
-            "--include_path",
-            folder,
-            "--output_path",
-            "out",
-        ],
-        cwd=tmp_path,
-        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "SECONDLOOK_DB": "sqlite:///queue.db"},
-        capture_output=True,
-        text=True,
+def test_the_stock_command_leaves_the_key_nowhere(command, folder, fake, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    said = command(
+        *("--model", "calibrated_api", "--model_args", f"base_url={fake.url}", "--tasks", "quiz"),
+        *("--log_samples", "--include_path", folder, "--output_path", "out"),
     )
-    assert done.returncode == 0, done.stderr
-    assert "softmax" in done.stdout and "HTTP Request" not in done.stderr
+    assert "softmax" in said.out and "HTTP Request" not in said.err
     assert set(fake.keys) == {"Bearer dummy-key-0123456789"}
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert {"queue.db", "replies.db"} < {path.name for path in files}
-    for text in (done.stdout, done.stderr, *(path.read_text("latin-1") for path in files)):
+    assert {"secondlook.db", "replies.db"} < {path.name for path in files}
+    for text in (*said, caplog.text, *(path.read_text("latin-1") for path in files)):
         assert "dummy-key" not in text

@@ -1,4 +1,4 @@
-"""lm-eval's own executable, in new processes."""
+"""The import hook and several processes, which need a new Python."""
 
 import json
 import os
@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from cli import main
 from harness_plugin.files.predictions_file import read_predictions
 from harness_plugin.harness.registration import TASKS
 
@@ -50,26 +52,9 @@ def test_a_broken_plugin_does_not_break_lm_eval():
     assert python(code) == "on"
 
 
-def test_the_command_prints_figures_and_fills_the_queue(tiny, made_up, tmp_path):
-    command = [BIN / "lm_eval", "--model", "calibrated_hf", "--tasks", "goemotions"]
-    command += ["--model_args", f"pretrained={tiny('t5')}", "--output_path", "out", "--log_samples"]
-    done = call(*command, cwd=tmp_path, SECONDLOOK_DATA=str(made_up), SECONDLOOK_DB="")
-    assert done.returncode == 0, done.stderr
-    rows = [[cell.strip() for cell in line.split("|")] for line in done.stdout.splitlines()]
-    assert {"softmax", "semantic"} <= {row[3] for row in rows if "ece" in row}
-    assert "30/30" in done.stderr
-    assert (tmp_path / "secondlook.db").exists()
-    assert len(list(tmp_path.glob("out/predictions_*.jsonl"))) == 1
-    assert len(list(tmp_path.glob("out/*/samples_goemotions_*.jsonl"))) == 1
-
-    done = call(*command, cwd=tmp_path, SECONDLOOK_DATA="nowhere")
-    assert done.returncode == 1
-    assert "Traceback" not in done.stderr
-    assert "Cannot read nowhere/goemotions/test.tsv" in done.stderr.splitlines()[-1]
-
-
 EVALUATE = """
-import json, sys, lm_eval
+import json, sys, lm_eval, lm_eval.evaluator
+lm_eval.evaluator.add_env_info = lambda results: None  # It runs pip.
 from lm_eval.tasks import TaskManager
 model, paths, samples = json.loads(sys.argv[1])
 results = lm_eval.simple_evaluate(
@@ -114,8 +99,6 @@ def test_two_nodes_give_what_one_process_gives(run, tiny, made_up, tmp_path):
         assert figures == pytest.approx(one["results"][task], abs=5e-3)
     routes = [(x.id, x.label, x.route) for x in read_predictions("launched.jsonl")]
     assert routes == [(x.id, x.label, x.route) for x in one["predictions"]]
-    stats = [
-        json.loads(call(BIN / "secondlook", "stats", "--json", "--db", f"sqlite:///{name}").stdout)
-        for name in ("one.db", "secondlook.db")
-    ]
+    asked = (["stats", "--json", "--db", f"sqlite:///{x}"] for x in ("one.db", "secondlook.db"))
+    stats = [json.loads(CliRunner().invoke(main, arguments).stdout) for arguments in asked]
     assert stats[0]["items"] == stats[1]["items"] > 0

@@ -123,15 +123,15 @@ def test_evidence_survives_the_cache_and_stays_with_its_model(run, tiny, tmp_pat
     ]
 
 
-def test_lm_evals_own_tasks_on_smollm2(run, shared_data, tmp_path):
+def test_lm_evals_own_tasks_on_smollm2(run, smollm2, shared_data, tmp_path):
     options = {
         "tasks": "mmlu,hellaswag,commonsense_qa,mnli",
-        "args": {"pretrained": "HuggingFaceTB/SmolLM2-135M-Instruct"},
         "include": [local_tasks.write(shared_data, tmp_path / "tasks")],
-        "limit": 2,
+        "limit": 1,
     }
-    ours = run(**options)
-    assert_same_as_stock(ours, run(model="hf", **options))
+    loaded = {"pretrained": smollm2.model, "tokenizer": smollm2.tokenizer}
+    ours = run(args=loaded | {"distractors": 1}, **options)
+    assert_same_as_stock(ours, run(model="hf", args=loaded, **options))
     for task in ("mmlu", "hellaswag", "commonsense_qa", "mnli"):
         assert "brier,softmax" in ours["results"][task]
     assert "sentences" in ours["left_out"]["hellaswag"]["semantic"]

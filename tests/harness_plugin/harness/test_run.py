@@ -23,6 +23,19 @@ def no_scoring(monkeypatch):
     return lambda: monkeypatch.delattr(LocalModel, "_gather")
 
 
+def test_the_command_prints_figures_and_fills_the_queue(command, tiny, tmp_path):
+    said = command(
+        *("--model", "calibrated_hf", "--tasks", "goemotions", "--output_path", "out"),
+        *("--model_args", f"pretrained={tiny('t5')}", "--log_samples"),
+    )
+    rows = [[cell.strip() for cell in line.split("|")] for line in said.out.splitlines()]
+    assert {"softmax", "semantic"} <= {row[3] for row in rows if "ece" in row}
+    assert "30/30" in said.err
+    assert (tmp_path / "secondlook.db").exists()
+    assert len(list(tmp_path.glob("out/predictions_*.jsonl"))) == 1
+    assert len(list(tmp_path.glob("out/*/samples_goemotions_*.jsonl"))) == 1
+
+
 def test_every_method_has_figures_with_errors(run, capsys):
     results = run("civil_comments")
     figures = results["results"]["civil_comments"]

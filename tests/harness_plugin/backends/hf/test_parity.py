@@ -205,6 +205,7 @@ def test_smollm2_agrees_with_stock_hf(smollm2):
         assert_same(ours, reference.loglikelihood(requests(questions)))
 
 
+@torch.no_grad()
 def test_flan_t5_keeps_its_head_and_agrees_with_transformers():
     name = "google/flan-t5-small"
     model = CalibratedHF(name, methods="softmax")
@@ -213,9 +214,10 @@ def test_flan_t5_keeps_its_head_and_agrees_with_transformers():
     for task, texts in (("goemotions", COMMENTS[:2]), ("civil_comments", COMMENTS)):
         questions = [tasks.label_set(task).question(text) for text in texts]
         for question, scored in zip(questions, scores(model.engine, questions), strict=True):
-            prompt = model.tokenizer(question.prompt, return_tensors="pt")
+            encoded = reference.get_encoder()(
+                **model.tokenizer(question.prompt, return_tensors="pt")
+            )
             for ending, (value, _) in zip(question.continuations, scored.responses, strict=True):
                 label = model.tokenizer.encode(ending, add_special_tokens=False)
-                with torch.no_grad():
-                    loss = reference(**prompt, labels=torch.tensor([label])).loss
+                loss = reference(encoder_outputs=encoded, labels=torch.tensor([label])).loss
                 assert value == pytest.approx(-float(loss) * len(label), abs=1e-3)
