@@ -4,7 +4,7 @@ python -m benchmarks.claims RUN ...
 
 A run is a labelled predictions file, or a folder of its parts from `benchmarks.claims_runs`. Every
 method is cross-fitted. An interval is the middle 95% of 2,000 bootstrap resamples of the questions,
-which are the same for both sides of a comparison.
+which are the same for both sides of a comparison. It leaves out how the fits themselves vary.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -68,6 +68,8 @@ def tables(lines: list[Prediction]) -> Iterator[str]:
     yield f"\n### {model} on {lines[0].task}: {len(lines):,} questions\n"
     if len(lines) < FULL_SIZE:
         yield f"That is fewer than the {FULL_SIZE:,} at which a claim counts as measured.\n"
+    mass = np.median([np.exp(line.evidence.loglikelihoods).sum() for line in lines])
+    yield f"The labels get a median of {mass:.0%} of the model's probability.\n"
     if flips := [
         hint.answer != np.argmax(line.evidence.loglikelihoods)
         for line in lines
@@ -88,11 +90,16 @@ def tables(lines: list[Prediction]) -> Iterator[str]:
     for paper, claims in CLAIMS.items():
         for claim in (x for x in claims if x.method in found and x.rival in found):
             gap = found[claim.method][claim.metric] - found[claim.rival][claim.metric]
-            low, high = np.nanquantile(gap[1:], [0.025, 0.975])
-            gain = (low, high) if claim.metric in HIGHER_IS_BETTER else (-high, -low)
-            finding = "better" if gain[0] > 0 else "worse" if gain[1] < 0 else "not told apart"
+            finding = _finding(gap, claim.metric) if size >= FULL_SIZE else "too few to tell"
             cells = [claim.method, claim.rival, claim.metric, _interval(gap, "+.3f"), finding]
             yield _row([paper, *cells])
+
+
+def _finding(gap: Floats, metric: str) -> str:
+    """To the three decimals that the tables show."""
+    gain = gap[1:] if metric in HIGHER_IS_BETTER else -gap[1:]
+    low, high = np.nanquantile(gain, [0.025, 0.975]).round(3)
+    return "better" if low > 0 else "worse" if high < 0 else "not told apart"
 
 
 def _answers(batch: Batch) -> Iterator[tuple[str, tuple[Ints, Floats]]]:
