@@ -59,7 +59,8 @@ def main(runs: int, seed: int) -> None:
         caught = f"{sum(0 in marked for marked in found) / runs:.1%}" if team.careless else "absent"
         print(
             f"{team.harmful:.0%} harmful: the careless one {caught}, "
-            f"any ordinary one {sum(map(bool, ordinary)) / runs:.1%}"
+            f"an ordinary one {sum(map(len, ordinary)) / runs / (PEOPLE - bool(team.careless)):.1%}, "
+            f"any of them {sum(map(bool, ordinary)) / runs:.1%}"
         )
 
 

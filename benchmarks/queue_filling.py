@@ -17,6 +17,7 @@ _TWICE = f"{_DECIDED} AND n % 5 = 0"
 _ITEM = {
     "id": "n",
     "key": "'comment-' || n",
+    "copy_digest": "CAST(CAST(n * 7919 % 1000003 AS TEXT) || '-' || n AS {bytes})",
     "confidence": _SCATTERED,
     "priority": _SCATTERED,
     "state": f"CASE WHEN {_DECIDED} THEN 'decided' ELSE 'open' END",
@@ -84,6 +85,7 @@ def _copy_first_row(connection: Connection, table: str, own: dict[str, str], cou
     """`own` gives, from the number `n`, the columns in which the copies differ."""
     names = [column["name"] for column in inspect(connection).get_columns(table)]
     values = ", ".join(own.get(name, f"first.{name}") for name in names)
+    values = values.replace("{bytes}", "BLOB" if connection.dialect.name == "sqlite" else "BYTEA")
     statement = f"""
         WITH RECURSIVE numbers(n) AS (
             SELECT CAST(2 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}

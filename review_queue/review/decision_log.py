@@ -92,9 +92,11 @@ class DecisionLog:
 
     def bars(self, user_id: int | None = None) -> bool:
         """Whether this round is an appeal that this person, or else anyone, may not decide."""
+        if not self.item.reopened:
+            return False
         barred = select(BarredUser).filter_by(item_id=self.item.id, round=self.item.round)
         barred = barred if user_id is None else barred.filter_by(user_id=user_id)
-        return self.item.reopened and self.session.scalar(barred.limit(1)) is not None
+        return self.session.scalar(barred.limit(1)) is not None
 
     def sent_with(self, ticket: Ticket) -> list[AnyRow]:
         """The decisions that this very form has already made."""

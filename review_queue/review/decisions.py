@@ -103,7 +103,7 @@ def decide(
 
     Also returns this person's decision that counts afterwards. One that they have made before
     gives way only if `replaces` is its id. A caller that knows the item to be `untouched` by any
-    decision or draft saves two statements.
+    decision, draft or copy saves three statements.
     """
     if item.purged_at:
         return Outcome.PURGED, None
@@ -132,13 +132,15 @@ def decide(
         _carry_over_draft(session, item, ticket, answer, ticked)
     saved = None if late else Saved(decision_id, item.id, action, labels, item.key)
     if saved:
-        _count(log, user_id, saved, part_of)
+        _count(log, user_id, saved, part_of, alone=untouched)
     if item.held_by == user_id:
         settling.update_item(session, item, held_by=None, held_until=None)
     return Outcome.COUNTED if saved else Outcome.TOO_LATE, saved
 
 
-def _count(log: DecisionLog, user_id: int, saved: Saved, part_of: int | None) -> None:
+def _count(
+    log: DecisionLog, user_id: int, saved: Saved, part_of: int | None, *, alone: bool
+) -> None:
     """Make a new decision this person's current one, and settle its item."""
     session, item, earlier = log.session, log.item, log.current(user_id)
     if earlier:
@@ -155,9 +157,10 @@ def _count(log: DecisionLog, user_id: int, saved: Saved, part_of: int | None) ->
         needed = min(needed, item.votes) or needed  # it may have settled when fewer were needed
     read = session.get_one(Decision, part_of).item_id if part_of else None
     if saved.kind == "label" and not read and second_opinions.is_drawn(session, item):
-        settling.update_item(session, item, second_opinion=True, lane=lanes.SECOND_OPINION)
+        lane = min(item.lane, lanes.SECOND_OPINION)
+        settling.update_item(session, item, second_opinion=True, lane=lane)
     votes = [*log.votes(besides=user_id), Vote(saved.kind, saved.labels, read)]
-    settling.settle(session, item, needed, votes=votes)
+    settling.settle(session, item, needed, votes=votes, alone=alone)
 
 
 def _carry_over_draft(

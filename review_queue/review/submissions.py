@@ -18,12 +18,15 @@ from review_queue.pages.context import current_user, int_parameter
 from review_queue.pages.forms import fingerprint
 from review_queue.review import decision_log, drafts, showing, tickets
 from review_queue.review.tickets import Ticket
+from review_queue.verdicts.copies import HAS_COPIES
 
 _ITEM = bindparam("item", type_=Id)
 _LINE = select(Prediction.line).where(
     Prediction.item_id == _ITEM, Prediction.run_id == bindparam("run")
 )
-_TOUCHED = exists().where(Decision.item_id == _ITEM) | exists().where(Draft.item_id == _ITEM)
+_TOUCHED = (
+    exists().where(Decision.item_id == _ITEM) | exists().where(Draft.item_id == _ITEM) | HAS_COPIES
+)
 _PARTS = select(Item, Task, _LINE.scalar_subquery(), _TOUCHED).join(Task).where(Item.id == _ITEM)
 
 
@@ -37,7 +40,7 @@ class Submission:
     """The form names labels by their places in the list that it showed."""
     typed: str
     untouched: bool
-    """Whether the item has neither a decision nor a draft, as is usual."""
+    """Whether the item has no decision, no draft and no exact copy, as is usual."""
 
     @property
     def _offered(self) -> dict[str, str]:

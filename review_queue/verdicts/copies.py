@@ -32,6 +32,7 @@ _OTHER = aliased(Item)
 _IS_COPY = (_OTHER.copy_digest == Item.copy_digest) & (_OTHER.id != Item.id)
 WAITS_FOR_A_COPY = Item.follows.is_not(None) & exists().where(_OTHER.id == Item.follows, _IS_COPY)
 """It is not served meanwhile. If the item that it follows is edited or purged, it is free again."""
+HAS_COPIES = exists().where(_IS_COPY)
 IS_UNREAD = (
     Item.state.in_((literal_column("'open'"), literal_column("'accepted'")))
     & (Item.votes == 0)
@@ -44,7 +45,7 @@ IS_UNREAD = (
 _TAKE_TURNS = func.pg_advisory_xact_lock(literal_column(str(int(Lock.BULK)))).is_not(None)
 LOCK_ON_POSTGRESQL = (
     select(Item.id)
-    .where(Item.id == _ITEM, case((exists().where(_IS_COPY), _TAKE_TURNS), else_=True))
+    .where(Item.id == _ITEM, case((HAS_COPIES, _TAKE_TURNS), else_=True))
     .with_for_update(key_share=True)
 )
 """Locks the item, and before that the lock for bulk writing if it has copies."""

@@ -26,6 +26,7 @@ _TOLD = (
     *(Item.id, Item.state, Item.verdict, Item.version, Item.revision, Item.copy_of, Item.follows),
     *(Item.label, Item.confidence, Item.scores, Item.promised, Item.method, Item.calibrator),
 )
+_NAMES = [column.key for column in _TOLD]
 _BY_ID = select(*_TOLD).where(Item.id.in_(bindparam("ids"))).order_by(Item.id)
 
 
@@ -42,7 +43,7 @@ def publish(session: Session, items: Sequence[Item | AnyRow]) -> None:
     session.flush()
     entries, events = [], []
     for item in items:
-        facts = history.standing({column.key: getattr(item, column.key) for column in _TOLD})
+        facts = history.standing({name: getattr(item, name) for name in _NAMES})
         event = history.event(item.id, EventKind.TOLD, labels=final_labels(item), **facts)
         events.append(event)
         entries.append(

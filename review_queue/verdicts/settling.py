@@ -51,10 +51,12 @@ def settle(
     *,
     ruling: Vote | None = None,
     votes: Sequence[Vote] | None = None,
+    alone: bool = False,
 ) -> None:
     """Work out the state of a locked item from its current decisions, or take a ruling.
 
-    A caller that knows the current decisions passes them as `votes`, oldest first.
+    A caller that knows the current decisions passes them as `votes`, oldest first, and one that
+    knows the item to have no copy says that it is `alone`. Each saves a statement.
     """
     if votes is None:
         votes = [Vote(*row) for row in session.execute(_CURRENT, {"item": item.id})]
@@ -73,7 +75,7 @@ def settle(
             outcome["pending"] = _after_opinions(given[needed:])
     else:
         outcome = _outcome(session, item, given, needed)
-    _move(session, item, outcome | counts)
+    _move(session, item, outcome | counts, alone=alone)
 
 
 def _outcome(session: Session, item: Item, votes: list[Vote], needed: int) -> dict[str, Any]:
@@ -141,7 +143,7 @@ def restore_import(session: Session, item: Item, verdict: list[str], origin: str
     _move(session, item, {"state": "decided", "verdict": verdict, "verdict_origin": origin})
 
 
-def _move(session: Session, item: Item, outcome: dict[str, Any]) -> None:
+def _move(session: Session, item: Item, outcome: dict[str, Any], *, alone: bool = False) -> None:
     """Set these columns, take the item's copies along, and tell the feed of new final labels."""
     values = _NO_VERDICT | outcome
     verdict, had_labels = values["verdict"], item.final is not None
@@ -152,7 +154,7 @@ def _move(session: Session, item: Item, outcome: dict[str, Any]) -> None:
     if moved or values["pending"] != item.pending:
         values |= {"held_by": None, "held_until": None}
     update_item(session, item, **values)
-    followers = copies.follow(session, item)
+    followers = [] if alone else copies.follow(session, item)
     if moved and (had_labels or item.final is not None):
         feed.publish(session, [item])
     feed.publish_by_id(session, followers)

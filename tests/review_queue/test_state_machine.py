@@ -1,121 +1,156 @@
 """Random work on a queue, beside a plain model with which every view of the queue must agree."""
 
+import os
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from itertools import count
 
 import pytest
 from sqlalchemy import select
 
 from review_queue import QueueError
 from review_queue.dashboard import figures
-from review_queue.db.models import STATES, Item
+from review_queue.db.models import STATES, BarredUser, Event, Item, Task, User
 from review_queue.db.open_items import count_open_items
-from review_queue.review import adjudication
+from review_queue.live import appeals, receiving, reports
+from review_queue.live.bodies import PostedText
+from review_queue.review import adjudication, batches
+from review_queue.verdicts import feed
+from tests.review_queue.plain_queue import ESCALATE, SKIP, Plain, PlainQueue
+from tests.review_queue.posting import Hand, set_up
 from tests.review_queue.support import accepted, line
 
 PEOPLE = ("mia", "omar", "noor")
 LABELS = ("calm", "calm", "calm", "rude")
-SKIP, ESCALATE = "skip", "escalate"
+TEXTS = ("One", "One", "Two", "Two", "Three", "Four")
 STEPS = {
     **{"decide": 14, "skip": 2, "escalate": 2, "undo": 5, "repeat": 3, "open_a_page": 3},
-    **{"rule": 3, "undo_ruling": 2, "reopen": 3, "settings": 3, "enqueue": 7, "purge": 1},
+    **{"rule": 3, "rule_on_many": 3, "undo_ruling": 4, "reopen": 2, "settings": 3},
+    **{"enqueue": 7, "edit": 6, "old_retry": 3, "report": 3, "appeal": 4, "purge": 1},
 }
-
-
-@dataclass
-class Plain:
-    """The model of one item."""
-
-    guess: str
-    flagged: bool
-    state: str
-    verdict: str | None = None
-    said: dict = field(default_factory=dict)
-    """Each person's label, SKIP or ESCALATE that counts."""
-    rulings: list = field(default_factory=list)
-    uncounted: int = 0
-    """Labels and escalations of this round that came after a ruling."""
-    round: int = 0
-    purged: bool = False
-
-    @property
-    def labels(self):
-        return [x for x in self.said.values() if x not in (SKIP, ESCALATE)]
-
-    @property
-    def final(self):
-        return {"accepted": [self.guess], "decided": [self.verdict]}.get(self.state)
-
-    def settle(self, needed):
-        labels, self.verdict = self.labels, None
-        if self.rulings:
-            self.state, self.verdict = "decided", self.rulings[-1]
-        elif ESCALATE in self.said.values():
-            self.state = "disputed"
-        elif len(labels) < needed:
-            self.state = "open" if self.flagged or self.round or labels else "accepted"
-        elif len(set(labels)) == 1:
-            self.state, self.verdict = "decided", labels[0]
-        else:
-            self.state = "disputed"
 
 
 class Machine:
     def __init__(self, queue, seed):
-        self.queue, self.chance = queue, random.Random(seed)
-        self.items, self.needed = {}, 1
+        self.queue, self.chance, self.model = queue, random.Random(seed), PlainQueue()
+        self.items, self.numbers = self.model.items, count(1)
         self.first_told = {}  # the feed says nothing of the label that an item is enqueued with
         self.pages = {name: [] for name in PEOPLE}  # opened, and not yet sent
-        self.sent = []
-        self.undoable = {name: [] for name in (*PEOPLE, "lena")}
+        self.sent, self.posted, self.appealed = [], [], []
+        self.undoable = {name: [] for name in PEOPLE}
+        self.actions = []  # the lead's: a number or None for a reopening, with items and rounds
         self.given = 0  # labels and rulings that have not been undone
-        for _ in range(4):
+        self.lena, _ = queue.user("lena", "lead"), [*map(queue.user, PEOPLE)]
+        set_up(queue)
+        self.hand = Hand(queue)
+        with queue.database.write() as session:
+            task = session.get_one(Task, 1)
+            task.require_guarantee, task.second_opinions = False, 0
+        for _ in range(5):
             self.enqueue()
 
     def some_key(self):
         kept = [key for key, item in self.items.items() if not item.purged]
         return self.chance.choice(kept if kept and self.chance.random() < 0.9 else [*self.items])
 
+    def some_answer(self):
+        return self.chance.choice(LABELS), self.chance.random() < 0.6
+
+    def call(self, function, *arguments):
+        with self.queue.database.write() as session:
+            return function(session, *arguments)
+
     def enqueue(self):
-        new = not self.items or sum(not item.purged for item in self.items.values()) < 4
-        key = f"k{len(self.items)}" if new else self.some_key()
-        guess, flagged = self.chance.choice(LABELS), self.chance.random() < 0.7
-        self.queue.add((line if flagged else accepted)(key, label=guess))
-        state, item = "open" if flagged else "accepted", self.items.get(key)
-        if item is None:
-            self.items[key] = Plain(guess, flagged, state)
+        new = sum(not item.purged for item in self.items.values()) < 5 or self.chance.random() < 0.2
+        key, (guess, flagged) = (
+            f"k{len(self.items)}" if new else self.some_key(),
+            self.some_answer(),
+        )
+        text = self.chance.choice(TEXTS) if new else self.items[key].text
+        make = line if flagged else accepted
+        self.queue.add(make(key, self.chance.random(), text=text, label=guess))
+        if new:
+            self.items[key] = Plain(text, guess, flagged)
+            self.model.arrive(key)
             self.first_told[key] = self.items[key].final
-        elif item.state in ("open", "accepted") and not (item.labels or item.round or item.purged):
-            item.guess, item.flagged, item.state = guess, flagged, state
+        else:
+            self.model.route_again(key, guess, flagged)
+
+    def edit(self):
+        key, text, (guess, flagged) = self.some_key(), self.chance.choice(TEXTS), self.some_answer()
+        item = self.items[key]
+        self.posted.append(PostedText(task="tone", id=key, text=text, version=next(self.numbers)))
+        self.call(receiving.receive, {1: self.posted[-1]})
+        self.hand.score("review" if flagged else "accept", label=guess)
+        if not item.purged:
+            item.version = self.posted[-1].version
+            if text != item.text:
+                self.model.edit(key, text, guess, flagged)
+                self.forget_decisions(key)
+
+    def old_retry(self):
+        """A post or an appeal that arrives again changes nothing, however late it is."""
+        if self.posted:
+            self.call(receiving.receive, {1: self.chance.choice(self.posted)})
+            assert self.hand.claim() == []
+        if self.appealed:
+            with suppress(appeals.NoVerdict):
+                self.call(appeals.appeal, *self.chance.choice(self.appealed))
+
+    def report(self):
+        key = self.some_key()
+        if not self.items[key].purged:
+            self.call(reports.report, "tone", key, "Look at this")
+            self.items[key].reports += 1
+
+    def appeal(self):
+        key = self.some_key()
+        item = self.items[key]
+        sent = "tone", key, f"Reason {next(self.numbers)}", item.version or 0
+        with suppress(appeals.NoVerdict):
+            self.call(appeals.appeal, *sent)
+        if item.final and not item.purged:
+            self.appealed.append(sent)
+            stored = self.queue.item(key)
+            bars = (
+                select(User.name).join(BarredUser).filter_by(item_id=stored.id, round=stored.round)
+            )
+            barred = set(self.queue.all(bars))
+            assert barred >= {name for name, x in item.said.items() if x in LABELS}
+            self.model.reopen(key, barred)
+            self.forget_decisions(key)
+
+    def forget_decisions(self, key):
+        self.undoable = {x: [y for y in keys if y != key] for x, keys in self.undoable.items()}
 
     def open_a_page(self, name=None):
         name, key = name or self.chance.choice(PEOPLE), self.some_key()
-        self.pages[name].append((key, self.queue.ticket(name, key)))
+        self.pages[name].append((key, self.items[key].round, self.queue.ticket(name, key)))
 
     def decide(self, answer=None):
         """Send a page that may have been opened long ago."""
         name, answer = self.chance.choice(PEOPLE), answer or self.chance.choice(LABELS)
         if not self.pages[name]:
             self.open_a_page(name)
-        key, ticket = self.pages[name].pop(0)
+        key, shown_round, ticket = self.pages[name].pop(0)
         item, is_label = self.items[key], answer not in (SKIP, ESCALATE)
         form = (ticket, *[answer] * is_label), {"action": "label" if is_label else answer}
         self.queue.send(*form[0], **form[1])
-        this_round = ticket.round == item.round
+        this_round = shown_round == item.round
         if item.purged or (this_round and item.said.get(name, SKIP) != SKIP):
             return
         self.sent.append(form)
         self.given += is_label
-        if not this_round or item.rulings:
+        if not this_round or item.rulings or name in (item.barred or ()):
             item.uncounted += this_round and answer != SKIP
             return
         settled = item.state in ("decided", "disputed")
-        needed = min(self.needed, len(item.labels)) if settled else self.needed
+        needed = min(self.model.needed, len(item.labels)) if settled else None
         item.said[name] = answer
         self.undoable[name] = [*(x for x in self.undoable[name] if x != key), key]
         if answer != SKIP:
-            item.settle(needed)
+            self.model.settle(key, needed)
 
     def skip(self):
         self.decide(SKIP)
@@ -133,55 +168,82 @@ class Machine:
         name = self.chance.choice(PEOPLE)
         if not self.undoable[name]:
             return
-        item = self.items[self.undoable[name][-1]]
-        if item.rulings or item.purged:
+        key = self.undoable[name][-1]
+        if self.items[key].rulings or self.items[key].purged:
             with pytest.raises(QueueError, match="cannot be undone"):
                 self.queue.undo(name)
             return
         assert self.queue.undo(name).key == self.undoable[name].pop()
-        answer = item.said.pop(name)
-        self.given -= answer not in (SKIP, ESCALATE)
+        answer = self.items[key].said.pop(name)
+        self.given -= answer in LABELS
         if answer != SKIP:
-            item.settle(self.needed)
+            self.model.settle(key)
 
     def rule(self):
         key, label = self.some_key(), self.chance.choice(("calm", "spam"))
-        item = self.items[key]
-        if item.purged:
+        if self.items[key].purged:
             with pytest.raises(QueueError, match="purged"):
                 self.queue.rule(key, label)
             return
         self.queue.rule(key, label)
-        item.rulings.append(label)
-        self.undoable["lena"].append(key)
-        self.given += 1
-        item.settle(self.needed)
+        self.note_ruling([key], label, many=False)
+
+    def rule_on_many(self):
+        keys, label = self.chance.sample([*self.items], 3), self.chance.choice(("calm", "spam"))
+        selection = batches.read_selection([batches.mark(self.queue.item(key)) for key in keys])
+        self.call(batches.rule_on_many, self.lena, f"n{next(self.numbers)}", selection, [label], "")
+        self.note_ruling([x for x in self.items if x in keys], label, many=True)
+
+    def note_ruling(self, keys, label, *, many):
+        number, ruled = next(self.numbers), {}
+        for key in keys:
+            item = self.items[key]
+            if not item.purged and not (many and item.follows in ruled):
+                ruled[key] = item.round
+                item.rulings.append((number, label))
+                self.model.settle(key)
+        if ruled:
+            self.actions.append((number, ruled))
+            self.given += 1
 
     def undo_ruling(self):
-        keys = self.undoable["lena"]
-        if not keys or self.items[keys[-1]].purged:
+        self.actions = [
+            (number, ruled)
+            for number, ruled in self.actions
+            if len(ruled) != 1 or all(self.items[k].round == x for k, x in ruled.items())
+        ]
+        offered = self.call(adjudication.ruling_to_undo, self.lena)
+        assert bool(offered) == bool(self.actions and self.actions[-1][0])
+        if not offered or (not offered.others and self.items[offered.key].purged):
             return
-        lena, item = self.queue.user("lena"), self.items[keys.pop()]
-        with self.queue.database.write() as session:
-            adjudication.undo_ruling(session, lena, adjudication.ruling_to_undo(session, lena).id)
-        item.rulings.pop()
+        self.queue.undo_ruling()
+        number, (first, *others) = self.actions.pop()
         self.given -= 1
-        item.settle(self.needed)
+        assert (offered.key, offered.others) == (first, len(others))
+        for key in (*others, first):
+            item = self.items[key]
+            if item.rulings and item.rulings[-1][0] == number and not item.purged:
+                item.rulings.pop()
+                self.model.settle(key)
 
     def reopen(self):
         key = self.some_key()
-        item = self.items[key]
-        if not item.purged:
+        if not self.items[key].purged:
             self.queue.reopen(key)
-            self.items[key] = Plain(item.guess, item.flagged, "open", round=item.round + 1)
-            self.undoable = {x: [y for y in keys if y != key] for x, keys in self.undoable.items()}
+            self.model.reopen(key)
+            self.forget_decisions(key)
+            self.actions.append((None, {}))
 
     def settings(self):
-        self.needed = self.chance.randint(1, 3)
-        self.queue.need(self.needed)
-        for item in self.items.values():
-            if item.state == "open" and len(item.labels) >= self.needed:
-                item.settle(self.needed)
+        needed = self.model.needed = self.chance.choice((1, 1, 2, 3))
+        self.queue.need(needed)
+        for key, item in self.items.items():
+            waits = item.state == "open" or (item.state == "accepted" and not item.needs_ruling)
+            if waits and len(item.labels) >= needed and not item.purged:
+                self.model.settle(key)
+        for key, item in self.items.items():
+            if item.state == "open" and item.barred:
+                self.model.settle(key)
 
     def purge(self):
         key = self.some_key()
@@ -193,31 +255,51 @@ class Machine:
 
     def check(self):
         queue, items = self.queue, self.items
-        stored = {x.key: (x.state, x.final, x.votes) for x in queue.all(select(Item))}
-        assert stored == {key: (x.state, x.final, len(x.labels)) for key, x in items.items()}
-
-        told = self.first_told | {key: final for key, final, _ in queue.feed()}
-        assert told == {key: item.final for key, item in items.items()}
+        stored = queue.all(select(Item))
+        assert {x.key: (x.state, x.final, x.votes, x.version) for x in stored} == {
+            key: (x.state, x.final, len(x.labels), x.version) for key, x in items.items()
+        }
+        assert not [x.key for x in stored if x.copy_of and not x.verdict]
+        assert not [x.key for x in stored if x.follows and x.verdict and not x.copy_of]
 
         exported = {
-            key: (x["state"], x["final"], x.get("gold"), len(x["votes"]))
+            key: (x["text"], x["state"], x["final"], x.get("gold"), len(x["votes"]))
             for key, x in queue.export(everything=True).items()
         }
         assert exported == {
             key: (
-                *(x.state, x.final, x.verdict and [x.verdict]),
+                *(x.text, x.state, x.final, x.verdict and [x.verdict]),
                 sum(said != SKIP for said in x.said.values()) + len(x.rulings) + x.uncounted,
             )
             for key, x in items.items()
             if not x.purged
         }
+        assert count_open_items(queue.database) == sum(x.state == "open" for x in items.values())
+        self.check_feed({x.id: x.key for x in stored})
 
-        states = Counter(item.state for item in items.values())
-        with queue.database.read() as session:
-            counted = figures.overview(session, None).whole.states
+    def check_feed(self, keys):
+        with self.queue.database.read() as session:
+            entries = feed.since(session, 0, 9_999)
+        told = self.first_told | {x["id"]: x["final"] for x in entries}
+        assert told == {key: item.final for key, item in self.items.items()}
+        for key, version in {x["id"]: x["version"] for x in entries}.items():
+            assert version == self.items[key].version or not told[key]
+
+        events = self.queue.all(select(Event).order_by(Event.id))
+        assert [(x["id"], x["state"], x["final"], x["version"]) for x in entries] == [
+            (keys[x.item_id], x.facts["state"], x.labels, x.facts.get("version"))
+            for x in events
+            if x.kind == "told"
+        ]
+        replayed = {keys[x.item_id]: x.labels for x in events if x.kind in ("accepted", "told")}
+        assert dict.fromkeys(told) | replayed == told
+
+    def check_figures(self):
+        states, stats = Counter(item.state for item in self.items.values()), self.queue.stats()
+        assert [stats[x] for x in STATES] == [states[x] for x in STATES]
+        with self.queue.database.read() as session:
             given = sum(count for _, count in figures.decisions_by_day(session))
-        assert ([counted[x] for x in STATES], given) == ([states[x] for x in STATES], self.given)
-        assert count_open_items(queue.database) == states["open"]
+        assert given == self.given
 
 
 def run(queue, seed, steps):
@@ -225,8 +307,9 @@ def run(queue, seed, steps):
     for step in machine.chance.choices([*STEPS], [*STEPS.values()], k=steps):
         getattr(machine, step)()
         machine.check()
+    machine.check_figures()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_verdicts_export_feed_and_dashboard_agree_with_the_model(queue, seed):
-    run(queue, f"{queue.database.engine.name} {seed}", steps=80)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+def test_verdicts_export_feed_history_and_figures_agree_with_the_model(queue, seed):
+    run(queue, f"{queue.database.engine.name} {seed}", steps=100)

@@ -9,9 +9,10 @@ from sqlalchemy import select
 
 from review_queue.db import transfer
 from review_queue.db.engine import open_database
-from review_queue.db.models import Arrival, Evidence, ItemText, Prediction, Revision
+from review_queue.db.models import Arrival, Event, Evidence, Item, ItemText, Prediction, Revision
 from review_queue.db.open_items import count_open_items
 from tests.review_queue.support import Queue, command
+from tests.review_queue.web.site import Site
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -91,3 +92,10 @@ def test_a_queue_with_a_guarantee_live_texts_and_a_killed_job_keeps_everything(r
         queue = Queue(database)
         assert queue.all(select(Arrival.text)) == ["Not scored yet"]
         assert queue.all(select(Revision.text)) == ["Post 0"]
+        told = select(Item.key, Event.labels).join(Event).filter_by(kind="told").order_by(Event.id)
+        with database.read() as session:
+            replayed = sorted(map(tuple, session.execute(told)), key=lambda x: x[0])
+        assert replayed == sorted((x[:2] for x in queue.feed()), key=lambda x: x[0])
+        lead = Site(queue).lead("newcomer")
+        for key, words in {"p0": "It had read", "p1": "The author appealed"}.items():
+            assert words in lead.get(f"/items/{queue.item(key).id}").text

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 from sqlalchemy import select
 
 from review_queue.db.models import Item, Task
@@ -103,3 +105,27 @@ def test_with_two_decisions_for_each_item_a_flood_takes_two(sqlite_queue):
     assert (queue.claim("mia"), queue.claim("omar")) == (None, "a")
     queue.decide("omar", "a", "spam")
     assert list(finals(queue).values()) == [["spam"]] * 3
+
+
+def test_no_copy_is_missed_when_decisions_undos_and_arrivals_race(postgresql_queue):
+    queue, texts = postgresql_queue, [f"Advert {n}" for n in range(6)]
+    queue.add(*(line(f"{who} {text}", text=text) for text in texts[:3] for who in ("mia", "omar")))
+    queue.add(*(line(f"mia {text}", text=text) for text in texts[3:]))
+    queue.user("mia"), queue.user("omar")
+
+    def decide(name, some):
+        for text in some:
+            queue.decide(name, f"{name} {text}", "rude")
+            queue.undo(name)
+            queue.decide(name, f"{name} {text}", "spam")
+
+    def arrive():
+        for n, text in enumerate(texts * 3):
+            queue.add_live(accepted(str(n), text=text))
+
+    with ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(decide, "mia", texts), pool.submit(decide, "omar", texts[:3])]
+        for job in (*jobs, pool.submit(arrive)):
+            job.result()
+    assert list(finals(queue).values()) == [["spam"]] * 27
+    assert {key: final for key, final, _ in queue.feed()} == finals(queue)

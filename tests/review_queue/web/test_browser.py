@@ -226,6 +226,7 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_the_prefix(tab):
     wide |= {"fields": {"F" * 99: "V" * 300}, "show_columns": ["F" * 99]}
     queue.add(line("x" * 300, **wide), line("y" * 300, **wide))
     queue.decide("mia", "x" * 300, "M" * 200, note="N" * 300)
+    queue.add(*samples.flood())
     queue.token()
     with queue.database.write() as session:
         invitation = users.issue_token(session, "invitation", users.named(session, "mia"))
@@ -249,7 +250,7 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_the_prefix(tab):
     for path in (
         *("/review?task=1", "/review?task=2", "/review?task=3", "/review/1/why", "/items?q=the"),
         *("/items", "/items/10", "/dashboard", "/tasks", "/tasks/3", "/users", "/settings", "/no"),
-        "/adjudicate",
+        *("/quality", "/adjudicate"),
     ):
         inspect(path)
     turn(page, "r")
