@@ -33,7 +33,7 @@ def _add_columns() -> None:
     def filled(name: str, kind: Any, default: Any) -> sa.Column[Any]:
         return sa.Column(name, kind, server_default=default, nullable=False)
 
-    for table, *columns in (
+    added: tuple[tuple[Any, ...], ...] = (
         (
             "items",
             sa.Column("copy_digest", sa.LargeBinary()),
@@ -68,7 +68,8 @@ def _add_columns() -> None:
             filled("second_opinions", sa.Double(), "0.05"),
         ),
         ("tokens", sa.Column("made_by", WHOLE)),
-    ):
+    )
+    for table, *columns in added:
         for column in columns:
             op.add_column(table, column)
     _index("decisions_parts_ix", "decisions", ["part_of"], "part_of IS NOT NULL")

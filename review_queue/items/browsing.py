@@ -12,12 +12,11 @@ from sqlalchemy.orm import Session
 from review_queue.db.columns import AnyRow
 from review_queue.db.models import Appeal, Arrival, Item, ItemText, NearCopy, Task
 from review_queue.items.search import SNIPPET, Search
+from review_queue.review import batches
 from review_queue.tasks import settings
 from review_queue.verdicts.copies import context_of
 
 PAGE = 50
-LONGEST_PAGE = 500
-"""It is also the most items that one ruling takes, which holds up other writers for a second."""
 # A search reads this many ids at first, then this many at a time, for this long.
 _FIRST_WINDOW = 2_000
 _WINDOW = 20_000
@@ -72,7 +71,7 @@ def page(
     A search that matches little would read every text. So it reads a window of ids at a time,
     and when its time is up it says where it got to.
     """
-    size = LONGEST_PAGE if long else PAGE
+    size = batches.MOST_ITEMS if long else PAGE
     top = (session.scalar(select(func.max(Item.id))) or 0) + 1
     high, finder = min(before or top, top), _Finder(session, wanted)
     by_id = finder.by_id() if wanted.search and before is None else []

@@ -46,7 +46,7 @@ def index(problem: str | None = None) -> str:
             tasks=tasks,
             states=STATES,
             only={name: words for name, (words, _) in browsing.ONLY.items()},
-            longest_page=browsing.LONGEST_PAGE,
+            longest_page=batches.MOST_ITEMS,
             mark=batches.mark,
             many=_ruling_form(session, page) if len(listed) == 1 else None,
             last=last if last and (last.others or "ruled" in request.args) else None,
@@ -62,8 +62,8 @@ def rule_on_many() -> ResponseReturnValue:
     try:
         selection = batches.read_selection(request.form.getlist("with"))
         labels, note = _chosen_labels(), submissions.checked_note(request.form.get("note", ""))
-        if not 0 < len(selection) <= browsing.LONGEST_PAGE:
-            raise QueueError(f"Select from 1 to {browsing.LONGEST_PAGE} items first.")
+        if not selection:
+            raise QueueError("Select some items first.")
         nonce = f"many-{forms.fingerprint([request.form.get('nonce'), selection, labels])}"
         with database().write() as session:
             ruled = batches.rule_on_many(session, current_user().id, nonce, selection, labels, note)

@@ -54,7 +54,7 @@ def appeal(
     if item.final is None:
         raise NoVerdict("This item still waits for a person, so it has no verdict to appeal.")
 
-    against = {"labels": item.final, "decided_by": item.decided_by}
+    against: dict[str, Any] = {"labels": item.final, "decided_by": item.decided_by}
     made = Appeal(
         item_id=item.id, round=item.round + 1, revision=item.revision, reason=reason, **against
     )

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, BinaryIO, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from review_queue import limits
 from review_queue.contract.spelling import tidy
@@ -40,6 +40,7 @@ class _Fault(Exception):
 
 PlatformId = Annotated[str, BeforeValidator(lambda key: str(key) if type(key) is int else key)]
 """Platforms often number their comments and users, so a whole number stands for its digits."""
+Person = Annotated[PlatformId, AfterValidator(str.strip)]
 Version = Annotated[int, Field(ge=0, le=2**63 - 1), must_be("a whole number, 0 or more")]
 
 
@@ -54,7 +55,7 @@ class PostedText(_AboutAnItem):
     text: str
     fields: dict[str, Any] | None = None
     priority: Number | None = None
-    author: PlatformId | None = None
+    author: Person | None = None
     version: Version | None = None
 
 
@@ -65,7 +66,7 @@ class PostedAppeal(_AboutAnItem):
 
 class PostedReport(_AboutAnItem):
     reason: str
-    reporter: PlatformId | None = None
+    reporter: Person | None = None
 
 
 Body = TypeVar("Body", bound=_AboutAnItem)

@@ -18,12 +18,17 @@ from review_queue.review.decisions import Outcome, Saved
 from review_queue.review.tickets import Ticket
 from review_queue.verdicts import copies
 
+MOST_ITEMS = 500
+"""One action on so many holds up other writers for about a second."""
+
 Selection = Mapping[int, str]
 """Items' ids, each with what `tickets.state_of` gave when a page showed it."""
 
 
 def read_selection(values: list[str]) -> Selection:
     """From a form's values of the kind that `mark` makes."""
+    if len(values) > MOST_ITEMS:
+        raise QueueError(f"Select at most {MOST_ITEMS} items at a time.")
     pairs = [value.partition(":")[::2] for value in values]
     if not all(number.isascii() and number.isdigit() and len(number) < 19 for number, _ in pairs):
         raise QueueError("This form was not made by this queue. Open the page again.")
@@ -45,7 +50,7 @@ def decide_group(session: Session, ticket: Ticket, saved: Saved, members: Select
     )
     chosen = {x: members[x] for x in session.scalars(grouped) if x != saved.item_id}
     labels, others = saved.labels or [], 0
-    for item in _unchanged(session, chosen, labels):
+    for item in (x for x in _unchanged(session, chosen, labels) if x.verdict is None):
         part = replace(ticket, item_id=item.id, round=item.round, nonce=f"{ticket.nonce}-{item.id}")
         outcome, _ = decisions.decide(session, item, part, "label", labels, part_of=saved.id)
         others += outcome is Outcome.COUNTED

@@ -143,7 +143,7 @@ class DecisionLog:
     def _store(self, statement: Insert, values: dict[str, Any]) -> int:
         key: AnyRow = self.session.connection().execute(statement, values).inserted_primary_key
         event = history.event(self.item.id, EventKind.DECISION, source=key.id)
-        history.append(self.session, [event])
+        history.append_soon(self.session, event)
         return int(key.id)
 
 

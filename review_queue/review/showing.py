@@ -95,6 +95,12 @@ class ShownItem:
         return self.prediction.get("labels", [])
 
     @property
+    def choices(self) -> tuple[tuple[str, str], ...]:
+        """Each label with its synonyms."""
+        synonyms = self.prediction.get("synonyms") or {}
+        return tuple((label, " ".join(synonyms.get(label, ()))) for label in self.labels)
+
+    @property
     def text(self) -> str:
         return without_padding(self.prediction.get("text", ""))
 

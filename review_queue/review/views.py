@@ -1,6 +1,8 @@
 """The moderator's pages."""
 
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast, get_args
 
 from flask import Blueprint, abort, flash, g, render_template, request, url_for
@@ -212,6 +214,13 @@ def is_someone_elses(form: unsent.Form) -> bool:
     """Whether another person, who has used this browser before, filled the form in."""
     ticket = tickets.read(form.get("ticket"))
     return bool(ticket and g.get("user") and ticket.user_id != current_user().id)
+
+
+@pages.app_template_global()
+@lru_cache(maxsize=32)
+def remembered(macro: Callable[..., str], *arguments: Hashable) -> str:
+    """For a part of the page that depends on its arguments alone, and is the same for most items."""
+    return macro(*arguments)
 
 
 def _desk(session: Session, item_id: int | None, *, last: Saved | None = None) -> dict[str, Any]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import insert
+from sqlalchemy.event import listens_for
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import now
 from review_queue.db.models import Event, EventKind
 
 _APPEND = insert(Event)
+_POSTPONED = "events"
 _OF_ANY_STATE = ("state", "version", "revision")
 _OF_A_STATE = {
     "accepted": ("confidence", "method", "calibrator", "promised"),
@@ -43,5 +45,15 @@ def standing(item: Mapping[str, Any]) -> dict[str, Any]:
 
 def append(session: Session, events: Sequence[dict[str, Any]]) -> None:
     """The items must be locked, so that each one's events are numbered in their order."""
-    if events:
-        session.connection().execute(_APPEND, events)
+    if rows := [*session.info.pop(_POSTPONED, ()), *events]:
+        session.connection().execute(_APPEND, rows)
+
+
+def append_soon(session: Session, event: dict[str, Any]) -> None:
+    """With the transaction's next events, or at its end. That saves most decisions a statement."""
+    session.info.setdefault(_POSTPONED, []).append(event)
+
+
+@listens_for(Session, "before_commit")
+def _append_the_rest(session: Session) -> None:
+    append(session, ())

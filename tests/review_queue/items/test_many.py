@@ -31,7 +31,7 @@ def test_a_ruling_on_many_counts_once_spares_what_changed_and_is_undone_as_one(s
     queue.add_live(line("edited", text="Other words"))
     for words in ("You ruled on 6 items. 2 had changed", "had been saved already"):
         assert words in lena.post("/items/many", data=form, follow_redirects=True).text
-    assert [key for key, final in finals(queue).items() if final != ["spam"]] == ["edited", "odd"]
+    assert {key for key, final in finals(queue).items() if final != ["spam"]} == {"edited", "odd"}
     assert [queue.item(key).copy_of for key in "abcde"] == [None, 1, 1, 1, 1]
 
     queue.rule("appealed", "calm")

@@ -249,7 +249,7 @@ def test_the_script_gets_the_next_item_from_one_short_transaction(site):
             event.remove(engine, name, listener)
     assert (answer.status_code, answer.headers["Content-Location"]) == (200, "/review")
     assert ("Text b" in answer.text, site.queue.item("a").verdict) == (True, ["rude"])
-    assert (len(statements), len(commits)) == (11 if site.queue.database.file else 12, 1)
+    assert (len(statements), len(commits)) == (10 if site.queue.database.file else 11, 1)
     again = mia.post("/review", data=form, headers=NEXT_PAGE).text
     assert ("Text b" in again, hidden_fields(again)["decision"]) == (True, "1")
 

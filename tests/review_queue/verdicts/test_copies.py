@@ -11,7 +11,7 @@ SAME = {"text": "Cheap watches here"}
 
 
 def finals(queue):
-    return {x.key: x.final for x in queue.all(select(Item))}
+    return {x.key: x.final for x in queue.all(select(Item).order_by(Item.id))}
 
 
 def appeal(queue, key):
