@@ -22,6 +22,7 @@ import review_queue
 from cli import main
 from harness_plugin import LabelSet
 from harness_plugin.files.documents import Documents
+from harness_plugin.files.rows import Layout
 from harness_plugin.pipeline.queueing import imports  # noqa: F401 - loaded before any timing
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
@@ -74,7 +75,9 @@ def step(arguments: list[str]) -> None:
     """Print the step's seconds, and this process's peak megabytes."""
     start = time.perf_counter()
     if arguments[0] == "read":
-        with closing(Documents.read(Path(arguments[1]), LABELS)) as documents:
+        with closing(
+            Documents.read(Path(arguments[1]), LABELS, Layout(encoding="utf-8"))
+        ) as documents:
             sum(1 for _ in documents)
     else:
         with redirect_stdout(sys.stderr):

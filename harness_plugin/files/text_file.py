@@ -18,6 +18,9 @@ from review_queue.errors import BadLine
 MAX_LINE = 4_000_000
 """In characters. A line holds a whole row, so this is far above the limit for one text."""
 
+MAX_UNNAMED = 250_000_000
+"""In bytes. To find its encoding, a file is held in memory, at up to five times its size."""
+
 _START = 1 << 15
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as a plain .xlsx",
@@ -62,7 +65,13 @@ class TextFile:
                 raise SecondlookError(f"{path} is {what}.")
         if not encoding:
             with _unpacked(path) as file:
-                text, encoding = decode(file.read(), likely)
+                data = file.read(MAX_UNNAMED + 1)
+            if len(data) > MAX_UNNAMED:
+                raise SecondlookError(
+                    f"{path} has over {MAX_UNNAMED:,} bytes, too many to find its encoding. Name "
+                    "it, as in --encoding utf-8."
+                )
+            text, encoding = decode(data, likely)
             if encoding != "utf-8":
                 word = _first_foreign_word(text)
                 example = f", which gives {quoted(word)}" if word else ""

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files import text_file
 from harness_plugin.files.text_file import MAX_LINE
 
 
@@ -83,3 +84,10 @@ def test_an_unknown_encoding_is_refused(read, encoding):
 
 def test_a_stray_control_character_is_part_of_the_text(read):
     assert read("text\n\x1b[1mloud\x1b[0m\0\n")[0].text == "\x1b[1mloud\x1b[0m\0"
+
+
+def test_a_huge_file_is_streamed_in_the_encoding_that_it_is_said_to_have(read, monkeypatch):
+    monkeypatch.setattr(text_file, "MAX_UNNAMED", 100)
+    with pytest.raises(SecondlookError, match="--encoding utf-8"):
+        read(gzip.compress(b"hello\n" * 50), "in.txt.gz")
+    assert len(read(None, "in.txt.gz", encoding="utf-8")) == 50
