@@ -22,6 +22,9 @@ from harness_plugin.core.settings import DEFAULT_MODEL
 from harness_plugin.harness.registration import TASKS as BUNDLED
 
 TASKS = ("commonsense_qa", "goemotions")
+ANSWER_PREFIXES = {"goemotions": "The emotion expressed in the comment is "}
+"""In a chat the model begins a sentence, and a bare label gets 2% of its probability. After these
+words, on validation comments, the labels get 40%."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,17 @@ def main(folder: Path, questions: int) -> None:
 
     @cache
     def loaded(model: Model) -> Any:
-        return get_model("calibrated_hf")(model.name, queue="off", predictions=str(latest))
+        return get_model("calibrated_hf")(model.name, queue="off")
+
+    @cache
+    def asked(model: Model, task: str) -> Any:
+        return get_model("calibrated_hf")(
+            loaded(model).model,
+            tokenizer=loaded(model).tokenizer,
+            answer_prefix=ANSWER_PREFIXES.get(task) if model.chat else None,
+            queue="off",
+            predictions=str(latest),
+        )
 
     for number in count():
         parts = [
@@ -72,7 +85,7 @@ def main(folder: Path, questions: int) -> None:
             path = model.folder(folder, task) / f"{number:04}.jsonl"
             if not path.exists() or len(path.read_bytes().splitlines()) < len(rows):
                 options = {"samples": {task: rows}, "apply_chat_template": model.chat}
-                simple_evaluate(loaded(model), tasks=[task], task_manager=manager, **options)
+                simple_evaluate(asked(model, task), tasks=[task], task_manager=manager, **options)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 latest.replace(path)
 
