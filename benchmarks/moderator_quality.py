@@ -57,9 +57,10 @@ def main(runs: int, seed: int) -> None:
         found = [is_marked(team, random.Random(seed + run)) for run in range(runs)]
         ordinary = [marked - {0} if team.careless else marked for marked in found]
         caught = f"{sum(0 in marked for marked in found) / runs:.1%}" if team.careless else "absent"
+        each = sum(map(len, ordinary)) / runs / (PEOPLE - bool(team.careless))
         print(
             f"{team.harmful:.0%} harmful: the careless one {caught}, "
-            f"an ordinary one {sum(map(len, ordinary)) / runs / (PEOPLE - bool(team.careless)):.1%}, "
+            f"an ordinary one {each:.1%}, "
             f"any of them {sum(map(bool, ordinary)) / runs:.1%}"
         )
 

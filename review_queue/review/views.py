@@ -219,7 +219,7 @@ def is_someone_elses(form: unsent.Form) -> bool:
 @pages.app_template_global()
 @lru_cache(maxsize=32)
 def remembered(macro: Callable[..., str], *arguments: Hashable) -> str:
-    """For a part of the page that depends on its arguments alone, and is the same for most items."""
+    """For a part of the page that depends only on its arguments, and that most items share."""
     return macro(*arguments)
 
 

@@ -76,7 +76,7 @@ def test_from_lm_eval_through_a_disagreement_and_a_ruling_to_a_calibrator(tiny, 
         expect(mia.locator(".text")).to_have_text(text)
         turn(mia, "n", *"Harsh", "Escape", "2")
         turn(mia, "w")
-        for panel in ("softmax", "The silent vote", "Misleading hints", "The trajectory"):
+        for panel in ("softmax", "nearly said", "Misleading hints", "made up its mind"):
             expect(mia.locator("main")).to_contain_text(panel)
 
         lena.get_by_role("link", name="Adjudicate").focus()

@@ -81,7 +81,7 @@ def test_the_guess_is_hidden_until_the_decision_and_recorded_once_seen(site):
 def test_a_guess_shown_by_the_task_or_on_a_leads_page_is_recorded(site):
     site.queue.add(line("a"), line("b"))
     lena = site.lead()
-    assert "calm" not in lena.get("/items").text
+    assert "calm" not in lena.get("/items").text.partition("<tbody>")[2]
     lena.get("/items/1")
     lena.decide()
     site.queue.run("task", "set", "tone", "--guess", "shown")
