@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from harness_plugin.core.records import Prediction
+from review_queue.wording import percent
 
 
 class RouteCounts:
@@ -23,7 +24,7 @@ class RouteCounts:
         accepted, total = self._reasons[None], self._reasons.total()
         why = ", ".join(f"{n:,} {reason}" for reason, n in self._reasons.most_common() if reason)
         return (
-            f"{accepted:,} of {total:,} accepted ({accepted / max(total, 1):.1%}), "
+            f"{accepted:,} of {total:,} accepted ({percent(accepted / max(total, 1), 1)}), "
             f"{total - accepted:,} to review" + (f" ({why})." if why else ".")
         )
 

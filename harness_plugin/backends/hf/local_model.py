@@ -31,6 +31,7 @@ from harness_plugin.core.arrays import Floats
 from harness_plugin.core.questions import Question, Scored
 from harness_plugin.core.records import Distracted, Source
 from harness_plugin.core.settings import DEFAULT_MODEL, Settings
+from review_queue.wording import percent
 
 logger = logging.getLogger(__name__)
 
@@ -268,11 +269,11 @@ class LocalModel(LanguageModel):
         """Each call is judged by itself, unless it is so small that it must wait for others."""
         if (median := np.median(self._masses)) < _LITTLE_MASS:
             self._warn_once(
-                "The labels get only %.2g%% of the model's probability, so it wants to say "
+                "The labels get only %s of the model's probability, so it wants to say "
                 "something else. Likely causes: it thinks before it answers, it needs its chat "
                 "template (or does worse with it), it begins its answer with other words (give "
                 "them as answer_prefix), or the prompt does not ask for these words.",
-                100 * median,
+                percent(float(median)),
             )
         self._masses.clear()
 

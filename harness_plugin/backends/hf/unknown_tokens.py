@@ -5,6 +5,8 @@ from functools import cache
 import emoji
 from transformers import PreTrainedTokenizerBase
 
+from review_queue.wording import percent
+
 MULTILINGUAL_MODEL = "Qwen/Qwen3-1.7B"
 """Its tokenizer works on bytes, so it has a token for everything."""
 _UNREADABLE_SHARE = 1 / 3
@@ -34,7 +36,7 @@ class UnknownTokens:
         lost = _size("".join(filter(self._lacks, characters)))
         if not lost or lost < _UNREADABLE_SHARE * _size(characters):
             return None
-        return f"The model has no tokens for {lost / _size(characters):.0%} of this text."
+        return f"The model has no tokens for {percent(lost / _size(characters))} of this text."
 
     def _is_unknown(self, symbol: str) -> bool:
         sendable = symbol.encode(errors="replace").decode()
