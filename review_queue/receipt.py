@@ -12,6 +12,8 @@ class Enqueued:
     lines: int = 0
     queued: int = 0
     """Items that now wait for a person, and did not before."""
+    held: int = 0
+    """Those of `queued` that wait for a guarantee, and may need no person."""
     accepted: int = 0
     """Items that now carry the model's label, and did not before."""
     closed: int = 0
@@ -49,7 +51,12 @@ class Enqueued:
         sentence = f"Queued {self.queued:,} of {counted(self.lines, 'prediction')} for review"
         if rest:
             sentence += f" ({rest})"
-        if self.waiting:
+        if self.held:
+            sentence += (
+                f". {self.held:,} of them are held with a provisional label, since none becomes "
+                "final without a guarantee. Run `secondlook learn`, which says what to review first"
+            )
+        elif self.waiting:
             sentence += f"; run `{self.serve}` to review the {self.waiting:,} now waiting"
         if self.not_imported:
             sentence += (

@@ -12,9 +12,10 @@ from harness_plugin.calibration import cross_fitting
 from harness_plugin.calibration.answering import Plan, answer
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.cross_fitting import Fitted
-from harness_plugin.calibration.guarantee import Sample, prove
+from harness_plugin.calibration.guarantee import prove
 from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.merging import GoldLabel, LabelledPool, merge_files
+from harness_plugin.calibration.risk_control.fixed_sample import Sample
 from harness_plugin.calibration.routing import forced_review, routing_method
 from harness_plugin.calibration.rules import Scores
 from harness_plugin.calibration.sampling import (
@@ -31,6 +32,7 @@ from harness_plugin.core.records import Prediction, ScoredDocument
 from harness_plugin.methods import LeftOut, Method, Training
 from harness_plugin.methods.registry import METHOD_CLASSES
 from harness_plugin.metrics import Figures, figures
+from review_queue.contract.limits import TaskLimits
 
 _FEW_UNIFORM = 600
 """With fewer uniform labels than this and little else, half of them teach."""
@@ -38,7 +40,7 @@ _FEW_UNIFORM = 600
 
 @dataclass(frozen=True)
 class Goal:
-    limits: Limits = field(default_factory=Limits)
+    limits: TaskLimits = field(default_factory=TaskLimits)
     """Those of the options, which go before those of the label set."""
     calidist_scale: Literal["robust", "minmax"] = "robust"
 
@@ -80,7 +82,7 @@ def fit_calibrator(
             "the file from `secondlook export`, add a table of labels, or score with --gold-column."
         )
     shared = {label for given in pools for label in given.pool.labels.classes or ()}
-    goal.limits.check_labels(" or ".join(given.pool.name for given in pools), shared)
+    Limits.of(goal.limits).check_labels(" or ".join(given.pool.name for given in pools), shared)
     results = [fit_pool(given, goal) for given in pools]
     return Calibrator(fits=[result.learned.fit for result in results]), results
 
@@ -90,7 +92,7 @@ def fit_pool(given: LabelledPool, goal: Goal) -> PoolResult:
     unfitted = cross_fitting.prepare(pool, METHOD_CLASSES).methods
     before = _figures(_answered(labels, pool, [unfitted], routing_method(unfitted, pool.route_by)))
     limits = _limits(given, goal)
-    learned = guaranteed_fit(pool, labels, replace(goal, limits=limits)) if limits else None
+    learned = guaranteed_fit(pool, labels, limits, goal) if limits else None
     if learned is None:
         learned = _fit(pool, labels, goal)
     elif learned.fit.guarantee is None:
@@ -104,13 +106,13 @@ def fit_pool(given: LabelledPool, goal: Goal) -> PoolResult:
 
 def _limits(given: LabelledPool, goal: Goal) -> Limits:
     """The label set's, overlaid with the options, as far as they concern this pool."""
-    limits = Limits.of(given.labels[-1].prediction) if given.labels else Limits()
-    limits, classes = limits.overlaid(goal.limits), given.pool.labels.classes or ()
+    own = TaskLimits.of_line(vars(given.labels[-1].prediction) if given.labels else {})
+    limits, classes = Limits.of(own.overlaid(goal.limits)), given.pool.labels.classes or ()
     misses = {label: share for label, share in limits.max_miss.items() if label in classes}
     return limits.model_copy(update={"max_miss": misses})
 
 
-def guaranteed_fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learned:
+def guaranteed_fit(pool: Pool, labels: Sequence[GoldLabel], limits: Limits, goal: Goal) -> Learned:
     """Reserve some uniform labels, fit on the rest, and test rules on the reserved ones. The fit
     has no guarantee where none passed."""
     share = _teaching_share(labels)
@@ -129,7 +131,7 @@ def guaranteed_fit(pool: Pool, labels: Sequence[GoldLabel], goal: Goal) -> Learn
     answers = _answered(list(tested.values()), pool, [fit.methods], fit.route_by)
     test = labelled_sample([x.prediction for x in answers], fit)
     marked = {label for x in labels for label in x.prediction.always_review or ()}
-    guarantee = prove(test, goal.limits, marked)
+    guarantee = prove(test, limits, marked)
     held_out = learned.held_out + reserved
     return Learned(fit.routing_by(guarantee), held_out, learned.taught_labels, test, 1 - share)
 

@@ -1,46 +1,16 @@
-"""A guarantee, and how `fit` proves one on a sample that it looks at once (Learn-then-Test)."""
+"""The guarantee that `fit` gives a calibrator, about texts like those that it tested."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from harness_plugin.calibration.ladder import Ladder
 from harness_plugin.calibration.limits import Limits, OpenShare
-from harness_plugin.calibration.rules import Rule, Scores
-from harness_plugin.calibration.tallies import Tally
-from harness_plugin.core.arrays import Bools
+from harness_plugin.calibration.risk_control.fixed_sample import Sample
+from harness_plugin.calibration.risk_control.ladder import Ladder
+from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.records import Probability
 from harness_plugin.methods import Parameters
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Uniformly sampled texts whose labels did not teach the model that scored them."""
-
-    scores: Scores
-    gold: Bools
-    """(texts, labels)."""
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def tally(self, ladder: Ladder) -> Tally:
-        return Tally.of(self.scores, self.gold, ladder.rules, ladder.limits)
-
-    def accepted(self, rule: Rule) -> Bools:
-        return self.scores.first_accepting([rule]) == 0
-
-    def outcomes(self, rule: Rule, label: str | None) -> tuple[int, int]:
-        """The errors and the accepted texts, or the misses and the examples of `label`."""
-        accepted, answer = self.accepted(rule), self.scores.answer
-        if label is None:
-            wrong = ~self.gold[range(len(self)), answer]
-            return int((accepted & wrong).sum()), int(accepted.sum())
-        column = self.scores.labels.index(label)
-        examples = self.gold[:, column]
-        return int((examples & accepted & (answer != column)).sum()), int(examples.sum())
 
 
 class Guarantee(Parameters):
@@ -101,13 +71,12 @@ class Guarantee(Parameters):
                 return (
                     "The guarantee has ended, and nothing is guaranteed: it was proven with "
                     f"always_review on {_listed(self.always_review)}, and the label set now has it "
-                    f"on {_listed(marked)}. Change that back, or run `secondlook learn` or "
-                    "`secondlook fit` again."
+                    f"on {_listed(marked)}. Change that back, or run `secondlook fit` again."
                 )
         if self.always_review is None:
             return (
                 f"Guaranteed: with {self.limits}, provided that always_review is as it was at the "
-                "fit. A calibrator of release 0.1 cannot check that."
+                "fit. This calibrator is too old to check that."
             )
         return f"Guaranteed: with {self.limits}."
 
@@ -120,13 +89,8 @@ class Guarantee(Parameters):
 
 def prove(test: Sample, limits: Limits, always_review: Iterable[str]) -> Guarantee | None:
     """The most lenient rule that exact binomial tests pass, if any does."""
-    if not len(test):
-        return None
-    ladder = Ladder.lay_out(test.scores, limits)
-    weakest = test.tally(ladder).evidence_once().min(axis=0)
-    if (last := int(ladder.climb(weakest, 1 - limits.confidence))) < 0:
-        return None
-    return Guarantee.of(ladder.rules[last], limits, test, always_review)
+    rule = test.last_passing(Ladder.lay_out(test.scores, limits)) if len(test) else None
+    return Guarantee.of(rule, limits, test, always_review) if rule else None
 
 
 def _listed(labels: Collection[str] | None) -> str:

@@ -15,12 +15,9 @@ from harness_plugin.calibration.sampling import audit_draw, side_draw, text_dige
 from harness_plugin.core.keyed_random import keyed_random
 from harness_plugin.core.languages import ENGLISH
 from harness_plugin.core.records import Prediction
-from harness_plugin.core.settings import Settings
 from review_queue.contract.routes import Reason, Route, answered_labels
 
 _FALLBACKS = ("trajectory", "calidist", "temperature", "softmax", "verbalized")
-_FIRST_LABELS = 250
-"""With fewer texts than this, there is little to choose among."""
 
 Cutoff = tuple[float, float]
 """A confidence, and a draw that breaks ties. What ranks below it is reviewed."""
@@ -29,16 +26,6 @@ Cutoff = tuple[float, float]
 def routing_method(available: Collection[str], named: str | None) -> str | None:
     """`fused` where it is fitted, else the method that the task names, else the best at hand."""
     return next((x for x in ("fused", named, *_FALLBACKS, *available) if x in available), None)
-
-
-def first_round_advice(settings: Settings, texts: int) -> str | None:
-    """For unlabelled texts: point to `learn`, unless there is a fit or a chosen rate."""
-    chosen = settings.model_fields_set & {"review_rate", "audit_rate"}
-    if settings.calibrator or chosen or settings.queue == "off" or texts < _FIRST_LABELS:
-        return None
-    return (
-        "Run `secondlook learn` before the review begins: it puts first the texts that teach most."
-    )
 
 
 def forced_review(prediction: Prediction, method: str | None) -> Reason | None:
@@ -76,6 +63,8 @@ def review_reason(prediction: Prediction, method: str | None, rule: Rule) -> Rea
         return reason
     if prediction.confidence < rule.threshold:
         return Reason.LOW_CONFIDENCE
+    if prediction.confidence < rule.floors.get(prediction.label, 0):
+        return Reason.POSSIBLE_MISS
     answered = answered_labels(prediction.label, prediction.scores)
     for label, cutoff in rule.cutoffs.items():
         if label not in answered and chance_of(prediction, label) > cutoff:

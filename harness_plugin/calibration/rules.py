@@ -1,6 +1,6 @@
 """Routing rules: a threshold on the confidence, and a cutoff for each label with a miss limit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +10,7 @@ from pydantic import Field
 from harness_plugin.core.arrays import Bools, Floats, Ints
 from harness_plugin.core.records import Prediction, Probability
 from harness_plugin.methods import Parameters
+from review_queue.contract.routes import answered_labels
 
 
 class Rule(Parameters):
@@ -19,6 +20,12 @@ class Rule(Parameters):
     """The lowest confidence that is accepted."""
     cutoffs: dict[str, Probability] = Field(default_factory=dict)
     """By label, the highest probability of it with which another label is accepted."""
+    floors: dict[str, Probability] = Field(default_factory=dict, exclude_if=lambda x: not x)
+    """By label, the lowest confidence with which it is accepted."""
+
+    def renamed(self, today: Callable[[str], str]) -> "Rule":
+        cutoffs, floors = ({today(x): y for x, y in z.items()} for z in (self.cutoffs, self.floors))
+        return Rule(threshold=self.threshold, cutoffs=cutoffs, floors=floors)
 
 
 def chance_of(prediction: Prediction, label: str) -> float:
@@ -42,8 +49,8 @@ class Scores:
     """What rules look at, with one entry for each text."""
 
     labels: Sequence[str]
-    answer: Ints
-    """An index into `labels`. It means nothing where the text is `forced`."""
+    answers: Bools
+    """(texts, labels): the labels that accepting a text would make final."""
     confidence: Floats
     forced: Bools
     """Whether a person must see the text, whatever the rule."""
@@ -62,10 +69,12 @@ class Scores:
         chances_of: Iterable[str],
         calibrated: bool,
     ) -> Self:
-        index = {label: number for number, label in enumerate(labels)}
+        answers = [answered_labels(p.label, p.scores) for p in predictions]
         return cls(
             labels=labels,
-            answer=np.array([index.get(p.label, 0) for p in predictions], np.intp),
+            answers=np.array([[x in own for x in labels] for own in answers], bool).reshape(
+                len(answers), len(labels)
+            ),
             confidence=np.array([p.confidence for p in predictions], np.float64),
             forced=np.array(forced, bool),
             chances={x: np.array([chance_of(p, x) for p in predictions]) for x in chances_of},
@@ -73,13 +82,13 @@ class Scores:
         )
 
     def __len__(self) -> int:
-        return len(self.answer)
+        return len(self.answers)
 
     def doubt(self, label: str | None) -> Floats:
         """The probability that accepting the text would count against the limit for `label`."""
         if label is None:
             return 1 - self.confidence
-        return np.where(self.answer == self.labels.index(label), 0, self.chances[label])
+        return np.where(self.answers[:, self.labels.index(label)], 0, self.chances[label])
 
     def first_accepting(self, rules: Sequence[Rule]) -> Ints:
         """For rules that each accept all that the one before does, the first that accepts each

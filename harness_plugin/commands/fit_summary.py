@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness_plugin.calibration.costs import Costs, about
 from harness_plugin.calibration.fitting import PoolResult, labelled_sample, unseen_labels_warning
-from harness_plugin.calibration.forecast import binomial_evidence
 from harness_plugin.calibration.guarantee import Guarantee
+from harness_plugin.calibration.risk_control.forecast import Forecast, within_reach
 from harness_plugin.calibration.route_counts import left_out_lines
 from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.method_table import LOCAL_METHODS
@@ -87,7 +86,7 @@ def _by_label(result: PoolResult) -> Iterator[str]:
     yield f"  {'label':<{width}}{'missed':>24}{'wrongly accepted as it':>28}"
     accepted = sample.accepted(rule)
     for column, label in enumerate(fit.labels):
-        given = accepted & (sample.scores.answer == column)
+        given = accepted & sample.scores.answers[:, column]
         wrong = _share(int((given & ~sample.gold[:, column]).sum()), int(given.sum()))
         yield f"  {label:<{width}}{_share(*sample.outcomes(rule, label)):>24}{wrong:>28}"
 
@@ -108,18 +107,16 @@ def _unproven(result: PoolResult) -> Iterator[str]:
     limits, test = result.limits, result.learned.test
     yield f"No threshold meets the limit that, with {limits}."
     if not test:
-        yield "Only a uniform sample can prove it. `secondlook learn` asks the queue for one."
+        yield "Only a uniform sample can prove it. In a queue, `secondlook learn` needs none."
     else:
-        costs = Costs(
-            typical=test.scores, test=test, budget=1 - limits.confidence, evidence=binomial_evidence
-        )
-        forecast = costs.forecast(limits)
+        forecast = Forecast(test, limits)
         if needed := forecast.labels_needed():
-            more = about(needed / result.learned.test_share)
-            yield f"It should take {more} more audited labels. `secondlook learn` asks for them."
+            more = int(float(f"{max(round(needed / result.learned.test_share, -1), 10):.2g}"))
+            yield f"It should take about {more:,} more audited labels."
         elif forecast.out_of_reach():
             yield "With this model that is out of reach, since its surest answers fail too often."
-            yield from costs.advice(limits)
+            for limit, share in within_reach(test, limits):
+                yield f"{limit.option} is within reach, and would accept about {share:.0%}."
         else:
             yield "More audited labels may prove it, but these are too few to say how many."
     yield "Nothing is guaranteed with this calibrator, and it routes by review_rate."

@@ -2,14 +2,23 @@
 
 import json
 import math
+import sys
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
 import click
 
-from harness_plugin.commands.limit_options import limit_options, limits_from
+from harness_plugin.commands.limit_options import (
+    guarantee_option,
+    limit_options,
+    limit_share,
+    limits_from,
+)
+from review_queue.wording import visible
 
 _MOST_ASKED = 10_000
+_DAY = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%SZ"])
 
 
 def _share(context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -21,7 +30,29 @@ def _share(context: click.Context, option: click.Parameter, value: float | None)
 @click.command()
 @click.option("--task", metavar="NAME", help="The task, where the database has several.")
 @limit_options
-@click.option("--forget-limits", is_flag=True, help="Drop the limits that were set before.")
+@click.option("--harmless", metavar="LABEL", help="The label that needs no action.")
+@click.option(
+    "--max-let-through",
+    type=float,
+    callback=limit_share,
+    help="At most this share of all other texts may be accepted as the harmless label.  "
+    "[default: 0.2, unless there is a --max-miss]",
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(0, 10**9),
+    metavar="DECISIONS_A_DAY",
+    help="Take the best rule that fits this many decisions, even above the limits. 0 is no budget.",
+)
+@click.option("--forget-limits", is_flag=True, help="Go back to the default limits first.")
+@click.option(
+    "--look-again",
+    type=_DAY,
+    metavar="DATE",
+    help="Take back the labels that were accepted from this time on, in UTC.",
+)
+@click.option("--until", type=_DAY, metavar="DATE", help="Only those from before this time.")
+@click.option("--yes", is_flag=True, help="Do not ask before labels or a guarantee are given up.")
 @click.option(
     "--ask",
     default=250,
@@ -29,22 +60,18 @@ def _share(context: click.Context, option: click.Parameter, value: float | None)
     type=click.IntRange(0, _MOST_ASKED),
     help="The most labels to ask for at a time.",
 )
-@click.option(
-    "--require-guarantee/--no-require-guarantee",
-    default=None,
-    help="Whether every text goes to a person while nothing is guaranteed.",
-)
+@guarantee_option
 @click.option(
     "--review-rate",
     type=float,
     callback=_share,
-    help="The least confident share to review while nothing is guaranteed.  [default: 0.1]",
+    help="With --no-require-guarantee, the least confident share to review.  [default: 0.1]",
 )
 @click.option(
     "--audit-rate",
     type=float,
     callback=_share,
-    help="The share of all texts to review at random.  [default: that of each run]",
+    help="The least share of the accepted texts to audit.  [default: the cheapest]",
 )
 @click.option(
     "--out",
@@ -67,16 +94,33 @@ def learn(
     """
     from harness_plugin.learning.job import learn_task
     from harness_plugin.pipeline.queueing.calibrators import check_not_the_queue
+    from harness_plugin.pipeline.queueing.learned_task import LookAgain
 
     if out:
         check_not_the_queue(out, db)
-    limits = limits_from(options)
-    rest = {name: value for name, value in options.items() if name not in type(limits).model_fields}
-    outcome = learn_task(db, task, limits=limits, **rest)
+    since, before = (options[x] and options[x].replace(tzinfo=UTC) for x in ("look_again", "until"))
+    if before and not (since and since < before):
+        raise click.UsageError("--until needs an earlier time for --look-again.")
+
+    def warn(consequences: list[str]) -> None:
+        click.echo(visible("\n".join(consequences)), err=True)
+        if not options["yes"] and sys.stdin.isatty():  # A script has nobody to ask.
+            click.confirm("Go on?", abort=True, err=True)
+
+    kept = ("ask", "forget_limits", "require_guarantee", "review_rate", "audit_rate")
+    outcome = learn_task(
+        db,
+        task,
+        warn=warn,
+        limits=limits_from(options | {"budget": options["budget"] or None}),
+        look_again=since and LookAgain(since=since, before=before),
+        **{name: options[name] for name in kept},
+    )
     if out:
         outcome.calibrator.save(out)
     if as_json:
-        keys = ("promised", "labels", "asked", "accepted_share")
-        click.echo(json.dumps({key: getattr(outcome, key) for key in keys}))
+        keys = ("promised", "asked", "accepted_share", "no_person")
+        said = {key: getattr(outcome.progress, key) for key in keys}
+        click.echo(json.dumps(said | {"labels": outcome.progress.verdicts}))
     else:
-        click.echo("\n".join([*outcome.sentences, *([f"Wrote {out}."] if out else [])]))
+        click.echo(visible("\n".join([*outcome.sentences, *([f"Wrote {out}."] if out else [])])))

@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from harness_plugin.calibration.limits import Limits
+    from review_queue.contract.limits import TaskLimits
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _open_share(
+def limit_share(
     context: click.Context, option: click.Parameter, value: float | None
 ) -> float | None:
-    if value is not None and not 0 < value < 1:
+    if value is not None and not 0 < value <= 1:
         raise click.BadParameter(f"{value:g} is not a share between 0 and 1. Write 5% as 0.05.")
+    return value
+
+
+def _probability(context: click.Context, option: click.Parameter, value: float) -> float:
+    if not 0 < value < 1:
+        raise click.BadParameter(f"{value:g} is not a share between 0 and 1. Write 95% as 0.95.")
     return value
 
 
@@ -31,7 +37,7 @@ def _shares_by_label(
             raise click.BadParameter(
                 f"{value!r} is not a label and a share. Write 10% of the label hate as hate=0.1."
             ) from None
-        _open_share(context, option, share)
+        limit_share(context, option, share)
         if shares.setdefault(label, share) != share:
             raise click.BadParameter(f"{label!r} has two limits. Give it one.")
     return shares
@@ -41,8 +47,8 @@ _OPTIONS = (
     click.option(
         "--max-error",
         type=float,
-        callback=_open_share,
-        help="At most this share of what is accepted may be wrong, as in 0.05.",
+        callback=limit_share,
+        help="At most this share of what is accepted may be wrong, as in 0.05. 1 is no limit.",
     ),
     click.option(
         "--max-miss",
@@ -56,7 +62,7 @@ _OPTIONS = (
         "--confidence",
         default=0.95,
         show_default=True,
-        callback=_open_share,
+        callback=_probability,
         help="The probability with which all limits must hold together.",
     ),
 )
@@ -68,10 +74,17 @@ def limit_options(command: Command) -> Command:
     return command
 
 
-def limits_from(options: Mapping[str, Any]) -> "Limits":
-    """The limits that were given. The confidence counts as set only where the user set it."""
-    from harness_plugin.calibration.limits import Limits
+def limits_from(options: Mapping[str, Any]) -> "TaskLimits":
+    """Only what the user gave counts as set."""
+    from review_queue.contract.limits import TaskLimits
 
-    source = click.get_current_context().get_parameter_source("confidence")
-    sure = [] if source is click.core.ParameterSource.DEFAULT else ["confidence"]
-    return Limits(**{name: options[name] for name in ("max_error", "max_miss", *sure)})
+    source = click.get_current_context().get_parameter_source
+    given = [x for x in options if source(x) is not click.core.ParameterSource.DEFAULT]
+    return TaskLimits(**{name: options[name] for name in given if name in TaskLimits.model_fields})
+
+
+guarantee_option = click.option(
+    "--require-guarantee/--no-require-guarantee",
+    default=None,
+    help="Whether a label is final only under a guarantee.  [default: it is]",
+)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from harness_plugin.commands.label_options import chosen_labels, label_options
+from harness_plugin.commands.limit_options import guarantee_option
 from harness_plugin.commands.table_options import layout_from, table_options
 from harness_plugin.core.errors import SecondlookError
 
@@ -38,6 +39,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 )
 @click.option("--apply-chat-template", is_flag=True, help="Ask in the model's chat template.")
 @click.option("--calibrator", metavar="FILE", help="A file from `secondlook fit`.")
+@guarantee_option
 @click.option("--db", metavar="URL", help="The queue's database, in place of SECONDLOOK_DB.")
 @click.option("--no-queue", is_flag=True, help="Only write the predictions file.")
 def score(file: Path, out: Path, **options: Any) -> None:
@@ -77,6 +79,7 @@ def score(file: Path, out: Path, **options: Any) -> None:
             arguments=rest,
             import_gold=options["import_gold"],
             uniform=options["uniform"],
+            require_guarantee=options["require_guarantee"],
         )
     )
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness_plugin.commands.label_options import chosen_labels, label_options
+from harness_plugin.commands.limit_options import guarantee_option
 from harness_plugin.core.errors import SecondlookError
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     metavar="N",
     help="Refuse new texts while this many are unscored.  [default: 50,000]",
 )
+@guarantee_option
 @click.option("--db", metavar="URL", help="The queue's database, in place of SECONDLOOK_DB.")
 def setup(db: str | None, **options: Any) -> None:
     """Say how `secondlook work` scores a task's texts. Without options, list the setups.
@@ -37,6 +39,7 @@ def setup(db: str | None, **options: Any) -> None:
     What is left out stays as the task has it. No model is loaded, and no key is stored.
     """
     from harness_plugin.pipeline.queueing.arrivals import store_setup, stored_setups
+    from harness_plugin.pipeline.queueing.calibrators import require_guarantee
     from harness_plugin.pipeline.setups import Setup
 
     stored = stored_setups(db)
@@ -51,7 +54,10 @@ def setup(db: str | None, **options: Any) -> None:
     content = stored[label_set.name][0] if label_set.name in stored else {}
     chosen = Setup.read(content | {"label_set": label_set} | _changes(options))
     store_setup(db, label_set.name, chosen.content(), max_backlog=options["max_backlog"])
+    held = require_guarantee(db, label_set.name, options["require_guarantee"])
     click.echo(f"{_described(chosen)} Run `secondlook work`, and post texts to /api/v1/texts.")
+    if held:
+        click.echo("Each is held with a provisional label until verdicts have proven the limits.")
 
 
 def _label_set(options: dict[str, Any], known: "LabelSet | None") -> "LabelSet":

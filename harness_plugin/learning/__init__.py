@@ -1,5 +1,5 @@
-"""`secondlook learn`. docs/learning.md says what it does, and why its guarantee holds.
+"""`secondlook learn`. docs/learning.md says what it does, and docs/proof.md why it holds.
 
-`deciding.decide` makes every decision, from arrays and the stored state alone. `job` reads those
-from the queue, and writes the result back.
+`job` runs its phases in turn: `counting` reads the new verdicts, `models` fits, `proving` extends
+the proof, `steering` plans and asks, and `reporting` says how things stand.
 """

@@ -1,248 +1,250 @@
-"""One run of `learn` on a queue: read the task, decide, store the result, and re-route the items.
+"""One run of `learn` on a queue.
 
-The result is stored in one transaction before any item changes, and the items are then brought into
-line with it in short ones. So a run that is killed leaves nothing that the next does not finish.
+Each phase stores its result with the state in short transactions, and the next run finishes
+whatever a killed one has left.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel, Field
-
 from harness_plugin.calibration.calibrator import Calibrator, Fit
-from harness_plugin.calibration.guarantee import Guarantee
-from harness_plugin.calibration.limits import Limits
-from harness_plugin.calibration.sampling import text_digest
 from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
-from harness_plugin.core.settings import Settings
-from harness_plugin.learning.deciding import Step, Wishes, decide
-from harness_plugin.learning.item_routes import ItemRoutes
-from harness_plugin.learning.outlook import Outlook
-from harness_plugin.learning.sentences import Report, sentences
-from harness_plugin.learning.state import Draft, Router, State
-from harness_plugin.learning.stored_models import StoredModels
-from harness_plugin.learning.stored_task import StoredTask
-from harness_plugin.pipeline.queueing.calibrators import (
-    NewCalibrator,
-    Queue,
+from harness_plugin.learning import counting, proving, steering
+from harness_plugin.learning.models import Models, is_forced, is_unclaimed, lacks_chances
+from harness_plugin.learning.reporting import progress_of
+from harness_plugin.learning.state import Calibration, Period, State
+from harness_plugin.learning.steering import Course, Items
+from harness_plugin.pipeline.queueing.calibrators import Queue
+from harness_plugin.pipeline.queueing.learned_task import (
+    ItemView,
+    Outdated,
     QueuedTask,
-    Remembered,
+    Request,
+    Routing,
+    proposals,
     queued_task,
 )
+from review_queue.contract.limits import Limit
+from review_queue.contract.progress import Progress
+from review_queue.contract.routes import Reason, Route
 
 DEFAULT_ASK = 250
-_ATTEMPTS = 3
-"""A run starts again where a lead or another run has changed the task meanwhile."""
+_FEWEST_TYPICAL, _TYPICAL = 500, 2000
+_COUNTED_AT_ONCE = 400
+_REFIT = (50, 2500)
+"""A model is fitted again when the verdicts have doubled, but after no fewer and no more new ones
+than these."""
+_RESCORED_FOR_A_VERDICT = 25
+"""Each fit answers all open texts again, so a large file waits for more verdicts."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What is None stays as it was the last time."""
-
-    limits: Limits | None = None
-    forget_limits: bool = False
-    ask: int = DEFAULT_ASK
-    review_rate: float | None = None
-    audit_rate: float | None = None
-    require_guarantee: bool | None = None
+class Overtaken(SecondlookError):
+    """Others kept changing the task."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    progress: Progress
     sentences: list[str]
-    promised: bool
-    """Whether every limit is proven."""
-    labels: int
-    asked: int
-    accepted_share: float
     calibrator: Calibrator
 
 
-class _Memory(BaseModel):
-    """All that the queue stores for `learn`."""
+def learn_task(
+    db: Queue,
+    task: str | None = None,
+    *,
+    ask: int = DEFAULT_ASK,
+    attempts: int = 5,
+    warn: Callable[[list[str]], None] = lambda consequences: None,
+    **request: Any,
+) -> Outcome:
+    """Run `learn` on a task, or on the only one. `request` has the fields of `Request`.
 
-    state: State = Field(default_factory=State)
-    fits: dict[str, Fit] = Field(default_factory=dict)
-    """The models that `state` names."""
-    label_set_limits: Limits = Field(default_factory=Limits)
-    """As the newest line had them. They count again only when they change."""
-    review_rate: float | None = None
-
-
-def learn_task(db: Queue, task: str | None = None, **options: Any) -> Outcome:
-    """Run `learn` on a task, or on the only one. `options` are the fields of `Options`."""
+    `warn` is told first what a request will take back or let through, and may raise. A run starts
+    again where a lead or another run has changed the task meanwhile.
+    """
     with seldom_collecting(), queued_task(db, task) as queued:
-        for _ in range(_ATTEMPTS):
-            remembered = queued.remembered()
-            try:
-                if outcome := _Run(queued, remembered, Options(**options)).finish():
-                    return outcome
-            except SecondlookError as error:
-                if not options.get("limits"):  # A mistyped option is no news for the lead's page.
-                    progress = {"sentences": [error.message]}
-                    queued.finish(remembered.version, remembered.counts, [], progress)
-                raise
-    raise SecondlookError(
-        f"Other runs of `learn` keep changing {queued.name}. Run this one again when they are done."
+        with queued.noting_failure():
+            Models(queued, queued.read(proposals.latest_items, 50))  # It refuses an unfit task.
+        if consequences := queued.consequences(wish := Request(**request)):
+            warn(consequences)
+        queued.take(wish)
+        for _ in range(attempts):
+            with suppress(Outdated), queued.noting_failure():
+                return _Run(queued.refreshed(), ask).finish()
+    raise Overtaken(
+        f"Another run of `learn` is changing {queued.name}. Run this one again when it is done."
     )
 
 
 class _Run:
-    def __init__(self, queued: QueuedTask, remembered: Remembered, options: Options) -> None:
-        self._queued, self._remembered, self._options = queued, remembered, options
-        self._memory = memory = _Memory.model_validate(remembered.state or {})
-        self._audit_rate = _either(options.audit_rate, remembered.audit_rate)
-        self._review_rate = _either(options.review_rate, memory.review_rate)
-        self._task = task = StoredTask(queued, remembered, self._audit_rate)
-        self._limits = self._wanted_limits()
-        self._ended = bool(memory.state.basis) and memory.state.basis != task.snapshot.basis
-        self._pinned = remembered.pinned.fits[0] if remembered.pinned and not self._ended else None
-        fits = memory.fits | ({self._pinned.digest: self._pinned} if self._pinned else {})
-        rules = [
-            memory.state.router and memory.state.router.rule,
-            self._pinned and self._pinned.rule,
-        ]
-        limited = {label for rule in rules if rule for label in rule.cutoffs}
-        self._models = StoredModels(task, fits, {*limited, *self._limits.max_miss})
+    def __init__(self, task: QueuedTask, ask: int) -> None:
+        self._task, self._ask = task, ask
+        self._state = State.read(task.state, task.today)
+        self._latest = task.read(proposals.latest_items, _TYPICAL)
+        self._models = Models(task, self._latest)
+        self._fit = task.fit if task.fit and self._models.suits(task.fit) else None
+        self._rescored: set[int] = set()
 
-    def finish(self) -> Outcome | None:
-        """None if the task was changed by someone else before this run could store its result."""
-        queued, remembered, task = self._queued, self._remembered, self._task
-        wishes = Wishes(
-            limits=self._limits,
-            ask=self._options.ask,
-            review_rate=_either(self._review_rate, Settings().review_rate),
-            pinned=self._router_of(self._pinned) if self._pinned else None,
-        )
-        step = decide(task.snapshot, self._memory.state, self._models, wishes)
-        outlook = Outlook(step, self._models, self._limits)
-        fit = self._fit_in_force(step, outlook)
-        if not self._save(step, fit, outlook):
-            return None
+    @property
+    def _limits(self) -> list[Limit]:
+        return self._task.limits.each(self._state.harmless)
 
-        learned = step.router.draft.calibrated or step.state.review_rate is None or self._pinned
-        routes = ItemRoutes(
-            task=task,
-            step=step,
-            models=self._models,
-            digest=fit.digest if learned or self._review_rate is not None else None,
-            require_guarantee=_either(
-                self._options.require_guarantee, remembered.require_guarantee
-            ),
+    @property
+    def _watched(self) -> list[str]:
+        """The labels whose probabilities are kept."""
+        return sorted({limit.label for limit in self._limits if limit.label})
+
+    def finish(self) -> Outcome:
+        task, state = self._task, self._state
+        task.take_back()
+        self._count()
+        opened = task.read(proposals.open_items)
+        texts = task.counts().total()
+        fit = self._choose_model(
+            [x for x in opened if not x.proposal and (x.asked or is_unclaimed(x))], texts
         )
-        version, opened, closed = remembered.version + 1, 0, 0
-        for batch in routes.batches():
-            if not queued.is_at(version):
+        period = proving.current_period(task, state, self._limits)
+        items = self._items(fit, period, opened, texts)
+        learns = bool(fit.labelled or fit.methods) and not task.pinned
+        for _ in range(2):
+            claims, proven = period.claims, proving.prove(task, state, period)
+            promised, covered = proven.keeps(period.limits), range(period.first, period.proven + 1)
+            task.accept([x.id for x in opened if x.proposal in covered], promised=promised)
+            opened = [item for item in opened if item.spot_check or item.proposal not in covered]
+            items = replace(items, held=[x for x in items.held if x.proposal not in covered])
+            course = steering.steer(task, state, period, proven, items, learns=learns)
+            if (
+                course.plan or not items.held or period.claims == claims
+            ):  # Else a budget has loosened the last ones.
                 break
-            moved = queued.reroute(batch)
-            opened, closed = opened + moved.opened, closed + moved.closed
+        task.open_gate(state, fit, course.rule, course.rate, course.room, promised=promised)
+        audits = [item.id for item in items.audits] + self._reroute(fit, items, course)
+        asked = steering.asked_items(audits, [item.id for item in course.reviews], self._ask)
+        task.ask(asked, [item.id for item in opened if item.asked])
+        progress = progress_of(
+            task, state, period, proven, items, course, asked=len(asked), audits=len(audits)
+        )
+        stale = [item.id for item in items.pool if item.chances == {}]
+        sentences = task.finish(progress, stale)
+        calibrator = Calibrator(fits=[fit.model_copy(update={"unproven": course.rule})])
+        return Outcome(progress=progress, sentences=sentences, calibrator=calibrator)
 
-        report = Report(
-            task=task,
-            outlook=outlook,
-            fit=fit,
-            accepted_share=routes.accepted_share(),
-            require_guarantee=routes.require_guarantee,
-            pinned=self._pinned is not None,
-            own_routes=routes.digest is None,
-            opened=opened,
-            closed=closed,
-            serve_command=queued.serve_command,
-        )
-        said = list(sentences(report))
-        progress = outlook.progress() | {
-            "calibrator": fit.digest,
-            "accepted_share": report.accepted_share,
-            "sentences": said,
-        }
-        if not queued.finish(version, remembered.counts, step.state.asked.tolist(), progress):
-            said.append("A lead or another run changed the task meanwhile, so run this again.")
-        return Outcome(
-            sentences=said,
-            promised=step.promised,
-            labels=outlook.labels,
-            asked=len(step.asked),
-            accepted_share=report.accepted_share,
-            calibrator=Calibrator(fits=[fit]),
-        )
+    def _count(self) -> None:
+        task, state, after = self._task, self._state, 0
+        self._latest = self._with_chances(self._latest)
+        seen = {item.id: item for item in self._latest}
+        while items := task.read(proposals.uncounted, after, _COUNTED_AT_ONCE):
+            known = [x._replace(chances=x.chances or seen.get(x.id, x).chances) for x in items]
+            counting.observe(state, self._with_chances(known), self._limits)
+            counting.count_verdicts(task, state, items)
+            after = items[-1].id
+        counting.count_edited_audits(task, state)
 
-    def _wanted_limits(self) -> Limits:
-        """The remembered ones, then a change in the label set, then the options."""
-        limits, options = Limits.model_validate(self._remembered.limits or {}), self._options
-        old, new = self._memory.label_set_limits, self._task.limits
-        # What a lead saved before the first run was chosen with the label set's limits in view.
-        if new != old and (self._remembered.state or self._remembered.limits is None):
-            own = {x: r for x, r in limits.max_miss.items() if old.max_miss.get(x) != r}
-            error = None if limits.max_error == old.max_error else limits.max_error
-            limits = Limits(max_error=error, max_miss=own, confidence=limits.confidence)
-            limits = limits.overlaid(new)
-        if options.forget_limits:
-            limits = Limits()
-        if options.limits is not None:
-            options.limits.check_labels(self._task.name, self._task.classes)
-            limits = limits.overlaid(options.limits)
-        for label in limits.max_miss.keys() - set(self._task.classes):
-            raise SecondlookError(
-                f"{self._task.name} has a miss limit for {label!r}, which is no longer one of its "
-                "labels. Run `secondlook learn --forget-limits` with the limits that you want."
-            )
-        return limits
+    def _with_chances(self, items: Sequence[ItemView]) -> list[ItemView]:
+        """For texts that were routed as they came. Their routes stay as they are."""
+        alike = self._state.calibration.calibrators
+        lacking = [
+            x for x in items if x.calibrator in alike and x.chances is None and not x.counted
+        ]
+        scored = self._models.scored(self._fit, lacking, self._watched) if self._fit else []
+        chances = {item.id: item.chances for item in scored}
+        self._task.keep_chances(chances)
+        return [x._replace(chances=chances[x.id]) if x.id in chances else x for x in items]
 
-    def _router_of(self, fit: Fit) -> Router:
-        items, taught = self._task.snapshot, fit.taught_digests()
-        draft = Draft(
-            name=fit.digest,
-            taught=items.ids[[text_digest(side) in taught for side in items.side.tolist()]],
-            examples=[],
-            calibrated=bool(fit.labelled),
-            last_item=int(items.ids[-1]),
-            texts=len(items.ids),
-        )
-        assert fit.rule is not None  # `learn` gives each calibrator one.
-        return Router(
-            draft=draft, rule=fit.rule, proven=fit.guarantee.limits if fit.guarantee else None
-        )
+    def _choose_model(self, candidates: list[ItemView], texts: int) -> Fit:
+        """A model that is unlike the last one starts with a random sample."""
+        task, state, old = self._task, self._state, self._fit
+        changed, period = task.rules_changed_at, state.period
+        new_rules = bool(changed and period and changed >= period.began)
+        alike = state.calibration.calibrators
+        if alike and (new_rules or old is None or old.digest not in alike):
+            state.calibration = Calibration()
+        was_started = state.calibration.started
+        steering.draw_sample(state, candidates, texts)
+        known = state.calibration
+        fit, stale = old, None
+        if old is None or (
+            not task.pinned
+            and self._is_due(len(candidates), just_started=known.started > was_started)
+        ):
+            fit, stale = self._models.fit()
+            state.fitted_verdicts, state.fitted_lines = state.verdicts, task.lines
+            state.fitted_stale = len(stale)
+        assert fit is not None
+        if old and fit.route_by != old.route_by:
+            known.calibrators, known.reliability = [], []
+        if fit.digest not in known.calibrators:
+            known.calibrators = [*known.calibrators[-20:], fit.digest]
+        if stale is not None:
+            task.put_in_force(state, fit, stale)
+        return fit
 
-    def _fit_in_force(self, step: Step, outlook: Outlook) -> Fit:
-        router = step.router
-        fit = self._models.fits[router.draft.name]
-        if fit.labelled and not self._pinned:
-            fit = fit.model_copy(update={"reserved": outlook.sides.bounds})
-        if router.proven is None:
-            return fit.routing_by(router.rule)
-        if self._pinned:
-            return fit
-        marked = self._task.newest.always_review or ()
-        return fit.routing_by(Guarantee.of(router.rule, router.proven, outlook.tested(), marked))
+    def _is_due(self, pool: int, *, just_started: bool) -> bool:
+        state = self._state
+        new, rescored = (
+            state.verdicts - state.fitted_verdicts,
+            self._task.lines - state.fitted_lines,
+        )
+        if state.fitted_stale and rescored >= state.fitted_stale:
+            return True
+        enough = min(
+            max(state.fitted_verdicts, _REFIT[0], pool / _RESCORED_FOR_A_VERDICT), _REFIT[1]
+        )
+        return (just_started and new > 0) or new >= enough
 
-    def _save(self, step: Step, fit: Fit, outlook: Outlook) -> bool:
-        memory = _Memory(
-            state=step.state,
-            fits={name: self._models.fits[name] for name in step.state.model_names()},
-            label_set_limits=self._task.limits,
-            review_rate=self._review_rate,
-        )
-        calibrator = NewCalibrator(
-            digest=fit.digest,
-            content=Calibrator(fits=[fit]).model_dump(),
-            labels=fit.labelled + (fit.guarantee.tested if fit.guarantee else 0),
-            accepted_share=outlook.expected_share(),
-            limits=fit.guarantee and fit.guarantee.limits.model_dump(),
-        )
-        return self._queued.save(
-            self._remembered.version,
-            values={
-                "state": memory.model_dump(),
-                "limits": self._limits.model_dump(),
-                "audit_rate": self._audit_rate,
-            },
-            calibrator=None if self._pinned else calibrator,
-            require_guarantee=self._options.require_guarantee,
-            ended=self._ended,
-            withdrawn=bool(step.news.withdrawn or step.news.narrowed),
+    def _items(self, fit: Fit, period: Period, opened: list[ItemView], texts: int) -> Items:
+        proposed = [x for x in opened if x.proposal and x.proposal >= period.first]
+        proposed.sort(key=lambda item: item.proposal or 0)
+        others = [x for x in opened if not x.proposal or x.proposal < period.first]
+        pool = {item.id: item for item in others if is_unclaimed(item)}
+        outdated = [
+            item
+            for item in pool.values()
+            if item.calibrator != fit.digest or item.proposal or lacks_chances(item, self._watched)
+        ]
+        self._rescored = {item.id for item in outdated}
+        pool |= {item.id: item for item in self._models.scored(fit, outdated, self._watched)}
+        alike = self._state.calibration.calibrators
+        latest = [pool.get(item.id, item) for item in self._latest if not item.copy_of]
+        typical = [item for item in latest if item.calibrator in alike and item.chances]
+        if len(typical) < min(len(latest) / 2, _FEWEST_TYPICAL):  # They are an unlike model's.
+            typical = [x for x in self._models.scored(fit, latest, self._watched) if x.chances]
+        return Items(
+            pool=list(pool.values()),
+            begun=[item for item in others if item.asked and item.id not in pool],
+            audits=[item for item in proposed if item.spot_check],
+            held=[item for item in proposed if not item.spot_check],
+            typical=typical,
+            texts=texts,
         )
 
+    def _reroute(self, fit: Fit, items: Items, course: Course) -> list[int]:
+        """Bring the pool into line with the course, and return the new audits."""
+        safe = {item.id for item in course.safe}
+        proposed = course.safe[: course.proposed]
+        now = {item.id for item in proposed}
 
-def _either(given: Any, remembered: Any) -> Any:
-    return remembered if given is None else given
+        def routing(item: ItemView) -> Routing:
+            doubt = item.reason if is_forced(item) else None
+            if not doubt and item.id not in safe:
+                doubt = Reason.NO_GUARANTEE
+                if course.rule:
+                    unsure = item.confidence < max(course.rule.threshold, 0.5)
+                    doubt = Reason.LOW_CONFIDENCE if unsure else Reason.POSSIBLE_MISS
+            answer = {x: getattr(item, x) for x in ("label", "confidence", "method", "scores")}
+            route = Route.decided(**answer, doubt=doubt, calibrator=fit.digest, held_out=True)
+            return Routing(item.id, item.newest_run_id, route, item.chances, item.id in now)
+
+        rest = (routing(item) for item in items.pool if item.id not in now)
+        reasons = {item.id: item.reason for item in items.pool}
+        changed = [
+            x
+            for x in rest
+            if x.item_id in self._rescored
+            or reasons[x.item_id] != (x.route.reason or Reason.NO_GUARANTEE)
+        ]
+        return self._task.reroute([*map(routing, proposed), *changed])

@@ -1,110 +1,125 @@
 """What `learn` remembers of a task from one run to the next. The queue stores it as JSON."""
 
-from typing import Annotated, Any, Self
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 
-from harness_plugin.calibration.ladder import Ladder
-from harness_plugin.calibration.limits import Limits
-from harness_plugin.calibration.rules import Rule
-from harness_plugin.core.arrays import Ints
+from harness_plugin.calibration.risk_control.proof import Claim, Entry, Labels, Proof, renamed
+from harness_plugin.calibration.risk_control.reliability import Reliability
+from harness_plugin.core.errors import SecondlookError
+from harness_plugin.files.predictions_file import describe
+from review_queue.contract.limits import Limit
 
-Numbers = Annotated[
-    Ints,
-    PlainValidator(lambda values: np.asarray(values, np.int64)),
-    PlainSerializer(lambda array: array.tolist()),
-]
+K = TypeVar("K")
 
 
-def _none() -> Any:
-    return Field(default_factory=lambda: np.zeros(0, np.int64))
+def _from_pairs(key: Any) -> PlainValidator:
+    pairs = TypeAdapter(list[tuple[key, int]])
+    return PlainValidator(lambda value: Counter(dict(pairs.validate_python(value))))
+
+
+_TO_PAIRS = PlainSerializer(lambda counts: [pair for pair in counts.items() if pair[1]])
+Verdicts = Annotated[Counter[Labels], _from_pairs(Labels), _TO_PAIRS]
+Entries = Annotated[Counter[Entry], _from_pairs(Entry), _TO_PAIRS]
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+    model_config = ConfigDict(extra="forbid")
 
 
-class Draft(_Part):
-    """A fitted model."""
+class Period(_Part):
+    """One proof. Another begins when a limit's meaning changes."""
 
-    name: str
-    taught: Numbers
-    """The items whose verdicts it was given."""
-    examples: list[int]
-    """How many of those have each label."""
-    calibrated: bool
-    """Whether they were enough to learn from."""
-    last_item: int
-    """An item with a higher id came after the fit."""
-    texts: int
-    """How many texts the task then had."""
-
-
-class Trial(_Part):
-    """One model's ladder of rules, under test for one set of limits."""
-
-    draft: Draft
-    ladder: Ladder
-    budget: float
-    """Its share of the chance of a false guarantee."""
-    spent: bool = False
-    """Whether it has read enough labels that it could have passed."""
-    counted: Numbers = _none()
-    lost: Numbers = _none()
-    """The `Tally` of the test order, as far as it was read."""
-    known: Numbers = _none()
-    """1 at each place of the order whose verdict it has seen."""
-    rule: int = -1
-    """The most lenient rule that is proven."""
+    number: int
+    began: datetime
+    first: int
+    """The number of its first proposal."""
+    proven: int
+    """That of the last one which it covers."""
+    earlier: int
+    """How many texts had been accepted before."""
+    limits: list[Limit] = []
+    confidence: float = 0.95
+    """As they were last asked for. Under a budget, the claims may be looser."""
+    claims: list[Claim] = []
+    entries: Entries = Field(default_factory=Counter)
+    found: Verdicts = Field(default_factory=Counter)
+    lowest_rate: float = 1
+    proven_rate: float = 1
 
     @property
-    def limits(self) -> Limits:
-        return self.ladder.limits
-
-    @property
-    def accepted(self) -> float:
-        return float(self.ladder.share_at(self.rule))
+    def proof(self) -> Proof:
+        """It shares the totals, and changes them in place."""
+        return Proof(**{name: getattr(self, name) for name in Proof.__annotations__})
 
 
-class Router(_Part):
-    """A model and a rule, which together route."""
+class Calibration(_Part):
+    """What is known about the probabilities of one line of models."""
 
-    draft: Draft
-    rule: Rule
-    proven: Limits | None = None
+    calibrators: list[str] = []
+    """Those whose probabilities are alike."""
+    reliability: list[tuple[Limit, Reliability]] = []
+    sample: list[int] = []
+    """The items of a random sample, which people decide before anything is proposed."""
+    sampled: Verdicts = Field(default_factory=Counter)
+    started: bool = False
 
 
 class State(_Part):
-    basis: dict[str, str] = Field(default_factory=dict)
-    order: Numbers = _none()
-    """The items of the test, in its order. It is only ever added to."""
-    trials: int = 0
-    """How many trials have taken a share of the budget for these test labels."""
-    watch_after: int | None = None
-    """Items with a higher id came after the test began."""
-    since: float = 0
-    """When the texts last changed. Those that arrived earlier only teach."""
-    retired: Numbers = _none()
-    """The uniform sample that showed that change. It only teaches, too."""
-    asked: Numbers = _none()
-    draft: Draft | None = None
-    """The newest fit."""
-    proven: Trial | None = None
-    """The trial whose rule is in force."""
-    trial: Trial | None = None
-    """The one that may follow it."""
-    router: Router | None = None
-    review_rate: float | None = None
-    """The share that `router` sends to review. None where its rule came from a test."""
+    version: Literal[2] = 2
+    harmless: str | None = None
+    """As the first random sample showed it."""
+    verdicts: int = 0
+    found: Verdicts = Field(default_factory=Counter)
+    """Of all periods since the guidelines' rules last changed."""
+    fitted_verdicts: int = 0
+    fitted_lines: int = 0
+    fitted_stale: int = 0
+    """At the latest fit: the verdicts, the lines, and the verdicts that lacked today's evidence."""
+    calibration: Calibration = Field(default_factory=Calibration)
+    period: Period | None = None
 
-    def trials_spent(self) -> int:
-        """A trial that is given up before it could have passed hands its budget back."""
-        return self.trials - bool(self.trial and not self.trial.spent)
+    @classmethod
+    def read(cls, stored: Mapping[str, Any] | None, today: Callable[[str], str]) -> Self:
+        """With each label under the name that it has now."""
+        try:
+            state = cls.model_validate(stored or {})
+        except ValidationError as error:
+            raise SecondlookError(
+                f"What `learn` has stored cannot be read: {describe(error)}. Upgrade secondlook."
+            ) from None
 
-    def model_names(self) -> set[str]:
-        holders = (self.proven, self.trial, self.router)
-        return {draft.name for draft in (self.draft, *(x.draft for x in holders if x)) if draft}
+        def limit(old: Limit) -> Limit:
+            return old.renamed(today)
+
+        def verdicts(counts: Counter[Labels]) -> Counter[Labels]:
+            return _merged(counts, lambda labels: renamed(labels, today))
+
+        state.harmless = state.harmless and today(state.harmless)
+        state.found, known = verdicts(state.found), state.calibration
+        known.sampled = verdicts(known.sampled)
+        known.reliability = [(limit(x), own) for x, own in known.reliability]
+        if period := state.period:
+            period.limits, period.found = list(map(limit, period.limits)), verdicts(period.found)
+            period.claims = [replace(x, limit=limit(x.limit)) for x in period.claims]
+            period.entries = _merged(period.entries, lambda entry: entry.renamed(today))
+        return state
+
+
+def _merged(counts: Counter[K], key: Callable[[K], K]) -> Counter[K]:
+    merged: Counter[K] = Counter()
+    for old, count in counts.items():
+        merged[key(old)] += count
+    return merged

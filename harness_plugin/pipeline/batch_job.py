@@ -21,7 +21,6 @@ from harness_plugin.backends.protocol import Backend, Task
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import predict_stream
 from harness_plugin.calibration.route_counts import left_out_lines
-from harness_plugin.calibration.routing import first_round_advice
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.files.documents import Documents
@@ -46,6 +45,8 @@ class Job:
     import_gold: bool = False
     uniform: bool = False
     """Whether the imported gold labels are a uniform sample."""
+    require_guarantee: bool | None = None
+    """None leaves it as the task has it, which at first is yes."""
 
 
 def score_file(job: Job) -> None:
@@ -101,14 +102,21 @@ class _Writer:
             from harness_plugin.pipeline.queueing.imports import new_task_warning
 
             _say(new_task_warning(queueing.database_url(job.settings), label_set.name, documents))
+            if job.require_guarantee is not False and not self._calibrator:
+                _say(self._too_few())
+
+    def _too_few(self) -> str | None:
+        from harness_plugin.pipeline.queueing.calibrators import too_few_texts
+
+        label_set, db = self._task.label_set, queueing.database_url(self._settings)
+        return too_few_texts(
+            db, label_set.name, label_set.prediction_fields(), len(self._documents)
+        )
 
     def choose_calibrator(self, backend: Backend) -> Calibrator | None:
         """The calibrator that the user named, or else the task's current one if it holds."""
         if self._queued and not self._calibrator:
             self._take_current_calibrator(backend)
-        advice = first_round_advice(self._settings, len(self._documents))
-        if advice and not self._calibrator and not any(x.gold for x in self._documents):
-            _say(advice)
         return self._calibrator
 
     def begin(self, pipeline: Pipeline) -> int:
@@ -174,8 +182,9 @@ class _Writer:
         # A lead needs no account of methods, except of those asked for, or of `fused` with labels.
         expected = self._settings.methods or (("fused",) if summary.has_gold else ())
         missed = {x: why for x, why in predicted.left_out[name].items() if x in expected}
-        notes = (*predicted.notes.values(), *left_out_lines(missed))
-        for sentence in (*summary.lines(), *notes):
+        held = self._require_guarantee() and not job.settings.calibrator
+        notes = (*([] if held else predicted.notes.values()), *left_out_lines(missed))
+        for sentence in (*summary.lines(routes=not held), *notes):
             click.echo(sentence)
         out = shlex.quote(str(job.out))
         try:
@@ -189,6 +198,19 @@ class _Writer:
             click.echo(sentence)
         self._finished = True
         click.echo(f"To look at the results: secondlook report {out} --out report.html")
+
+    def _require_guarantee(self) -> bool:
+        if not self._queued:
+            return False
+        from harness_plugin.pipeline.queueing.calibrators import require_guarantee
+
+        db, name = queueing.database_url(self._settings), self._task.label_set.name
+        try:
+            return require_guarantee(db, name, self._job.require_guarantee)
+        except SecondlookError as error:
+            raise SecondlookError(
+                f"Nothing was queued. {error.message}\nOnce that is mended, run this again."
+            ) from None
 
     def _take_current_calibrator(self, backend: Backend) -> None:
         from harness_plugin.pipeline.queueing.calibrators import current_calibrator
@@ -208,8 +230,6 @@ class _Writer:
             return
         _say(f"Routing with the task's current calibrator, {current.digest}.")
         self._calibrator = current.calibrator
-        if current.audit_rate is not None and "audit_rate" not in settings.model_fields_set:
-            self._settings = settings.model_copy(update={"audit_rate": current.audit_rate})
 
     def _after_enqueue(self) -> Iterator[str | None]:
         """Import the gold labels, and record how the task's next texts are to be scored."""

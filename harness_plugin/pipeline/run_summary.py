@@ -46,7 +46,8 @@ class Summary:
             self._accepted[right] += prediction.route == "accept"
         return prediction
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, *, routes: bool) -> Iterator[str]:
+        """Without `routes`, it is the queue that says what is accepted."""
         if self._reasons[Reason.NEEDS_LABELS]:
             yield (
                 "This model only guesses until it has learned your labels, so a person sees every "
@@ -55,13 +56,14 @@ class Summary:
         elif self._answers:
             yield self._mix()
             yield from self._implausible()
-        accepted = self._reasons[None]
-        why = ", ".join(f"{n:,} {reason}" for reason, n in self._reasons.most_common() if reason)
-        routes = f"{accepted:,} accepted, {self._reasons.total() - accepted:,} for review"
-        yield f"{routes} ({why})." if why else f"{routes}."
+        if routes:
+            accepted, reasons = self._reasons[None], self._reasons.most_common()
+            why = ", ".join(f"{n:,} {reason}" for reason, n in reasons if reason)
+            counts = f"{accepted:,} accepted, {self._reasons.total() - accepted:,} for review"
+            yield f"{counts} ({why})." if why else f"{counts}."
         if self._labelled:
             right = f"Right on {self._labelled[True]:,} of {self._labelled.total():,} labelled"
-            if judged := self._accepted.total():
+            if routes and (judged := self._accepted.total()):
                 right += f", and on {self._accepted[True]:,} of the {judged:,} accepted among them"
             yield f"{right}."
         if self._shortened:

@@ -43,7 +43,9 @@ class Setup(BaseModel):
 
     def content(self) -> dict[str, Any]:
         """As plain JSON, so that it compares equal to what the queue gives back."""
-        return json.loads(json.dumps(self.model_dump(), default=str))
+        # The digests of the texts that taught a calibrator would confirm one that was purged.
+        digests = {"calibrator": {"fits": {"__all__": {"taught", "reserved"}}}}
+        return json.loads(json.dumps(self.model_dump(exclude=digests), default=str))
 
     @property
     def task(self) -> Task:

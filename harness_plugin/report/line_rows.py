@@ -1,27 +1,20 @@
 """Predictions as the rates see them: how each was routed, and whether its label is a random one."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
-from harness_plugin.calibration.sampling import from_queue
+from harness_plugin.calibration.sampling import Coverage, from_queue
 from harness_plugin.core.records import Prediction
-from review_queue.contract.routes import Route
+from review_queue.contract.routes import Reason, Route, answered_labels
 from review_queue.rates import Row
-
-NEARLY_ALL = 0.95
-"""A data set may lack a few gold labels. With more gaps, someone has chosen what to label."""
 
 
 def labelled_throughout(predictions: Sequence[Prediction]) -> set[str]:
     """The tasks whose gold labels came with the data set, and so owe nothing to routing."""
-    lines = Counter(p.task for p in predictions)
-    labelled = Counter(p.task for p in predictions if p.gold)
-    exported = {p.task for p in predictions if from_queue(p)}
-    # Audited lines without any accepted line are what is left of a file that was cut down.
-    audited = {p.task for p in predictions if p.audit and route_of(p).would_accept}
-    unreviewed = {p.task for p in predictions if p.route != "review"}
-    nearly_all = {task for task, n in lines.items() if labelled[task] >= NEARLY_ALL * n}
-    return nearly_all - exported - (audited - unreviewed)
+    coverage: defaultdict[str, Coverage] = defaultdict(Coverage)
+    for prediction in predictions:
+        coverage[prediction.task].add(prediction)
+    return {task for task, found in coverage.items() if found.complete}
 
 
 def row_of(prediction: Prediction, *, all_labelled: bool) -> Row:
@@ -30,7 +23,7 @@ def row_of(prediction: Prediction, *, all_labelled: bool) -> Row:
     # The queue does not judge an answer that may have been fitted to the verdict.
     judged = extra.get("routed_label") if from_queue(prediction) else None
     route = route_of(prediction)
-    return Row(
+    row = Row(
         calibrator=route.calibrator,
         would_accept=route.would_accept,
         promised=route.promised,
@@ -40,7 +33,20 @@ def row_of(prediction: Prediction, *, all_labelled: bool) -> Row:
         held_out=route.measures,
         late=extra.get("sampled_late") is True,
         verdict=tuple(sorted(set(prediction.gold or ()))),
+        answer=tuple(answered_labels(route.label, route.scores)) if route.scores else (),
     )
+    if guarantee_in(prediction) is None:
+        return row
+    audited = route.reason == Reason.AUDIT and not route.audit
+    row = row._replace(label=extra.get("routed_label", row.label))
+    return row.under_learn(accepted=extra.get("state") == "accepted", audited=audited)
+
+
+def guarantee_in(prediction: Prediction) -> str | None:
+    """What an export says is proven, in a task that `learn` manages."""
+    extra = prediction.model_extra or {}
+    said = extra.get("guarantee")
+    return said if isinstance(said, str) and "decided_by" in extra else None
 
 
 def route_of(prediction: Prediction) -> Route:

@@ -14,8 +14,9 @@ from harness_plugin.core.arrays import Bools, Floats
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
 from harness_plugin.metrics.all_figures import answers_of, is_right, methods_of
-from harness_plugin.report.line_rows import labelled_throughout, row_of
+from harness_plugin.report.line_rows import guarantee_in, labelled_throughout, route_of, row_of
 from harness_plugin.report.neighbours import Neighbours
+from review_queue.contract.routes import Reason
 from review_queue.rates import FEWEST, Rates, Row, Sample, Tally, measure_each
 
 
@@ -63,6 +64,21 @@ class Part:
         return self.from_queue == len(self.predictions)
 
     @cached_property
+    def guarantee(self) -> str | None:
+        return next(filter(None, map(guarantee_in, self.predictions)), None)
+
+    @property
+    def no_person(self) -> int:
+        """In an export, the texts whose label the model gave."""
+        return sum((p.model_extra or {}).get("decided_by") == "model" for p in self.predictions)
+
+    def where_routed(self, prediction: Prediction) -> str:
+        route = route_of(prediction)
+        if route.would_accept and route.needs_person and route.reason != Reason.NO_GUARANTEE:
+            return "accepted by routing, then checked"
+        return "sent to review" if route.needs_person else "accepted"
+
+    @cached_property
     def routed(self) -> bool:
         return any(p.route for p in self.predictions)
 
@@ -77,7 +93,11 @@ class Part:
 
     @cached_property
     def by_calibrator(self) -> list[Rates]:
-        return measure_each(Tally(self.rows), self.newest_calibrator, self.labels.classes or ())
+        return measure_each(
+            Tally(self.rows),
+            None if self.guarantee else self.newest_calibrator,
+            self.labels.classes or (),
+        )
 
     @property
     def rates(self) -> Rates:

@@ -17,7 +17,6 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.settings import Settings
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
 from harness_plugin.pipeline.setups import Setup
-from harness_plugin.worker.scoring import NO_CUTOFF
 
 _log = logging.getLogger(__name__)
 
@@ -105,24 +104,21 @@ class Learner:
         _log.info("Learned for the task %r. %s", task, " ".join(said.split()))
 
     def _review_rate(self, task: str, setup: Setup | None) -> list[str]:
-        """Only for the first cutoff, since `learn` remembers it and a lead may change it there.
-
-        A rate makes `learn` route the stored items afresh. Those that `score` has routed at the
-        default rate need none, and texts that came before any cutoff do.
-        """
-        if setup is None or self._queue.current_calibrator(task, None):
-            return []
-        if "review_rate" in setup.arguments or self._queue.has_open_items(task, NO_CUTOFF):
+        """Only for the first run, since `learn` remembers it and a lead may change it there."""
+        given = setup and "review_rate" in setup.arguments
+        if setup and given and not self._queue.current_calibrator(task, None):
             return [str(Settings.take(setup.arguments)[0].review_rate)]
         return []
 
 
 def run_in_child() -> None:
-    from harness_plugin.learning.job import learn_task
+    from harness_plugin.learning.job import Overtaken, learn_task
 
     task, *rate = sys.argv[1:]
     try:
-        outcome = learn_task(None, task, review_rate=float(rate[0]) if rate else None)
+        outcome = learn_task(None, task, attempts=1, review_rate=float(rate[0]) if rate else None)
+    except Overtaken:
+        return  # The other run does the work.
     except SecondlookError as error:
         sys.exit(" ".join(error.message.split()))
     sys.stdout.write("\n".join(outcome.sentences))

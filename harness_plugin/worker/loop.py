@@ -34,6 +34,8 @@ _REFRESH_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
 _PAUSE_FOR_OTHERS = 4
 """A model that is down waits this many times as long as it took to fail, if others have work."""
+_RESCORED_AT_ONCE = 16
+"""Few, since a posted text may have to wait for them."""
 _TALLY_SECONDS = 60.0
 
 
@@ -86,6 +88,7 @@ class Worker:
         self._backends: WeakValueDictionary[str, Backend] = WeakValueDictionary()
         self._learner = Learner(queue, self._setups)
         self._refresh_at, self._tally_at, self._tally = 0.0, 0.0, 0
+        self._rescoring = False
 
     def __enter__(self) -> "Worker":
         self._learner.__enter__()
@@ -98,12 +101,15 @@ class Worker:
 
     def step(self) -> bool:
         """Score one batch of each task that has texts. Returns whether there was any."""
-        if time.monotonic() >= self._refresh_at:
+        if refreshes := time.monotonic() >= self._refresh_at:
             self._refresh()
             self._refresh_at = time.monotonic() + _REFRESH_SECONDS
         posted, sealed = self._queue.tasks_with_work()
         turns = [self._answer(x) for x in self._slots.values() if x.stored.task_id in sealed]
         turns += [self._score(x) for x in self._slots.values() if x.stored.task_id in posted]
+        if not any(turns) and (refreshes or self._rescoring):
+            turns = [self._rescore(slot) for slot in self._slots.values()]
+            self._rescoring = any(turns)
         return any(turns)
 
     def _refresh(self) -> None:
@@ -146,7 +152,7 @@ class Worker:
             scorer.follow_queue()
         except Exception as error:
             self._take_down(slot, error, started)
-        unfit = f"All texts of the task {slot.name!r} go to people until `learn` has fitted again."
+        unfit = f"The texts of the task {slot.name!r} are held until `learn` has fitted again."
         problem = scorer.objection and f"{unfit} {scorer.objection}"
         self._queue.report(slot.name, "the calibrator", problem)
 
@@ -187,6 +193,17 @@ class Worker:
             return False
         try:
             self._queue.answer_sealed(_lines_despite_failures(scorer, texts))
+        except Exception as error:
+            self._after_failure(slot, scorer, error, started)
+        return True
+
+    def _rescore(self, slot: _Slot) -> bool:
+        """With nothing else to do, score stored texts again that an earlier prompt had scored."""
+        scorer, started, limit = slot.scorer, time.monotonic(), min(self._batch, _RESCORED_AT_ONCE)
+        if not (scorer and (texts := self._queue.texts_to_rescore(slot.stored.task_id, limit))):
+            return False
+        try:
+            self._queue.store_rescored(scorer.lines(texts))
         except Exception as error:
             self._after_failure(slot, scorer, error, started)
         return True

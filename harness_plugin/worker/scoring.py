@@ -51,7 +51,7 @@ class Scorer:
                 cache[passage] = Evidence(failure=text.given_up)
         pipeline.answer(list(dict.fromkeys(passages)), task, cache, shared=False)
         scored = list(pipeline.scored(documents, task, cache))
-        self.follow_queue()  # A guarantee that was withdrawn meanwhile must not route this batch.
+        self.follow_queue()  # The rule may have been tightened meanwhile.
         predictions = pipeline.route(list(map(self._with_todays_labels, scored))).predictions
         return {x.number: self._line(p) for x, p in zip(claimed, predictions, strict=True)}
 
@@ -92,8 +92,6 @@ class Scorer:
             self.objection = error.message
             calibrator, self.has_cutoff = None, False
         update = {} if self.has_cutoff else {"review_rate": 1.0}
-        if current and current.audit_rate is not None:
-            update["audit_rate"] = current.audit_rate
         self._pipeline.settings = self._settings.model_copy(update=update)
         self._pipeline.use(calibrator)
 

@@ -1,26 +1,48 @@
 """What a lead can do with a task's limits and calibrators. The next `learn` acts on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from review_queue.contract.limits import TaskLimits
+from review_queue.contract.progress import Progress
 from review_queue.db.columns import now
-from review_queue.db.models import Learning, StoredCalibrator, Task
+from review_queue.db.models import Learning, StoredCalibrator, StoredGate, Task
 from review_queue.errors import QueueError, quoted
 
-DEFAULT_CONFIDENCE = 0.95
+
+def require_guarantee(session: Session, task_id: int) -> None:
+    """Unless a lead has chosen otherwise."""
+    unchosen = update(Task).where(Task.id == task_id, Task.require_guarantee.is_(None))
+    session.execute(unchosen.values(require_guarantee=True))
+
+
+def set_requirement(session: Session, task: Task, required: bool) -> None:
+    """A lead's choice."""
+    if task.require_guarantee is not required:
+        task.require_guarantee = required
+        if session.get(Learning, task.id):
+            note_change(session, locked(session, task.id))
 
 
 def locked(session: Session, task_id: int) -> Learning:
-    """The task's row, made if there is none, for a change in this transaction."""
+    """The task's row for a change in this transaction. Making it hands the task to `learn`."""
     # The task's own row is the lock, since there may be no other yet.
     session.execute(select(Task.id).where(Task.id == task_id).with_for_update(key_share=True))
     learning = session.get(Learning, task_id, populate_existing=True)
     if learning is None:
-        session.add(learning := Learning(task_id=task_id))
-        session.flush()
+        session.add_all([learning := Learning(task_id=task_id), StoredGate(task_id=task_id)])
+        require_guarantee(session, task_id)
     return learning
+
+
+def limits_of(learning: Learning) -> TaskLimits:
+    return TaskLimits.model_validate(learning.limits or {})
+
+
+def progress_of(learning: Learning) -> Progress | None:
+    return Progress.model_validate(learning.progress) if learning.progress else None
 
 
 def calibrators_of(session: Session, task_id: int) -> Sequence[StoredCalibrator]:
@@ -39,23 +61,6 @@ def request_learning(session: Session, task_id: int) -> None:
     locked(session, task_id).requested_at = now()
 
 
-def set_limits(
-    session: Session, task_id: int, *, max_error: float | None, max_miss: Mapping[str, float]
-) -> None:
-    """Replace the task's limits. The caller knows the task's labels, and checks their names."""
-    for share in (*max_miss.values(), *([] if max_error is None else [max_error])):
-        if not 0 < share < 1:
-            raise QueueError(
-                f"A limit must lie between 0% and 100%, and {100 * share:g}% does not."
-            )
-    learning = locked(session, task_id)
-    confidence = (learning.limits or {}).get("confidence", DEFAULT_CONFIDENCE)
-    limits = {"max_error": max_error, "max_miss": dict(max_miss), "confidence": confidence}
-    if limits != learning.limits:
-        learning.limits = limits
-        _changed(learning)
-
-
 def go_back(session: Session, task_id: int, digest: str) -> StoredCalibrator:
     """Put an earlier calibrator in force, and keep it there until `follow_newest`."""
     learning = locked(session, task_id)
@@ -67,11 +72,11 @@ def go_back(session: Session, task_id: int, digest: str) -> StoredCalibrator:
         )
     if calibrator.state == "ended":
         raise QueueError(
-            f"The calibrator {digest} was made for a model, prompt or labels that the task no "
+            f"The calibrator {digest} was made for a list of labels that the task no "
             "longer has. Choose a later one."
         )
     learning.calibrator, learning.pinned = digest, True
-    _changed(learning)
+    note_change(session, learning)
     return calibrator
 
 
@@ -80,31 +85,46 @@ def follow_newest(session: Session, task_id: int) -> None:
     learning = locked(session, task_id)
     if learning.pinned:
         learning.pinned = False
-        _changed(learning)
+        note_change(session, learning)
+
+
+def change_rules(session: Session, task_id: int) -> None:
+    """The guidelines now give other labels to some texts, so the verdicts so far prove nothing."""
+    if session.get(Learning, task_id):
+        learning = locked(session, task_id)
+        learning.restart_at = learning.rules_changed_at = now()
+        note_change(session, learning)
 
 
 def end_calibrators(session: Session, task_id: int) -> None:
-    """Take all of a task's calibrators out of use, since they do not fit it any more."""
-    session.execute(
-        update(StoredCalibrator).where(StoredCalibrator.task_id == task_id).values(state="ended")
-    )
-    learning = locked(session, task_id)
-    learning.calibrator, learning.pinned = None, False
+    """Take all of a task's calibrators out of use, since its list of labels has changed."""
+    if session.get(Learning, task_id):
+        ours = update(StoredCalibrator).where(StoredCalibrator.task_id == task_id)
+        session.execute(ours.values(state="ended"))
+        learning = locked(session, task_id)
+        learning.calibrator, learning.pinned = None, False
+        note_change(session, learning)
 
 
-def rename_label(session: Session, task_id: int, old: str, new: str) -> None:
-    """Follow a label that was renamed or merged. A merged label keeps the stricter limit."""
-    if session.get(Learning, task_id) is None:
+def follow_labels(session: Session, task: Task, *, merged: bool) -> None:
+    """A new name changes nothing else. A merge changes what the limits mean."""
+    if session.get(Learning, task.id) is None:
         return
-    end_calibrators(session, task_id)
-    learning = locked(session, task_id)
-    if old in (misses := dict((learning.limits or {}).get("max_miss", {}))):
-        misses[new] = min(misses.pop(old), misses.get(new, 1))
-        learning.limits = learning.limits | {"max_miss": misses}
-    learning.progress = None
-    _changed(learning)
+    learning, today = locked(session, task.id), task.current_label
+    learning.limits = limits_of(learning).renamed(today).model_dump()
+    own = TaskLimits.model_validate(learning.label_set_limits or {})
+    learning.label_set_limits = own.renamed(today).model_dump()
+    if progress := progress_of(learning):
+        learning.progress = progress.renamed(today).model_dump(mode="json")
+    learning.version += 1
+    if merged:
+        learning.restart_at = now()
+        end_calibrators(session, task.id)
 
 
-def _changed(learning: Learning) -> None:
+def note_change(session: Session, learning: Learning) -> None:
+    """Nothing is proposed until `learn` has planned for it."""
     learning.version += 1
     learning.requested_at = now()
+    gate = update(StoredGate).where(StoredGate.task_id == learning.task_id)
+    session.execute(gate.values(calibrator=None, rule=None))

@@ -1,86 +1,99 @@
-"""What a run of `learn` stores, and when the next one is due."""
+"""What a run of `learn` reads of a whole task, what it stores, and when the next one is due."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import func, select, text
 from sqlalchemy.orm import Session
 
 from review_queue.calibrators import history
+from review_queue.contract.progress import Progress
 from review_queue.db.columns import now
-from review_queue.db.models import Item, Learning, Run, StoredCalibrator
+from review_queue.db.models import Item, Learning, RetiredCount, Run, StoredCalibrator, StoredGate
+from review_queue.db.models.item_tables import UNCOUNTED
+from review_queue.db.predictions import read_prediction
 
 _NEW_TEXTS = 50
-"""Enough to place a first cutoff among, or to ask for more labels from."""
-_NEW_AUDITS = 25
-"""The watch is brought up to date after this many audited verdicts."""
-_NEW_VERDICTS = 250
+_NEW_VERDICTS = 200
 _NEARLY_ALL = 0.9
 """Of the items asked for. A few that nobody can decide must not stop the loop."""
+_PATIENCE = timedelta(minutes=1)
+"""After this, a single verdict or text is news enough."""
+_KILLED_AFTER = timedelta(minutes=3)
+_TRAFFIC = timedelta(days=7)
+_FILES_IN_A_STREAM = 3
 
 
-@dataclass(frozen=True, kw_only=True)
-class NewCalibrator:
-    digest: str
-    content: Any
-    labels: int
-    accepted_share: float
-    limits: Any
-    """Those that it is proven for, or None."""
+def count_lines(session: Session, task_id: int) -> int:
+    return int(session.scalar(select(func.sum(Run.total)).where(Run.task_id == task_id)) or 0)
 
 
-def counts(session: Session, task_id: int) -> dict[str, int]:
-    """What `is_due` compares. Each figure comes from an index or a small table."""
-    decided = select(Item.spot_check, func.count()).where(
-        Item.task_id == task_id, Item.state == "decided"
+def count_states(session: Session, task_id: int) -> Counter[str]:
+    """From an index alone, with the items that retention has deleted."""
+    stored = select(Item.state, func.count()).where(Item.task_id == task_id).group_by(Item.state)
+    gone = select(RetiredCount.state, RetiredCount.items).where(RetiredCount.task_id == task_id)
+    counts: Counter[str] = Counter()
+    for state, count in (*session.execute(stored), *session.execute(gone)):
+        counts[state] += count
+    return counts
+
+
+def texts_a_day(session: Session, task_id: int) -> float:
+    """Over the last week. It is 0 for a task that has had a file or two, and no stream."""
+    since = now() - _TRAFFIC
+    posted = select(func.sum(Run.total), func.min(Run.created_at))
+    posted = posted.where(Run.task_id == task_id, Run.live, Run.created_at > since)
+    texts, first = session.execute(posted).one()
+    if not texts:
+        # The lines of one file are stored with one time.
+        stored = Item.task_id == task_id, Item.purged_at.is_(None), text("NOT retired")
+        times = [since]
+        while len(times) <= _FILES_IN_A_STREAM:
+            later = select(func.min(Item.created_at)).where(*stored, Item.created_at > times[-1])
+            if (moment := session.scalar(later)) is None:
+                return 0
+            times.append(moment)
+        first = times[1]
+        texts = session.scalar(select(func.count()).where(*stored, Item.created_at > first)) or 0
+    return float(texts) / max((now() - first) / timedelta(days=1), 1)
+
+
+def last_scored(session: Session, task_id: int) -> list[int]:
+    """The id of an item from the task's latest run, or else of its newest. None is purged."""
+    run = session.scalar(select(func.max(Run.id)).where(Run.task_id == task_id))
+    newest = select(Item.id).where(Item.task_id + 0 == task_id, Item.purged_at.is_(None))
+    newest = newest.order_by(Item.id.desc()).limit(1)
+    found = run and (
+        session.scalar(newest.where(Item.newest_run_id == run)) or session.scalar(newest)
     )
-    verdicts = {x[0]: x[1] for x in session.execute(decided.group_by(Item.spot_check))}
-    runs = select(Run.live, func.sum(Run.total)).where(Run.task_id == task_id).group_by(Run.live)
-    lines = {live: int(count) for live, count in session.execute(runs)}
-    return {
-        "verdicts": sum(verdicts.values()),
-        "audits": verdicts.get(True, 0),
-        "lines": sum(lines.values()),
-        "enqueued": lines.get(False, 0),
-    }
+    return [found] if found else []
+
+
+def newest_line(session: Session, task_id: int) -> dict[str, Any]:
+    for item_id in last_scored(session, task_id):
+        return read_prediction(session, item_id, session.get_one(Item, item_id).newest_run_id)
+    return {}
+
+
+def count_new_verdicts(session: Session, task_id: int, most: int = _NEW_VERDICTS) -> int:
+    news = select(Item.id).where(Item.task_id == task_id, text(UNCOUNTED)).limit(most)
+    return session.scalar(select(func.count()).select_from(news.subquery())) or 0
 
 
 def is_due(session: Session, task_id: int) -> bool:
     """Whether a run of `learn` would have something to do."""
     learning = session.get(Learning, task_id)
     if learning and learning.requested_at:
-        return True
-    current = counts(session, task_id)
-    if learning is None or learning.seen is None:
-        return current["lines"] >= _NEW_TEXTS or current["enqueued"] > 0
-    seen, progress = learning.seen, learning.progress or {}
-    new = {name: count - seen[name] for name, count in current.items()}
-    if asked := seen["asked"]:
-        enough = _NEARLY_ALL * len(asked)
-        if new["verdicts"] > 0 and _count(session, Item.id.in_(asked), ~_WAITING) >= enough:
-            return True
-    if new["audits"] >= len(asked) + _NEW_AUDITS:
-        return True
-    if new["verdicts"] >= len(asked) + max(_NEW_VERDICTS, seen["verdicts"] / 4):
-        return True
-    if new["lines"] >= max(seen["lines"], 1):
-        return True  # A cutoff is placed again among twice the texts.
-    if new["lines"] < _NEW_TEXTS:
-        return False
-    wants_texts = progress.get("wants_texts") and new["lines"] >= seen["lines"] / 10
-    if wants_texts or new["enqueued"] >= _NEW_TEXTS:
-        return True
-    # Texts that no calibrator routed have a new prompt or model.
-    newest = select(Item.calibrator).where(Item.task_id == task_id).order_by(Item.id.desc())
-    return session.scalar(newest.limit(1)) is None
-
-
-_WAITING = Item.state == "open"
-
-
-def _count(session: Session, *conditions: ColumnElement[bool]) -> int:
-    return session.scalar(select(func.count()).select_from(Item).where(*conditions)) or 0
+        return learning.requested_at <= now()
+    lines = count_lines(session, task_id)
+    if learning is None or learning.seen is None or learning.learned_at is None:
+        filed = select(Run.id).where(Run.task_id == task_id, ~Run.live).limit(1)
+        return lines >= _NEW_TEXTS or session.scalar(filed) is not None
+    texts, verdicts = lines - learning.seen["lines"], count_new_verdicts(session, task_id)
+    if now() - learning.learned_at > _PATIENCE:
+        return texts + verdicts > 0
+    return texts >= learning.seen["texts"] or verdicts >= learning.seen["verdicts"]
 
 
 def begin_change(session: Session, task_id: int, version: int) -> Learning | None:
@@ -88,49 +101,44 @@ def begin_change(session: Session, task_id: int, version: int) -> Learning | Non
     learning = history.locked(session, task_id)
     if learning.version != version:
         return None
-    # Should the run be killed, a worker finishes it.
-    learning.version, learning.requested_at = version + 1, now()
+    learning.version, learning.requested_at = version + 1, now() + _KILLED_AFTER
     return learning
 
 
-def withdraw_guarantees(session: Session, task_id: int) -> None:
-    proven = update(StoredCalibrator).where(
-        StoredCalibrator.task_id == task_id, StoredCalibrator.state == "proven"
-    )
-    session.execute(proven.values(state="withdrawn"))
-
-
-def put_in_force(session: Session, learning: Learning, new: NewCalibrator) -> None:
-    stored = history.find(session, learning.task_id, new.digest)
+def put_in_force(
+    session: Session, task_id: int, digest: str, content: Any, labels: int, stale: list[int]
+) -> None:
+    stored = history.find(session, task_id, digest)
     if stored is None:
-        stored = StoredCalibrator(task_id=learning.task_id, digest=new.digest, state="unproven")
-        stored.content = new.content
+        stored = StoredCalibrator(task_id=task_id, digest=digest, accepted_share=0)
         session.add(stored)
-    if new.limits is not None:
-        stored.content, stored.limits, stored.state = new.content, new.limits, "proven"
-    elif stored.state == "ended":
-        stored.content, stored.limits, stored.state = new.content, None, "unproven"
-    stored.labels, stored.accepted_share = new.labels, new.accepted_share
-    learning.calibrator = new.digest
+    stored.content, stored.labels, stored.state = content, labels, "unproven"
+    learning = session.get_one(Learning, task_id)
+    learning.calibrator, learning.pinned, learning.rescore = digest, False, stale
 
 
 def finish(
-    session: Session,
-    task_id: int,
-    version: int,
-    *,
-    seen: dict[str, int],
-    asked: Sequence[int],
-    progress: dict[str, Any],
+    session: Session, task_id: int, version: int, progress: Progress, lines: int, stale: list[int]
 ) -> bool:
     """Record that the items follow this version. False if there is a newer one by now."""
     learning = history.locked(session, task_id)
     if learning.version != version:
-        learning.requested_at = now()
         return False
-    learning.seen, learning.progress = seen | {"asked": list(asked)}, progress
+    gate = session.get_one(StoredGate, task_id)
+    backlog = progress.texts - progress.accepted - progress.verdicts
+    texts = max(_NEW_TEXTS, (gate.accept_until - gate.accepted) // 2, backlog // 10)
+    verdicts = min(
+        max(_NEARLY_ALL * progress.asked, _NEW_TEXTS * (not progress.asked)), _NEW_VERDICTS
+    )
+    learning.seen = {"lines": lines, "texts": texts, "verdicts": verdicts}
+    learning.progress, learning.failure = progress.model_dump(mode="json"), None
     learning.requested_at, learning.learned_at = None, now()
-    stored = history.find(session, task_id, learning.calibrator)
-    if stored and "accepted_share" in progress:
-        stored.accepted_share = progress["accepted_share"]
+    learning.rescore = list(dict.fromkeys([*(learning.rescore or ()), *stale])) or None
+    if stored := history.find(session, task_id, learning.calibrator):
+        stored.accepted_share = progress.accepted_share
     return True
+
+
+def note_failure(session: Session, task_id: int, message: str) -> None:
+    if learning := session.get(Learning, task_id):
+        learning.failure = message

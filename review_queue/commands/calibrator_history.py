@@ -1,7 +1,5 @@
 """`secondlook calibrators`."""
 
-from typing import Any
-
 import click
 
 from review_queue.commands.labels import task_option
@@ -30,14 +28,12 @@ def list_calibrators(task: str | None, db: str | None) -> None:
         rows = [
             (
                 *(x.digest, stamp(x.created_at), f"{x.labels:,}", f"{x.accepted_share:.0%}"),
-                *(x.state, _limits(x.limits), in_force if x.digest == learning.calibrator else ""),
+                in_force if x.digest == learning.calibrator else "ended" * (x.state == "ended"),
             )
             for x in history.calibrators_of(session, found.id)
         ]
     if rows:
-        echo_table(
-            ("calibrator", "made", "labels", "accepts", "state", "limits", "in force"), *rows
-        )
+        echo_table(("calibrator", "made", "labels", "accepts", "in force"), *rows)
     else:
         click.echo("This task has no calibrator yet. `secondlook learn` makes one.")
 
@@ -57,12 +53,6 @@ def use(calibrator: str, task: str | None, db: str | None) -> None:
             history.follow_newest(session, task_id)
             said = "`learn` chooses the calibrator again."
         else:
-            proven = history.go_back(session, task_id, calibrator).state == "proven"
-            said = f"New texts go by {calibrator}, {'with its' if proven else 'with no'} guarantee."
-    click.echo(f"{said} The next `secondlook learn`, or a worker, re-routes the stored items.")
-
-
-def _limits(limits: dict[str, Any] | None) -> str:
-    shares = {f"misses of {x}": share for x, share in (limits or {}).get("max_miss", {}).items()}
-    shares = {"errors": (limits or {}).get("max_error")} | shares
-    return ", ".join(f"{name} {100 * share:g}%" for name, share in shares.items() if share)
+            history.go_back(session, task_id, calibrator)
+            said = f"Texts that are not final yet will go by {calibrator}, and the proof goes on."
+    click.echo(f"{said} The next `secondlook learn`, or a worker, routes them again.")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from review_queue.dashboard.figures import Figures
-    from review_queue.dashboard.guarantee import Guarantee
+    from review_queue.dashboard.task_rates import TaskRates
     from review_queue.db.models import Task
 
 _TASKS_IN_FULL = 5
@@ -47,14 +47,14 @@ def stats(as_json: bool, task: str | None, by: str | None, db: str | None) -> No
 
 
 def _groups(session: "Session", task: "Task | None", field: str) -> dict[str, GroupTable]:
-    from review_queue.dashboard.guarantee import guarantee_of
+    from review_queue.calibrators.standing import standing_of
     from review_queue.dashboard.task_rates import read_groups, read_rates
     from review_queue.tasks import settings
 
     tasks, tables = [task] if task else settings.all_tasks(session), {}
     for each in tasks:
         rates = read_rates(session, each)
-        limited = guarantee_of(session, each, rates).limited_labels
+        limited = standing_of(session, each).wanted.max_miss
         if table := read_groups(session, each, rates.newest, field, limited=limited):
             tables[each.name] = table
     if not tables:
@@ -65,8 +65,8 @@ def _groups(session: "Session", task: "Task | None", field: str) -> dict[str, Gr
 
 
 def _print_queue(session: "Session", task: "Task | None") -> None:
+    from review_queue.calibrators.standing import standing_of
     from review_queue.dashboard import figures
-    from review_queue.dashboard.guarantee import guarantee_of
     from review_queue.live.status import live_status
 
     found = figures.overview(session, task)
@@ -90,7 +90,9 @@ def _print_queue(session: "Session", task: "Task | None") -> None:
         return
     for each, rates in found.rates.items():
         worker_alive = (live_status(session, each.id) or {}).get("worker_alive", False)
-        _print_task(guarantee_of(session, each, rates), worker_alive=worker_alive)
+        click.echo()
+        _say(*standing_of(session, each).sentences(worker_alive=worker_alive))
+        _print_rates(rates)
 
 
 def _row(name: str, part: "Figures") -> tuple[str, ...]:
@@ -104,23 +106,17 @@ def _row(name: str, part: "Figures") -> tuple[str, ...]:
     )
 
 
-def _print_task(guarantee: "Guarantee", *, worker_alive: bool) -> None:
-    rates = guarantee.rates.newest
-    click.echo()
-    _say(
-        f"{guarantee.task.name}: {guarantee.headline()}",
-        " ".join(guarantee.gaps()),
-        f"Next: {guarantee.next_step(worker_alive=worker_alive)}",
-    )
+def _print_rates(found: "TaskRates") -> None:
+    rates = found.newest
     if not rates.texts:
         return
     _say(
         f"Automated: {sentences.automated(rates)}. Wrong among the accepted: {_error(rates)}.",
-        sentences.basis(rates),
+        found.basis,
         *(
             f"With {sentences.router(other)}: {sentences.automated(other)} automated. "
             f"Wrong among those: {_error(other)}."
-            for other in guarantee.rates.others
+            for other in found.others
         ),
     )
     if rates.sample.labels:

@@ -1,7 +1,7 @@
 """`secondlook task`: list, show and set."""
 
 import sys
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -75,9 +75,14 @@ def show(name: str, db: str | None) -> None:
     help="The fields that moderators see beside the text; '' for none.",
 )
 @click.option(
+    "--new-rules/--same-rules",
+    default=None,
+    help="Whether the new guidelines give some texts another label, so that a proof starts anew.",
+)
+@click.option(
     "--require-guarantee/--no-require-guarantee",
     default=None,
-    help="From now on, accept no text that was routed without a guarantee.",
+    help="Whether a model's label is final only under a guarantee.",
 )
 @click.option(
     "--keep",
@@ -93,12 +98,14 @@ def change(
     guess: str | None,
     labels: str | None,
     show_columns: str | None,
+    new_rules: bool | None,
     require_guarantee: bool | None,
     keep: str | None,
     yes: bool,
     db: str | None,
 ) -> None:
     """Change a task's settings or guidelines."""
+    from review_queue.calibrators import history
     from review_queue.db.engine import open_database
     from review_queue.tasks import keeping, settings
 
@@ -118,6 +125,9 @@ def change(
                 hours is not None and keeping.erasure_warning(session, found, hours),
             ]
             known = settings.columns(session, found)[0] if show_columns else []
+            asks = text is not None and new_rules is None and settings.has_proof(session, found)
+        if asks and not yes and sys.stdin.isatty():
+            new_rules = click.confirm("Do they give some texts another label?", True, err=True)
         for warning in filter(None, warnings):
             click.echo(warning, err=True)
             if not yes and sys.stdin.isatty():  # a script has nobody to ask
@@ -125,7 +135,16 @@ def change(
         with database.write() as session:
             found = settings.task_named(session, name)
             if text is not None:
-                settings.set_guidelines(session, found, text, author="the command line")
+                how: dict[str, Any] = {
+                    "author": "the command line",
+                    "rules_changed": new_rules is not False,
+                }
+                if (
+                    settings.set_guidelines(session, found, text, **how)
+                    and asks
+                    and new_rules is None
+                ):
+                    click.echo("The proof starts anew. --same-rules would keep it.", err=True)
             if decisions:
                 settings.set_decisions_needed(found, decisions)
             if guess:
@@ -135,7 +154,7 @@ def change(
             if show_columns is not None:
                 found.show_columns = _column_names(show_columns, known)
             if require_guarantee is not None:
-                found.require_guarantee = require_guarantee
+                history.set_requirement(session, found, require_guarantee)
             if keep is not None:
                 found.keep_hours = hours
             shortage = decisions and settings.shortage(found, settings.count_people(session))

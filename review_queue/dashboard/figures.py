@@ -10,8 +10,8 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
+from review_queue.calibrators.standing import standing_of
 from review_queue.dashboard.agreement import krippendorff_alpha
-from review_queue.dashboard.guarantee import guarantee_of
 from review_queue.dashboard.task_rates import TaskRates, read_rates
 from review_queue.db.columns import AnyRow, now, stamp
 from review_queue.db.models import STATES, Decision, Item, RetiredCount, Run, Task, User
@@ -124,7 +124,7 @@ def decisions_by_day(session: Session) -> list[tuple[datetime, int]]:
     days = [today - timedelta(days=back) for back in reversed(range(DAYS))]
     kinds = ("label", "ruling")
     undone = Counter(x.created_at.date() for x in _undone(session, days[0]) if x.kind in kinds)
-    given = select(func.count()).where(Decision.kind.in_(kinds))
+    given = select(func.count()).where(Decision.kind.in_(kinds), Decision.part_of.is_(None))
     counts = [
         given.where(Decision.created_at >= day, Decision.created_at < day + timedelta(days=1))
         for day in days
@@ -139,7 +139,7 @@ def pace(session: Session) -> list[Pace]:
     """Each person's part in the queue's latest PACE_DECISIONS labels, less those undone."""
     latest = session.execute(
         select(Decision.id, Decision.user_id, Decision.seconds, Decision.created_at)
-        .where(Decision.kind == "label")
+        .where(Decision.kind == "label", Decision.part_of.is_(None))
         .order_by(Decision.created_at.desc())
         .limit(PACE_DECISIONS)
     ).all()
@@ -160,7 +160,7 @@ def _undone(session: Session, since: datetime) -> Sequence[AnyRow]:
     undo = aliased(Decision)
     recent = select(undo.undoes).where(undo.kind == "undo", undo.created_at >= since)
     columns = select(Decision.id, Decision.kind, Decision.created_at)
-    return session.execute(columns.where(Decision.id.in_(recent))).all()
+    return session.execute(columns.where(Decision.id.in_(recent), Decision.part_of.is_(None))).all()
 
 
 def runs(session: Session, task: Task | None, limit: int = 10) -> list[tuple[Run, str]]:
@@ -179,7 +179,7 @@ def as_json(session: Session, task: Task | None = None) -> dict[str, Any]:
             each.name: figures.as_json()
             | {"alpha": figures.alpha, "alpha_items": figures.alpha_items}
             | found.rates[each].as_json()
-            | {"guarantee": guarantee_of(session, each, found.rates[each]).as_json()}
+            | {"guarantee": standing_of(session, each).as_json()}
             for each, figures in found.parts.items()
         },
         "live": live_status(session, task.id if task else None),

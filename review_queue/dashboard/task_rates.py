@@ -1,14 +1,17 @@
 """A task's items, as the rows from which `rates` computes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, literal_column, select
+from sqlalchemy import ColumnElement, case, func, literal_column, select, type_coerce
 from sqlalchemy.orm import Session
 
+from review_queue.calibrators import learning_runs
+from review_queue.contract.routes import Reason, answered_labels
 from review_queue.db.columns import AnyRow
-from review_queue.db.models import Item, ItemText, Task
+from review_queue.db.models import Item, ItemText, StoredGate, Task
 from review_queue.db.predictions import read_prediction
 from review_queue.rates import (
     Estimate,
@@ -21,12 +24,14 @@ from review_queue.rates import (
     measure,
     measure_each,
     routed_by,
+    sentences,
 )
 
 RECENT_LABELS = 200
 
 _ROUTING = (Item.calibrator, Item.would_accept, Item.promised, Item.routed_label)
-_SAMPLING = (Item.sample_rate, Item.held_out, Item.sampled_late, Item.verdict)
+_SAMPLING = (Item.sample_rate, Item.held_out, Item.sampled_late, Item.verdict, Item.scores)
+_AUDITED = Item.reason.is_not_distinct_from(Reason.AUDIT.value) & ~Item.audit
 # The bare column is the condition of a partial index. A dropped item will never have a verdict.
 _IN_SAMPLE: tuple[ColumnElement[bool], ...] = (literal_column("audit"), Item.state != "dropped")
 
@@ -40,6 +45,11 @@ class TaskRates:
     """The texts of `newest`."""
     line: dict[str, Any]
     """That last text's prediction, which has the task's labels."""
+    under_learn: bool = False
+
+    @property
+    def basis(self) -> str:
+        return (sentences.basis_under_learn if self.under_learn else sentences.basis)(self.newest)
 
     @property
     def labels(self) -> list[str]:
@@ -54,6 +64,8 @@ class TaskRates:
 
 def read_rates(session: Session, task: Task) -> TaskRates:
     """All items are counted in an index, and only the sampled ones are read."""
+    if session.get(StoredGate, task.id):
+        return _rates_under_learn(session, task)
     counted = select(*_ROUTING, func.count(), func.max(Item.id)).where(Item.task_id == task.id)
     tally, last = Tally(), 0
     for *routing, n, last_here in session.execute(counted.group_by(*_ROUTING)):
@@ -72,6 +84,25 @@ def read_rates(session: Session, task: Task) -> TaskRates:
     return TaskRates(newest=newest, others=others, tally=routed_by(calibrator, +tally), line=line)
 
 
+def _rates_under_learn(session: Session, task: Task) -> TaskRates:
+    """This reads every item of the task."""
+    scores = type_coerce(case((_AUDITED, Item.scores)), Item.scores.type)
+    facts = (Item.routed_label, Item.promised, Item.sample_rate, Item.verdict, scores)
+    kinds = (
+        select(*(x.label(None) for x in (*facts, Item.state, _AUDITED)))
+        .where(Item.task_id + 0 == task.id)
+        .subquery()
+    )
+    tally = Tally()
+    counted: Any = session.execute(select(*kinds.c, func.count()).group_by(*kinds.c))
+    for label, promised, rate, verdict, own, state, audited, count in counted:
+        row = _sampled_row(None, True, promised, label, rate, True, False, verdict, own)
+        tally[row.under_learn(accepted=state == "accepted", audited=audited)] += count
+    line = learning_runs.newest_line(session, task.id)
+    rates = measure(tally, line.get("labels", ()))
+    return TaskRates(newest=rates, others=[], tally=tally, line=line, under_learn=True)
+
+
 def recent_error(session: Session, task: Task, rates: Rates) -> Estimate | None:
     """The error in the sample's latest verdicts, which shows a drift that the total hides."""
     if rates.error.of <= RECENT_LABELS:
@@ -84,6 +115,16 @@ def recent_error(session: Session, task: Task, rates: Rates) -> Estimate | None:
         .limit(RECENT_LABELS)
     )
     return measure(Tally(_sampled_row(*row) for row in session.execute(latest))).error
+
+
+def groupable_fields(session: Session, task: Task) -> list[str]:
+    """The fields of the latest texts. Free text and ids, which seldom repeat, come last."""
+    latest = select(ItemText.fields).join(Item).where(Item.task_id + 0 == task.id)
+    values = defaultdict(list)
+    for fields in session.scalars(latest.order_by(Item.id.desc()).limit(RECENT_LABELS)):
+        for name, value in (fields or {}).items():
+            values[name].append(groups_of(value))
+    return sorted(values, key=lambda x: not 1 < len(set(values[x])) <= len(values[x]) / 2)
 
 
 def read_groups(
@@ -99,11 +140,13 @@ def read_groups(
 
     It is None where none of them has the field. A purged item has no fields, and is left out.
     """
+    under_learn = session.get(StoredGate, task.id) is not None
+    alike = [] if under_learn else [Item.calibrator.is_not_distinct_from(rates.calibrator)]
     query = (
-        select(*_ROUTING, *_SAMPLING, Item.audit, ItemText.fields)
+        select(*_ROUTING, *_SAMPLING, Item.audit, Item.state, _AUDITED, ItemText.fields)
         .join(ItemText, ItemText.item_id == Item.id)
         # "+ 0" keeps the planner on the ids, so that it can stop early and need not sort.
-        .where(Item.task_id + 0 == task.id, Item.calibrator.is_not_distinct_from(rates.calibrator))
+        .where(Item.task_id + 0 == task.id, *alike)
         .order_by(Item.id.desc())
         .limit(latest)
     )
@@ -111,9 +154,11 @@ def read_groups(
 
     def texts(rows: Iterable[AnyRow]) -> Iterator[tuple[Row, tuple[str | None, ...]]]:
         nonlocal found
-        for *columns, audit, fields in rows:
+        for *columns, audit, state, audited, fields in rows:
             found = found or field in (fields or ())
-            row = _sampled_row(*columns) if audit else _routed_row(*columns)
+            row = _sampled_row(*columns) if audit or under_learn else _routed_row(*columns)
+            if under_learn:
+                row = row.under_learn(accepted=state == "accepted", audited=audited)
             yield row, groups_of((fields or {}).get(field))
 
     rows = session.connection().execute(query.execution_options(yield_per=1000))
@@ -130,8 +175,10 @@ def _routed_row(*columns: Any) -> Row:
 
 
 def _sampled_row(*columns: Any) -> Row:
-    sample_rate, held_out, late, verdict = columns[len(_ROUTING) :]
-    return _routed_row(*columns)._replace(
+    sample_rate, held_out, late, verdict, scores = columns[len(_ROUTING) :]
+    row = _routed_row(*columns)
+    return row._replace(
+        answer=tuple(answered_labels(row.label, scores)) if scores else (),
         sampled=True,
         sample_rate=sample_rate,
         held_out=held_out,

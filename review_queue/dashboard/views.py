@@ -1,23 +1,28 @@
 """The lead's dashboard, and its forms for a task's limits and calibrators."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from flask import Blueprint, flash, render_template, request, url_for
+from flask import Blueprint, abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy.orm import Session
 
-from review_queue.calibrators import history
+from review_queue.calibrators import history, requests
+from review_queue.calibrators.requests import LookAgain, Request
+from review_queue.calibrators.standing import Standing, rounded_up, standing_of
 from review_queue.dashboard import figures, limit_form
-from review_queue.dashboard.guarantee import Guarantee, as_percent, guarantee_of, limits_in
-from review_queue.dashboard.task_rates import read_groups, read_rates, recent_error
+from review_queue.dashboard.charts import charts
+from review_queue.dashboard.task_rates import TaskRates, groupable_fields, read_groups, recent_error
 from review_queue.db.models import Learning, StoredCalibrator, Task
 from review_queue.errors import Busy, QueueError
 from review_queue.live.status import live_status
 from review_queue.pages import forms
 from review_queue.pages.context import chosen_task, database, get_or_404, see_other
 from review_queue.pages.roles import allow
+from review_queue.quality.ceiling import disagreement_sentence
 from review_queue.rates import Rates, sentences
 from review_queue.tasks import settings
+from review_queue.wording import exact_percent
 
 pages = Blueprint("dashboard", __name__)
 
@@ -35,6 +40,13 @@ def index() -> ResponseReturnValue:
         return _page(session, chosen_task(session))
 
 
+@pages.get("/dashboard/details")
+@allow("lead")
+def details() -> ResponseReturnValue:
+    with database().read() as session:
+        return _details(session, chosen_task(session))
+
+
 @pages.post("/dashboard/<id:task_id>/learn")
 @allow("lead")
 def learn(task_id: int) -> ResponseReturnValue:
@@ -46,15 +58,11 @@ def learn(task_id: int) -> ResponseReturnValue:
 @pages.post("/dashboard/<id:task_id>/limits")
 @allow("lead")
 def save_limits(task_id: int) -> ResponseReturnValue:
-    with database().read() as session:  # this counts all items, so it holds up no writer
-        task = get_or_404(session, Task, task_id)
-        guarantee = guarantee_of(session, task, read_rates(session, task))
-        labels, guaranteed = limit_form.labels_of(guarantee), bool(guarantee.proven)
     try:
         with database().write() as session:
-            stale = forms.changed(limit_form.stored(history.locked(session, task_id), labels))
-            if not stale:
-                _set_limits(session, task_id, labels, guaranteed=guaranteed)
+            standing = standing_of(session, settings.lock_task(session, task_id) or abort(404))
+            if not (stale := forms.changed(limit_form.stored(standing))):
+                _ask(session, task_id, limit_form.sent(standing), "Save these limits?", "Save them")
     except Busy:
         raise
     except QueueError as error:
@@ -62,10 +70,27 @@ def save_limits(task_id: int) -> ResponseReturnValue:
     if stale:
         problem = (
             f"Nothing was saved, because the task's {' and '.join(stale)} changed while you "
-            "edited. The form now shows the limits in force."
+            "edited. The table shows the limits in force. Check yours, and save again."
         )
-        return _refused(task_id, problem, 409, typed={})
+        # A field is named by its label's place, so what was typed fits the same labels only.
+        return _refused(task_id, problem, 409, typed={} if "labels" in stale else request.form)
     flash("The limits are saved.")
+    return see_other("dashboard.index", task=task_id)
+
+
+@pages.post("/dashboard/<id:task_id>/look-again")
+@allow("lead")
+def look_again(task_id: int) -> ResponseReturnValue:
+    try:
+        days = (datetime.fromisoformat(request.form.get(x, "")) for x in ("since", "until"))
+        since, last = (day.replace(tzinfo=UTC) for day in days)
+        wish = Request(look_again=LookAgain(since=since, before=last + timedelta(days=1)))
+    except (ValueError, OverflowError):
+        return _refused(task_id, "Give the first and the last day, as in 2027-01-31.", 400)
+    with database().write() as session:
+        task = get_or_404(session, Task, task_id)
+        asked = _ask(session, task.id, wish, "Look at these days again?", "Take them back")
+    flash("The next run of learn takes them back." if asked else "No label was accepted then.")
     return see_other("dashboard.index", task=task_id)
 
 
@@ -78,48 +103,37 @@ def choose_calibrator(task_id: int) -> ResponseReturnValue:
         learning = history.locked(session, get_or_404(session, Task, task_id).id)
         stale = forms.changed(_choice(learning))
         if digest and not stale:
-            proven = history.go_back(session, task_id, digest).state == "proven"
-            guarantee = "Its own guarantee applies" if proven else "Nothing is guaranteed"
-            _question(
-                task_id,
+            history.go_back(session, task_id, digest)
+            forms.Question(
                 about=digest,
                 title=f"Go back to calibrator {digest}?",
-                consequence=(
-                    "The next run of learn routes the stored texts again with it, which may reopen "
-                    f"accepted ones and close open ones. Verdicts stay. {guarantee} until you let "
-                    "learn choose again."
-                ),
+                consequences=[
+                    "It answers the texts that are not final yet, until you let learn choose "
+                    "again. Final labels stay, and the proof goes on."
+                ],
                 yes="Go back",
-            )
+                back=url_for("dashboard.details", task=task_id),
+            ).ask()
         elif not stale:
             history.follow_newest(session, task_id)
     if stale:
         problem = "Nothing was changed, because the calibrator in force has changed meanwhile."
         return _refused(task_id, problem, 409)
-    flash("The texts will be routed again at the next run of learn.")
-    return see_other("dashboard.index", task=task_id)
+    flash("The open texts will be routed again at the next run of learn.")
+    return see_other("dashboard.details", task=task_id)
 
 
-def _set_limits(session: Session, task_id: int, labels: list[str], *, guaranteed: bool) -> None:
-    max_error, max_miss = limit_form.sent(labels)
-    if guaranteed and max_error is None and not max_miss:
-        _question(
-            task_id,
-            about="no limits",
-            title="Remove every limit?",
-            consequence="The guarantee ends, and a later one must be proven afresh.",
-            yes="Remove them",
-        )
-    history.set_limits(session, task_id, max_error=max_error, max_miss=max_miss)
+def _ask(session: Session, task_id: int, wish: Request, title: str, yes: str) -> bool:
+    """Store a request, once the lead has agreed to what follows. Returns whether anything does."""
+    if said := requests.consequences(session, task_id, wish):
+        back = url_for("dashboard.index", task=task_id)
+        forms.Question(about=title, title=title, consequences=said, yes=yes, back=back).ask()
+    requests.take(session, task_id, wish)
+    return bool(said)
 
 
 def _choice(learning: Learning) -> dict[str, object]:
     return {"calibrator": learning.calibrator, "pinned": bool(learning.pinned)}
-
-
-def _question(task_id: int, *, about: str, title: str, consequence: str, yes: str) -> None:
-    back = url_for("dashboard.index", task=task_id)
-    forms.Question(about=about, title=title, consequences=[consequence], yes=yes, back=back).ask()
 
 
 def _refused(task_id: int, problem: str, status: int, **values: object) -> tuple[str, int]:
@@ -128,43 +142,64 @@ def _refused(task_id: int, problem: str, status: int, **values: object) -> tuple
 
 
 def _page(session: Session, task: Task | None, **values: object) -> str:
-    found = figures.overview(session, task)
-    guarantees = {each: guarantee_of(session, each, rates) for each, rates in found.rates.items()}
-    only = next(iter(guarantees.values())) if len(guarantees) == 1 else None
+    """It reads no task's settled items, once `learn` has run."""
+    tasks = settings.all_tasks(session)
+    standings = [standing_of(session, each) for each in ([task] if task else tasks)]
+    only = standings[0] if len(standings) == 1 else None
     return render_template(
         "dashboard.html",
-        say=sentences,
-        as_percent=as_percent,
-        limits_in=limits_in,
+        exact_percent=exact_percent,
+        rounded_up=rounded_up,
         task_id=task.id if task else None,
-        tasks=settings.all_tasks(session),
-        whole=found.whole,
-        parts=found.parts,
-        guarantees=guarantees,
+        tasks=tasks,
+        standings=standings,
         live=live_status(session, only.task.id if only else None),
         shortages=settings.shortages(session),
-        days=figures.decisions_by_day(session),
-        people=figures.pace(session),
-        runs=figures.runs(session, task),
-        **(_of_one_task(session, only) if only else {}),
+        **(_of_standing(session, only) if only else {}),
         **values,
     )
 
 
-def _of_one_task(session: Session, guarantee: Guarantee) -> dict[str, Any]:
-    task, rates, limited = guarantee.task, guarantee.rates.newest, guarantee.limited_labels
-    labels = limit_form.labels_of(guarantee)
-    by = request.args.get("by")
+def _of_standing(session: Session, standing: Standing) -> dict[str, Any]:
+    error = next((x.limit.share for x in standing.limits if x.limit.label is None), None)
     return {
-        "guarantee": guarantee,
+        "standing": standing,
+        "charts": charts(standing.progress.history if standing.progress else []),
+        "disagreement": error and disagreement_sentence(session, standing.task, error),
+        "limit_fields": limit_form.fields(standing),
+        "limits_version": forms.version(limit_form.stored(standing)),
+    }
+
+
+def _details(session: Session, task: Task | None) -> str:
+    found = figures.overview(session, task)
+    return render_template(
+        "dashboard/details.html",
+        say=sentences,
+        task_id=task.id if task else None,
+        tasks=settings.all_tasks(session),
+        whole=found.whole,
+        parts=found.parts,
+        every_rate=found.rates,
+        days=figures.decisions_by_day(session),
+        people=figures.pace(session),
+        runs=figures.runs(session, task),
+        **(_of_one_task(session, *found.rates.popitem()) if len(found.rates) == 1 else {}),
+    )
+
+
+def _of_one_task(session: Session, task: Task, found: TaskRates) -> dict[str, Any]:
+    standing, rates, by = standing_of(session, task), found.newest, request.args.get("by")
+    limited = list(standing.wanted.max_miss)
+    return {
+        "standing": standing,
+        "task_rates": found,
         "rates": rates,
-        "recent": recent_error(session, task, rates),
+        "recent": None if found.under_learn else recent_error(session, task, rates),
         **_label_rows(rates, limited),
-        "limit_fields": limit_form.fields(guarantee),
-        "limits_version": forms.version(limit_form.stored(guarantee.learning, labels)),
-        "calibrators": _history(session, guarantee),
-        "calibrator_version": forms.version(_choice(guarantee.learning)),
-        "columns": settings.columns(session, task)[0],
+        "calibrators": _history(session, standing.learning),
+        "calibrator_version": forms.version(_choice(standing.learning)),
+        "columns": groupable_fields(session, task),
         "by": by,
         "groups": by and read_groups(session, task, rates, by, limited=limited, latest=GROUP_TEXTS),
     }
@@ -183,7 +218,7 @@ def _label_rows(rates: Rates, limited: list[str]) -> dict[str, list[str]]:
     return {"labels": [x for x in listed if x not in scarce], "scarce_labels": scarce}
 
 
-def _history(session: Session, guarantee: Guarantee) -> list[StoredCalibrator]:
+def _history(session: Session, learning: Learning) -> list[StoredCalibrator]:
     """The latest calibrators, and the one in force however old it is."""
-    listed = history.calibrators_of(session, guarantee.task.id)
-    return [x for n, x in enumerate(listed) if n < CALIBRATORS_SHOWN or x is guarantee.in_force]
+    listed = enumerate(history.calibrators_of(session, learning.task_id))
+    return [x for n, x in listed if n < CALIBRATORS_SHOWN or x.digest == learning.calibrator]

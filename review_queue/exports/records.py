@@ -11,9 +11,20 @@ from typing import Any
 from sqlalchemy import null, select
 from sqlalchemy.orm import Session
 
+from review_queue.calibrators.standing import standing_of
 from review_queue.contract.routes import answered_labels
 from review_queue.db.columns import AnyRow, stamp
-from review_queue.db.models import DECIDED_BY, Decision, Evidence, Item, Prediction, Run, Task, User
+from review_queue.db.models import (
+    DECIDED_BY,
+    Decision,
+    Evidence,
+    Item,
+    Prediction,
+    Run,
+    StoredGate,
+    Task,
+    User,
+)
 from review_queue.db.predictions import decode_line
 from review_queue.errors import QueueError, quoted
 from review_queue.exports.routing import ROUTING_COLUMNS, show_routing
@@ -58,6 +69,8 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
     if wanted.before:
         query = query.where(Item.changed_at < wanted.before)
     tasks = {task.id: task for task in session.scalars(select(Task))}
+    managed = session.scalars(select(StoredGate.task_id)).all()
+    said = {x: {"guarantee": standing_of(session, tasks[x]).headline()} for x in managed}
     connection = session.connection()
     last = 0
     while batch := connection.execute(
@@ -70,7 +83,9 @@ def read(session: Session, wanted: Selection) -> Iterator[dict[str, Any]]:
         for item_id, rows in groupby(lines, key=lambda row: row.item_id):
             item = items[item_id]
             if record := _newest_fitting(list(rows), item, tasks[item.task_id]):
-                yield record | _outcome(item) | {"votes": votes[item_id]}
+                yield (
+                    record | _outcome(item) | said.get(item.task_id, {}) | {"votes": votes[item_id]}
+                )
 
 
 def _lines(wanted: Selection) -> Any:

@@ -26,21 +26,20 @@ class StoredItem(NamedTuple):
 
 
 def read_items(
-    database: Database, task_id: int, *, evidence: bool, ids: Iterable[int] | None = None
+    database: Database, task: Task, *, evidence: bool, ids: Iterable[int]
 ) -> Iterator[StoredItem]:
-    """A task's items, or those with these `ids`, by id and from one snapshot. None is purged."""
+    """By id, from one snapshot, and with the labels that `task` knows. None is purged."""
     newest = (Prediction.item_id == Item.id) & (Prediction.run_id == Item.newest_run_id)
     data = Evidence.data if evidence else null().label("data")
     query = select(Item.__table__, Prediction.line, data).join(Prediction, newest)
     if evidence:
         query = query.outerjoin(Evidence, ITS_EVIDENCE)
     # "+ 0" keeps the planner on the ids, so that nothing has to be sorted.
-    query = query.where(Item.task_id + 0 == task_id).order_by(Item.id)
+    query = query.where(Item.task_id + 0 == task.id).order_by(Item.id)
     query = query.execution_options(yield_per=LINES_AT_ONCE)
-    chosen = bulk.batches(sorted(set(ids or ())), lambda _: 0)
-    queries = [query] if ids is None else (query.where(Item.id.in_(batch)) for batch in chosen)
+    chosen = bulk.batches(sorted(set(ids)), lambda _: 0)
+    queries = (query.where(Item.id.in_(batch)) for batch in chosen)
     with jobs.read_between(database) as session:
-        task = session.get_one(Task, task_id)
         for each in queries:
             for row in session.connection().execute(each):
                 item = _ItemRow._make(row[:-2])

@@ -1,20 +1,17 @@
-"""What a routing does to an item. An enqueue and `learn` follow this one rule."""
+"""What a line's route does to its item."""
 
 import random
 from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from review_queue.contract.routes import Reason, Route, answered_labels
 from review_queue.db.columns import AnyRow, digest
-from review_queue.db.models import StoredCalibrator, Task
+from review_queue.db.models import Task
+from review_queue.intake.admission import Admission, ordinary_priority
 
-_VOID_GUARANTEES = select(StoredCalibrator.task_id, StoredCalibrator.digest).where(
-    StoredCalibrator.state.in_(("withdrawn", "ended"))
-)
 _SAMPLE = 1_000  # confidences kept for each task, which is plenty to scatter the audit sample
 
 
@@ -54,6 +51,17 @@ def is_untouched(item: AnyRow) -> bool:
     return item.state in ("open", "accepted") and not item.votes and item.round == item.first_round
 
 
+def held_columns(task: Task, route: Route) -> dict[str, Any]:
+    """In a task that `learn` manages, a text that is not proposed, or not yet."""
+    reason = Reason.NO_GUARANTEE.value if route.would_accept else route.reason
+    held = route._replace(
+        needs_person=True, reason=reason, promised=False, held_out=True, review_probability=1.0
+    )
+    priority = ordinary_priority(reason, route.confidence, proposed=False)
+    columns = _columns(task, held._replace(audit=False, sample_rate=None), priority)
+    return columns | {"rerouted": True}
+
+
 class Placement:
     """Works out items' columns, and notes what moved."""
 
@@ -61,83 +69,112 @@ class Placement:
         self.counts: Counter[str] = Counter()
         self.to_publish: list[int] = []
         """The stored items whose final labels change."""
+        self.admission = Admission(session, moment)
         self._moment = moment
-        self._void = {(row.task_id, row.digest) for row in session.execute(_VOID_GUARANTEES)}
 
-    def columns(
-        self, task: Task, item: AnyRow | None, route: Route, *, priority: float, asked: bool
+    def for_new_text(
+        self, task: Task, route: Route, priority: float, text: tuple[int, int] | None
     ) -> dict[str, Any]:
-        """The columns that `route` sets on an item; None stands for a new one."""
-        if route.promised and (task.id, route.calibrator) in self._void:
-            route = route._replace(promised=False)  # The line is older than the withdrawal.
-        if route.would_accept and task.require_guarantee and not route.promised:
-            route = route._replace(
-                would_accept=False,
-                needs_person=True,
-                reason=Reason.NO_GUARANTEE.value,
-                review_probability=1.0,
-            )
-        label = task.current_label(route.label)
-        scores = route.scores and task.current_scores(route.scores)
-        newest = {
-            "routed_label": label,
-            "routed_confidence": route.confidence,
-            "method": route.method,
-            "would_accept": route.would_accept,
-            "promised": route.promised,
-            "calibrator": route.calibrator,
-            "held_out": route.measures,
-        }
-        if item is not None and not is_untouched(item):
-            if item.state == "decided" and route.held_out is None:
-                newest = {}  # it may have been fitted to this verdict, and would flatter the audit
-            return newest | _over_all_rounds(item, route, priority if asked else None)
+        """`text` is the item's id and revision, or None for one that must not be proposed."""
+        columns = self._placed(task, route, priority, text)
+        self._count(columns)
+        return columns | {"asked": False, "counted": None, "changed_at": self._moment}
 
-        needs_person = route.needs_person or asked
-        state = "open" if needs_person else "accepted"
-        columns = newest | {
-            "label": label,
-            "confidence": route.confidence,
-            "scores": scores,
-            "priority": priority,
-            "needs_person": needs_person,
-            "reason": Reason.SAMPLE.value if asked else route.reason,
-            "audit": route.audit,
-            "spot_check": route.audit and route.would_accept,
-            "sample_rate": route.sample_rate,
-            "review_probability": 1.0 if asked and not route.audit else route.review_probability,
-            "sampled_late": False,
-            "asked": asked,
-            "state": state,
-        }
-        moved = item is None or item.state != state
-        self.counts["queued" if needs_person else "accepted"] += moved
-        if item is None:
-            columns["changed_at"] = self._moment
-        elif moved or (
-            state == "accepted"
-            and answered_labels(item.label, item.scores) != answered_labels(label, scores)
+    def for_new_line(
+        self, task: Task, item: AnyRow, route: Route, priority: float
+    ) -> dict[str, Any]:
+        """For the text that the item has already."""
+        managed = self.admission.gate(task.id) is not None
+        is_final = item.state == "accepted" and (managed or task.require_guarantee)
+        if is_final or item.proposal or (managed and not is_untouched(item)):
+            return {"rerouted": True}
+        if not is_untouched(item):
+            # A line that does not say may have been fitted to this verdict, and flatter the audit.
+            unknown = item.state == "decided" and route.held_out is None
+            return ({} if unknown else _newest(task, route)) | _over_all_rounds(item, route)
+
+        columns = self._placed(
+            task, route, priority, None if item.asked else (item.id, item.revision)
+        )
+        if item.asked:  # It keeps its place until `learn` lets it go.
+            columns["priority"] = item.priority
+        answer = answered_labels(columns["label"], columns["scores"])
+        moved = item.state != columns["state"]
+        if moved:
+            self._count(columns)
+            self.counts["closed"] += columns["state"] == "accepted"
+        if moved or (
+            item.state == "accepted" and answered_labels(item.label, item.scores) != answer
         ):
-            self.counts["closed"] += moved and state == "accepted"
             self.to_publish.append(item.id)
             columns |= {"changed_at": self._moment, "held_by": None, "held_until": None}
         return columns
 
+    def _placed(
+        self, task: Task, route: Route, priority: float, text: tuple[int, int] | None
+    ) -> dict[str, Any]:
+        gate = self.admission.gate(task.id)
+        by_the_rule = bool(gate and gate.calibrator and gate.calibrator == route.calibrator)
+        if gate and (by_the_rule or task.require_guarantee):
+            columns = held_columns(task, route)
+            if by_the_rule and route.would_accept and text:
+                return self.admission.propose(task.id, *text, columns, at_once=True)
+            return columns
+        if route.would_accept and task.require_guarantee and not route.promised:
+            reason = Reason.NO_GUARANTEE.value
+            if not route.audit:
+                priority = ordinary_priority(reason, route.confidence, proposed=False)
+            held = route._replace(needs_person=True, reason=reason, review_probability=1.0)
+            return _columns(task, held, priority) | {"spot_check": False}
+        return _columns(task, route._replace(promised=route.promised and not gate), priority)
 
-def _over_all_rounds(item: AnyRow, route: Route, asked_priority: float | None) -> dict[str, Any]:
+    def _count(self, columns: dict[str, Any]) -> None:
+        self.counts["queued" if columns["needs_person"] else "accepted"] += 1
+        self.counts["held"] += columns["reason"] == Reason.NO_GUARANTEE
+
+
+def _newest(task: Task, route: Route) -> dict[str, Any]:
+    return {
+        "routed_label": task.current_label(route.label),
+        "routed_confidence": route.confidence,
+        "method": route.method,
+        "would_accept": route.would_accept,
+        "promised": route.promised,
+        "calibrator": route.calibrator,
+        "held_out": route.measures,
+    }
+
+
+def _columns(task: Task, route: Route, priority: float) -> dict[str, Any]:
+    return _newest(task, route) | {
+        "label": task.current_label(route.label),
+        "confidence": route.confidence,
+        "scores": route.scores and task.current_scores(route.scores),
+        "priority": priority,
+        "needs_person": route.needs_person,
+        "reason": route.reason,
+        "audit": route.audit,
+        "spot_check": route.audit and route.would_accept,
+        "sample_rate": route.sample_rate,
+        "review_probability": route.review_probability,
+        "sampled_late": False,
+        "rerouted": False,
+        "proposal": None,
+        "chances": None,
+        "state": "open" if route.needs_person else "accepted",
+    }
+
+
+def _over_all_rounds(item: AnyRow, route: Route) -> dict[str, Any]:
     """The sampling record of an item that a person has acted on.
 
     Each round's audit sample holds that of a lower rate, so the chance of being drawn in any round
     is the highest. An untouched item takes the newest rate alone, as earlier rounds never got to
     it. The weights then add up to the number of texts, however much of each round was decided.
     """
-    # A negative priority is a place among the items that `learn` asked for.
-    ordinary = item.priority if item.priority >= 0 else item.confidence
     drawn_now = route.audit and not item.audit
     return {
-        "asked": asked_priority is not None,
         "sampled_late": item.sampled_late or (drawn_now and item.state == "decided"),
-        "priority": ordinary if asked_priority is None else asked_priority,
         "audit": item.audit or route.audit,
         "sample_rate": highest(item.sample_rate, route.sample_rate),
         "review_probability": highest(item.review_probability, route.review_probability),

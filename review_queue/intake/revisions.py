@@ -21,6 +21,7 @@ from review_queue.db.models import (
     Revision,
     SeenGuess,
 )
+from review_queue.intake.admission import audit_columns, only_mends
 from review_queue.intake.entries import as_json
 from review_queue.verdicts import lanes
 
@@ -40,6 +41,15 @@ def with_old_columns(session: Session, item_id: int, line: bytes) -> bytes:
     new = json.loads(line)
     missing = {name: value for name, value in kept.items() if new.get(name) is None}
     return as_json(new | missing) if missing else line
+
+
+def lasting_audit(session: Session, item: AnyRow, text: str) -> dict[str, Any]:
+    """The columns with which an audit that still waits goes on for the edited text, if it can."""
+    if not (item.proposal and item.spot_check and item.state == "open"):
+        return {}
+    old = session.scalars(select(ItemText.text).where(ItemText.item_id == item.id)).one()
+    kept = {name: getattr(item, name) for name in ("proposal", "priority", "asked")}
+    return audit_columns(item.sample_rate) | kept if only_mends(old, text) else {}
 
 
 class Replaced(NamedTuple):

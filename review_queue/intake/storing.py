@@ -160,6 +160,7 @@ def _receipt(spool: Spool, counts: Counter[str]) -> Enqueued:
         lines=spool.lines,
         known=spool.lines - moved,
         queued=counts["queued"],
+        held=counts["held"],
         accepted=counts["accepted"],
         closed=counts["closed"],
         purged=counts["purged"],

@@ -16,7 +16,7 @@ from review_queue.db.predictions import offered_labels
 from review_queue.intake import revisions
 from review_queue.intake.comparing import stored_evidence, stored_items
 from review_queue.intake.entries import Entry
-from review_queue.intake.placement import Placement, highest
+from review_queue.intake.placement import Placement
 from review_queue.labels import matching
 from review_queue.labels.waiting import WaitingLabels
 from review_queue.near_copies import grouping
@@ -26,7 +26,7 @@ from review_queue.verdicts import copies, feed, history
 _ROUTED_BY = (
     *(Item.newest_run_id, Item.label, Item.confidence, Item.scores, Item.priority),
     *(Item.audit, Item.sampled_late, Item.review_probability, Item.reason, Item.follows),
-    Item.author,
+    *(Item.author, Item.proposal, Item.spot_check),
 )
 _FOR_A_PERSON = (Reason.EDIT, Reason.WATCHED_AUTHOR, Reason.COPY)
 """A new prediction does not take an item away from people that is with them for these reasons."""
@@ -118,6 +118,7 @@ class _Batch:
         if self._changed_fields:
             self._session.connection().execute(_SET_FIELDS, self._changed_fields)
         grouping.group(self._session, self._to_group)
+        self._placement.admission.write()
         self._waiting.record_use(self._session)
         feed.publish_by_id(self._session, self._placement.to_publish)
         return self._counts
@@ -162,6 +163,7 @@ class _Batch:
 
     def _revise(self, entry: Entry, item: AnyRow, newest: dict[str, Any]) -> int:
         session, original = self._session, None
+        audit = revisions.lasting_audit(session, item, entry.text)
         reset, reason = revisions.replace_text(session, item.id, entry.text, _fields(entry))
         self._evidence = {pair for pair in self._evidence if pair[0] != item.id}
         self._note(item.id, EventKind.EDIT, source=item.revision, version=entry.version)
@@ -169,7 +171,11 @@ class _Batch:
             earlier = copies.earlier_verdict(session, item.id, self._digests[entry.number])
             original = earlier or self._original(entry)
         entry = entry._replace(author=entry.author or item.author)
-        columns = self._start(entry, item.id, item.revision + 1, reason, original)
+        columns = self._start(
+            entry, item.id, item.revision + 1, reason or audit.get("reason"), original
+        )
+        if not original:
+            columns |= audit
         if reason == Reason.APPEAL and item.state == "disputed":
             columns["state"] = "disputed"
         if columns["state"] == "open" and item.state in ("accepted", "decided"):
@@ -195,7 +201,9 @@ class _Batch:
             reason = Reason.WATCHED_AUTHOR
         if reason:
             route = route.to_person(reason)
-        columns = self._placement.columns(task, None, route, priority=entry.priority, asked=False)
+        labelled = self._waiting.find(task.id, entry.key, entry.text_digest)
+        text = None if labelled else (item_id, revision)
+        columns = self._placement.for_new_text(task, route, entry.priority, text)
         columns |= _NO_VERDICT | {
             "text_digest": entry.text_digest,
             "copy_digest": self._digests[entry.number],
@@ -209,6 +217,7 @@ class _Batch:
             columns |= self._imported(entry, item_id, revision, columns)
         if columns["state"] == "decided":
             self._counts[counted] -= 1
+            self._counts["held"] -= columns["reason"] == Reason.NO_GUARANTEE
             self._counts["copied" if original else "imported"] += 1
         if columns["state"] == "decided" or (columns["state"] == "accepted" and self._plan["live"]):
             self._placement.to_publish.append(item_id)
@@ -237,20 +246,10 @@ class _Batch:
         self._new_rows["events"].append(history.event(item_id, kind, **facts))
 
     def _add_prediction(self, entry: Entry, item: AnyRow, newest: dict[str, Any]) -> int:
-        route, priority = entry.route, entry.priority
-        if item.asked:  # it keeps its place, and its part in the sample, until `learn` lets it go
-            priority = item.priority
-            if item.audit and not route.audit:
-                route = route._replace(
-                    audit=True,
-                    sample_rate=highest(item.sample_rate, route.sample_rate),
-                    review_probability=highest(item.sample_rate, route.review_probability),
-                )
+        route = entry.route
         if item.state == "open" and item.reason in _FOR_A_PERSON:
             route = route.to_person(item.reason)
-        columns = self._placement.columns(
-            self._tasks[entry.task], item, route, priority=priority, asked=item.asked
-        )
+        columns = self._placement.for_new_line(self._tasks[entry.task], item, route, entry.priority)
         if "state" in columns:  # nobody has acted on it
             columns["run_id"] = newest["newest_run_id"]
             if entry.fields is not None and item.follows is None:

@@ -16,7 +16,7 @@ from review_queue.calibrators import history as calibrators
 from review_queue.db import bulk, jobs
 from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database
-from review_queue.db.models import Appeal, Draft, Item, LabelChange, Learning, Revision, Task
+from review_queue.db.models import Appeal, Draft, Item, LabelChange, Revision, Task
 from review_queue.errors import QueueError, quoted
 from review_queue.labels import listing
 from review_queue.verdicts import feed, settling
@@ -45,9 +45,7 @@ def add(database: Database, task_name: str | None, new: str, description: str = 
         task = _lock_unchanged(session, seen)
         task.added_labels = task.added_labels | {new: description.strip()}
         session.add(LabelChange(task_id=task.id, kind="add", new=new))
-        if session.get(Learning, task.id):
-            calibrators.end_calibrators(session, task.id)
-            calibrators.request_learning(session, task.id)
+        calibrators.end_calibrators(session, task.id)
 
 
 def _replace(
@@ -72,7 +70,7 @@ def _replace(
             _note_successor(task, old, new)
             session.add(LabelChange(task_id=task.id, kind=kind, old=old, new=new))
             session.flush()
-            calibrators.rename_label(session, task.id, old, new)
+            calibrators.follow_labels(session, task, merged=kind == "merge")
             plan["task"] = task.id
         return job.carry_out()
 

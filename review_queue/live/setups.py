@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import exists, or_, select
 from sqlalchemy.orm import Session
 
+from review_queue.calibrators import history
 from review_queue.db.models import Arrival, Receipt, SealedText, Setup, Task
 from review_queue.live import receiving
 from review_queue.tasks import settings
@@ -30,6 +31,7 @@ def remember(
     task = settings.register_task(session, name, None)
     # The task's row is the lock, since a first setup has no row of its own yet.
     session.refresh(task, with_for_update={"key_share": True})
+    history.require_guarantee(session, task.id)
     setup = session.get(Setup, task.id)
     if setup is None:
         setup = Setup(task_id=task.id, content=None, version=0, max_backlog=DEFAULT_BACKLOG)

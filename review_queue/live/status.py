@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, or_, select
 from sqlalchemy.orm import Session
 
+from review_queue.calibrators.standing import standing_of
 from review_queue.db.columns import now
 from review_queue.db.models import (
     DECIDED_BY,
@@ -52,6 +53,7 @@ def live_status(session: Session, task_id: int | None = None) -> dict[str, Any] 
         *_scoring_problems(tasks, alive),
         *(_set_aside_problem(session, task) for task in tasks if task["set_aside"]),
         *(text for worker in alive for task, text in worker.problems if name in (None, task)),
+        *_stopped_tasks(session, [task["task"] for task in tasks]),
         *_webhook_problems(webhooks, anyone_sends=bool(anyone_sends)),
     ]
     return {
@@ -136,6 +138,12 @@ def _set_aside_problem(session: Session, task: dict[str, Any]) -> str:
         f"{failure or 'the worker stopped on it'}. Edit or purge each, or try them again with "
         "`secondlook setup --task NAME`."
     )
+
+
+def _stopped_tasks(session: Session, names: list[str]) -> Iterator[str]:
+    for task in session.scalars(select(Task).where(Task.name.in_(names)).order_by(Task.name)).all():
+        if problem := standing_of(session, task).stopped():
+            yield problem
 
 
 def _webhook_problems(webhooks: list[dict[str, Any]], *, anyone_sends: bool) -> Iterator[str]:

@@ -78,9 +78,9 @@ def measure(tally: Tally, labels: Iterable[str] = ()) -> Rates:
     misses, errors = defaultdict(list), defaultdict(list)
     for row in sample.weights:
         for label in row.verdict:
-            misses[label].append((row, row.would_accept and row.label != label))
-        if row.would_accept:
-            errors[row.label].append((row, row.wrong))
+            misses[label].append((row, row.would_accept and label not in row.labels))
+        for label in row.labels if row.would_accept else ():
+            errors[label].append((row, label not in row.verdict))
     by_label = {
         label: LabelRates(
             accepted[label],
@@ -95,7 +95,9 @@ def measure(tally: Tally, labels: Iterable[str] = ()) -> Rates:
         accepted=accepted.total(),
         promised=sum(n for row, n in tally.items() if row.would_accept and row.promised),
         sample=sample,
-        error=sample.estimate((x for rows in errors.values() for x in rows), accepted_only=True),
+        error=sample.estimate(
+            ((x, x.wrong) for x in sample.weights if x.would_accept), accepted_only=True
+        ),
         by_label=dict(sorted(by_label.items(), key=lambda x: (-x[1].missed.of, -x[1].accepted))),
     )
 

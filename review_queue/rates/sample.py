@@ -28,10 +28,27 @@ class Row(NamedTuple):
     late: bool = False
     """Whether it already had its verdict when the sample drew it."""
     verdict: tuple[str, ...] = ()
+    answer: tuple[str, ...] = ()
+    """Every label that accepting it makes final, where there are several."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.answer or (self.label,)
 
     @property
     def wrong(self) -> bool:
-        return self.label not in self.verdict
+        return not set(self.labels) <= set(self.verdict)
+
+    def under_learn(self, *, accepted: bool, audited: bool) -> "Row":
+        """In a task that `learn` manages, calibrators come and go, and all texts count together.
+        Its audits stand for the accepted texts, and each other verdict for itself."""
+        if audited:
+            return self._replace(
+                calibrator=None, would_accept=True, sampled=True, held_out=True, late=False
+            )
+        if self.verdict and not self.promised:  # Else an appeal or a lead picked it out.
+            return Row(None, False, False, self.label, True, sample_rate=1.0, verdict=self.verdict)
+        return Row(None, accepted or self.promised, self.promised, self.label)
 
 
 Tally = Counter[Row]

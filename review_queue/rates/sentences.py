@@ -1,8 +1,10 @@
 """How the rates read. Every page and command uses these words, so that all say the same."""
 
+from review_queue import wording
 from review_queue.rates.estimates import FEWEST, Estimate
 from review_queue.rates.groups import FALSE_ALARMS, Group, GroupTable
 from review_queue.rates.measuring import Rates
+from review_queue.wording import counted
 
 TOO_FEW = "too few to tell"
 NO_VALUE = "(no value)"
@@ -11,11 +13,7 @@ _MANY_WAITING = 0.1
 
 
 def percent(share: float, digits: int = 1) -> str:
-    """Never 0% or 100% for what is not."""
-    step = 10.0**-digits
-    if 0 < 100 * share < step / 2:
-        return f"<{step:g}%"
-    return f">{100 - step:g}%" if 100 - step / 2 <= 100 * share < 100 else f"{share:.{digits}%}"
+    return wording.percent(share, digits)
 
 
 def share(estimate: Estimate) -> str:
@@ -53,17 +51,25 @@ def basis(rates: Rates, *, labels_are: str = "from the audit sample") -> str:
     """Which texts the rates are about, and which labels they rest on."""
     sample = rates.sample
     sentences = [
-        f"The rates are about the {_counted(rates.texts, 'text')} routed with {router(rates)}, "
-        f"and rest on {_counted(sample.labels, 'label')} {labels_are}."
+        f"The rates are about the {counted(rates.texts, 'text')} routed with {router(rates)}, "
+        f"and rest on {counted(sample.labels, 'label')} {labels_are}."
     ]
     if sample.taught:
-        left_out = _counted(sample.taught, "label")
+        left_out = counted(sample.taught, "label")
         sentences.append(f"They leave out {left_out} that may have taught the calibrator.")
     if sample.waiting:
-        sentences.append(f"The sample lacks the labels of {_counted(sample.waiting, 'text')}.")
+        sentences.append(f"The sample lacks the labels of {counted(sample.waiting, 'text')}.")
         if sample.labels and sample.waiting > _MANY_WAITING * (sample.labels + sample.waiting):
             sentences.append("If those are the harder ones, the true rates are higher.")
     return " ".join(sentences)
+
+
+def basis_under_learn(rates: Rates) -> str:
+    return (
+        f"The rates are estimates about all {counted(rates.texts, 'text')}. They rest on "
+        f"{counted(rates.error.of, 'audit')}, and on the verdicts of the texts that went to "
+        "people. An audited text counts as accepted here, though a person saw it."
+    )
 
 
 def describe(label: str | None, amount: str) -> str:
@@ -95,14 +101,10 @@ def groups_summary(table: GroupTable) -> str:
     )
     return (
         f"{start} with more errors or misses than the other texts. This allows for the "
-        f"{_counted(table.comparisons, 'comparison')} made: where no group differs, at most "
+        f"{counted(table.comparisons, 'comparison')} made: where no group differs, at most "
         f"{FALSE_ALARMS:.0%} of such tables mark one."
     )
 
 
 def groups_left_out(table: GroupTable) -> str:
-    return f"The list leaves out {_counted(table.left_out, 'smaller group')}. None stands out."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"The list leaves out {counted(table.left_out, 'smaller group')}. None stands out."

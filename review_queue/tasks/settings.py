@@ -7,9 +7,10 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
+from review_queue.calibrators import history
 from review_queue.db.columns import AnyRow
 from review_queue.db.engine import Database, Lock, lock
-from review_queue.db.models import IS_WAITING, Guidelines, Item, ItemText, Task
+from review_queue.db.models import IS_WAITING, Guidelines, Item, ItemText, Learning, Task
 from review_queue.db.predictions import read_prediction
 from review_queue.errors import QueueError, quoted
 from review_queue.verdicts import settling
@@ -52,7 +53,7 @@ def register_task(session: Session, name: str, text: str | None) -> Task:
         session.flush()
     current = guidelines(session, task.id)
     if text and (current is None or current.author is None):
-        set_guidelines(session, task, text, author=None)
+        set_guidelines(session, task, text, author=None, rules_changed=current is not None)
     return task
 
 
@@ -66,8 +67,13 @@ def versions(session: Session, task_id: int, limit: int = 50) -> Sequence[Guidel
     return session.scalars(_VERSIONS, {"task": task_id, "limit": limit}).all()
 
 
-def set_guidelines(session: Session, task: Task, text: str, *, author: str | None) -> bool:
-    """Add a version, unless the text is the one in force. Returns whether one was added."""
+def set_guidelines(
+    session: Session, task: Task, text: str, *, author: str | None, rules_changed: bool = True
+) -> bool:
+    """Add a version, unless the text is the one in force. Returns whether one was added.
+
+    Unless a lead says that the rules are the same, a proof starts anew.
+    """
     text = text.replace("\r\n", "\n").strip()
     if len(text) > limits.GUIDELINES_CHARACTERS:
         raise QueueError(
@@ -80,7 +86,14 @@ def set_guidelines(session: Session, task: Task, text: str, *, author: str | Non
         return False
     version = current.version + 1 if current else 1
     session.add(Guidelines(task_id=task.id, version=version, text=text, author=author))
+    if rules_changed:
+        history.change_rules(session, task.id)
     return True
+
+
+def has_proof(session: Session, task: Task) -> bool:
+    """Whether a change of the rules would cost anything."""
+    return session.get(Learning, task.id) is not None
 
 
 def columns(session: Session, task: Task) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ from flask import Blueprint, abort, flash, render_template, request
 from flask.typing import ResponseReturnValue
 from sqlalchemy.orm import Session
 
+from review_queue.calibrators import history
 from review_queue.db.models import Task
 from review_queue.errors import Busy, QueueError
 from review_queue.pages import forms, typesetting
@@ -77,7 +78,9 @@ def save(task_id: int) -> ResponseReturnValue:
             by_others = [name for name in forms.changed(stored) if stored[name] != sent[name]]
             stale = bool(news and by_others)
             unwarned = warning and request.form.get("confirmed") != str(sent["decisions"])
-            if not stale and not unwarned:
+            undecided = "guidelines" in news and "rules" not in request.form
+            undecided = undecided and settings.has_proof(session, task)
+            if not stale and not unwarned and not undecided:
                 _apply(session, task, news)
     except Busy:
         raise
@@ -85,8 +88,8 @@ def save(task_id: int) -> ResponseReturnValue:
         return edit(task_id, edits, problem=error.message), 400
     if stale:
         return edit(task_id, edits, problem=_refusal(by_others, edits)), 409
-    if news and unwarned:
-        return edit(task_id, edits, lowering=warning), 409
+    if news and (unwarned or undecided):
+        return edit(task_id, edits, lowering=warning, asks_about_rules=undecided), 409
     settled = settings.settle_ready(database(), task_id) if "decisions" in edits else 0
     done = "Saved." if edits else "You changed nothing. These are the settings in force."
     flash(f"{done} That settled {counted(settled, 'item')}." if settled else done)
@@ -125,7 +128,10 @@ def _sent() -> Values:
 def _apply(session: Session, task: Task, news: Values) -> None:
     for name, value in news.items():
         if name == "guidelines":
-            settings.set_guidelines(session, task, value, author=current_user().name)
+            changed, author = request.form.get("rules") != "same", current_user().name
+            settings.set_guidelines(session, task, value, author=author, rules_changed=changed)
+        elif name == "require_guarantee":
+            history.set_requirement(session, task, value)
         elif name == "decisions":
             settings.set_decisions_needed(task, value)
         elif name == "labels":

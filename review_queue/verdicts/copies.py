@@ -20,6 +20,7 @@ from review_queue.db.models import (
     IS_JUDGED,
     Item,
     ItemText,
+    Learning,
     Prediction,
     Revision,
     Task,
@@ -57,6 +58,9 @@ _LOCK_ONE_OF_EACH = (
     .with_for_update(key_share=True)
 )
 
+_UNDER_TODAYS_RULES = ~exists().where(
+    Learning.task_id == _TASK, Learning.rules_changed_at > Item.changed_at
+)
 _JUDGED = (
     select(Item.copy_digest)
     .where(IS_JUDGED, Item.copy_digest.in_(bindparam("digests")), Item.task_id + 0 == _TASK)
@@ -66,7 +70,7 @@ _JUDGED = (
 _LATEST = (
     select(Item.id)
     .where(IS_JUDGED, Item.copy_digest == _JUDGED.c.copy_digest, Item.task_id == _TASK)
-    .where(Item.id != _ITEM, Item.follows.is_distinct_from(_ITEM))
+    .where(Item.id != _ITEM, Item.follows.is_distinct_from(_ITEM), _UNDER_TODAYS_RULES)
     .order_by(Item.changed_at.desc())
     .limit(1)
     .correlate(_JUDGED)

@@ -14,6 +14,7 @@ from review_queue.api.views import description
 from review_queue.db.columns import now
 from review_queue.db.models import Worker
 from review_queue.live import claims, setups
+from review_queue.tasks import settings
 from tests.review_queue.support import line
 
 
@@ -37,6 +38,7 @@ def text(key="a", **fields):
 def set_up(queue, task="tone", **options):
     with queue.database.write() as session:
         setups.remember(session, task, {"model": "none"}, **options)
+        settings.task_named(session, task).require_guarantee = False  # so that lines are accepted
         return setups.every_setup(session)[task].task_id
 
 

@@ -20,12 +20,13 @@ from harness_plugin.pipeline.queueing import calibrators
 from harness_plugin.pipeline.queueing.cached_replies import forget_replies
 from harness_plugin.pipeline.queueing.calibrators import Current
 from review_queue.db.engine import Database, open_database
-from review_queue.db.models import IS_OPEN, Item, Learning, Task
+from review_queue.db.models import Learning, Task
 from review_queue.db.predictions import decode_line, offered_labels
 from review_queue.db.stalled import ending_stalled_sessions
 from review_queue.errors import BadLine, Busy, QueueError
 from review_queue.intake.lines import parse
-from review_queue.live import claims, setups
+from review_queue.intake.storing import store_lines
+from review_queue.live import claims, rescoring, setups
 from review_queue.live.claims import Claimed
 from review_queue.live.setups import StoredSetup
 from review_queue.live.workers import RegisteredWorker
@@ -221,10 +222,17 @@ class LiveQueue:
         return calibrators.learning_is_due(self._database, task)
 
     @_outlasting_outages
-    def has_open_items(self, task: str, reason: str) -> bool:
+    def texts_to_rescore(self, task_id: int, limit: int) -> list[Claimed]:
         with self._database.read() as session:
-            items = select(Item.id).join(Task).where(Task.name == task, IS_OPEN)
-            return session.scalar(items.where(Item.reason == reason).limit(1)) is not None
+            if not rescoring.is_wanted(session, task_id):
+                return []
+        with self._database.write(durable=False) as session:
+            return rescoring.take(session, task_id, limit)
+
+    @_outlasting_outages
+    def store_rescored(self, lines: Mapping[int, str]) -> None:
+        with self._database.write() as session:
+            store_lines(session, lines.values(), live=False)
 
     @_outlasting_outages
     def label_changes(self, task: str) -> LabelChanges:

@@ -44,6 +44,11 @@ class Task(Base):
     trimmed_to: Mapped[int] = mapped_column(server_default="0")
     """The cursor of its newest entry that has been deleted from the feed."""
 
+    @property
+    def decisions_for_a_text(self) -> float:
+        """On average, with the second opinions."""
+        return self.decisions_needed + self.second_opinions * (self.decisions_needed == 1)
+
     def shown_fields(self, named: object) -> list[str]:
         """Those that moderators see: a lead's choice, or else a line's `show_columns`."""
         names = named if self.show_columns is None else self.show_columns

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from harness_plugin.calibration.costs import Costs
-from harness_plugin.calibration.forecast import binomial_evidence
-from harness_plugin.calibration.guarantee import Sample, prove
-from harness_plugin.calibration.limits import Limit, Limits
+from harness_plugin.calibration.guarantee import prove
+from harness_plugin.calibration.limits import Limits
+from harness_plugin.calibration.risk_control.fixed_sample import Sample
+from harness_plugin.calibration.risk_control.forecast import Forecast, within_reach
 from harness_plugin.calibration.rules import Scores
+from review_queue.contract.limits import Limit
 
 FIVE = Limits(max_error=0.05)
 
@@ -15,7 +16,7 @@ def sample(confidence, wrong, forced=False):
     confidence, wrong = np.array(confidence, float), np.array(wrong, bool)
     scores = Scores(
         labels=["fine", "hate"],
-        answer=np.zeros(len(wrong), int),
+        answers=np.tile([True, False], (len(wrong), 1)),
         confidence=confidence,
         forced=np.broadcast_to(forced, wrong.shape),
         chances={"hate": 1 - confidence},
@@ -28,10 +29,6 @@ def drawn(random, count, slope=0.3):
     """Accepting a share c of these has the error rate c · slope / 2, and misses c² of the hate."""
     confidence = random.random(count)
     return sample(confidence, random.random(count) < slope * (1 - confidence))
-
-
-def costs(test):
-    return Costs(typical=test.scores, test=test, budget=0.05, evidence=binomial_evidence)
 
 
 @pytest.mark.parametrize(("errors", "enough"), [(0, 59), (1, 93), (2, 124)])
@@ -81,7 +78,7 @@ def test_the_labels_asked_for_are_right_within_a_factor_of_two_or_not_given():
         def first(count, whole=whole):
             return sample(whole.scores.confidence[:count], whole.gold[:count, 1])
 
-        said = costs(first(200)).forecast(limits).labels_needed()
+        said = Forecast(first(200), limits).labels_needed()
         if said and not prove(first(200), limits, ()):
             took = next(n for n in range(25, 3800, 25) if prove(first(200 + n), limits, ()))
             right.append((took - 25) / 2 <= said <= 2 * took)
@@ -91,13 +88,13 @@ def test_the_labels_asked_for_are_right_within_a_factor_of_two_or_not_given():
 
 def test_few_labels_do_not_put_a_limit_out_of_reach_that_more_would_prove():
     random = np.random.default_rng(0)
-    verdicts = [costs(drawn(random, 150, 0.2)).forecast(FIVE).out_of_reach() for _ in range(50)]
+    verdicts = [Forecast(drawn(random, 150, 0.2), FIVE).out_of_reach() for _ in range(50)]
     assert sum(verdicts) <= 1
 
 
 def test_no_number_of_labels_helps_a_bad_model_and_a_looser_limit_is_named():
     test = sample(np.linspace(0, 1, 2000), np.arange(2000) % 8 == 0)
     assert prove(test, FIVE, ()) is None
-    forecast = costs(test).forecast(FIVE)
+    forecast = Forecast(test, FIVE)
     assert (forecast.labels_needed(), forecast.out_of_reach()) == (None, True)
-    assert costs(test).within_reach(Limit(None, 0.05)) == (Limit(None, 0.15), 1)
+    assert list(within_reach(test, FIVE)) == [(Limit(None, 0.15), 1)]

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from harness_plugin.calibration.predicting import predict
-from harness_plugin.calibration.routing import first_round_advice, routing_method
+from harness_plugin.calibration.routing import routing_method
 from harness_plugin.core.settings import Settings
 from tests.synthetic import line
 
@@ -94,11 +94,3 @@ def test_which_method_routes():
     assert routing_method(["verbalized", "calidist"], None) == "calidist"
     assert routing_method(["temperature", "calidist", "trajectory"], None) == "trajectory"
     assert routing_method(["fsd"], None) == "fsd"
-
-
-def test_a_first_round_points_to_learn():
-    assert "secondlook learn" in first_round_advice(Settings(), 5000)
-    assert first_round_advice(Settings(), 100) is None
-    assert first_round_advice(Settings(queue="off"), 5000) is None
-    assert first_round_advice(Settings(review_rate=0.1), 5000) is None
-    assert first_round_advice(Settings(calibrator="fitted.json"), 5000) is None

@@ -1,5 +1,6 @@
 # ruff: noqa: F401
 
+from tests.moderated import seeded_coins
 from tests.review_queue.conftest import (
     _own_folder,
     cluster,

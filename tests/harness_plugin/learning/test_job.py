@@ -4,318 +4,458 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from sqlalchemy import select
+from sqlalchemy import select, update
 
-from benchmarks.moderated import InDatabase, InMemory, in_new_order
 from harness_plugin.calibration.calibrator import Calibrator
-from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.predicting import predict
-from harness_plugin.commands.learn import learn
 from harness_plugin.core.records import Prediction
 from harness_plugin.core.settings import Settings
 from harness_plugin.learning.job import learn_task
-from harness_plugin.pipeline.queueing.calibrators import (
-    QueuedTask,
-    current_calibrator,
-    learning_is_due,
-)
-from review_queue.calibrators import history, learning_runs
+from harness_plugin.pipeline.queueing.calibrators import current_calibrator, learning_is_due
+from harness_plugin.pipeline.queueing.learned_task import QueuedTask, Request
+from review_queue.calibrators import history, requests
+from review_queue.contract.limits import TaskLimits
+from review_queue.db import transfer
+from review_queue.db.columns import now
 from review_queue.db.engine import open_database
-from review_queue.db.models import Item, Learning, StoredCalibrator
-from review_queue.labels.importing import import_labels
+from review_queue.db.models import Item, Learning, Proposal, StoredCalibrator, StoredGate, Task
+from review_queue.live import appeals, setups
+from review_queue.live.status import live_status
+from review_queue.verdicts import feed
+from tests.moderated import Moderated
 from tests.rare_harm import rare_harm
+from tests.review_queue.support import Queue
 from tests.synthetic import run
 
-RELEASE = Path(__file__).parents[2] / "fixtures" / "release-0.1"
-TEN = Limits(max_error=0.1)
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+LIMITS = ("--max-error", "0.15", "--max-miss", "hate=0.6")
 
 
-def said(queue, *arguments, status=0):
-    result = CliRunner().invoke(learn, ["--db", queue.url, *arguments], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
+def copied(source, queue):
+    transfer.copy(source.queue.database, queue.database)
+    task = Moderated(queue)
+    task.gold = dict(source.gold)
+    return task
 
 
-def imported(queue, lines, *, uniform=True):
-    rows = [(p.id, None, p.gold) for p in lines]
-    import_labels(queue.database, None, rows, origin="a test", uniform=uniform)
+@pytest.fixture(scope="module")
+def finished(migrated_file, tmp_path_factory):
+    """A file whose limits are proven. It is made by the first test that needs it."""
+    made = []
+    path = shutil.copy(migrated_file, tmp_path_factory.mktemp("proven") / "queue.db")
+    with open_database(str(path)) as database:
+
+        def get():
+            if not made:
+                made.append(Moderated(Queue(database), rare_harm(600, offers="evidence")))
+                assert made[0].finish(*LIMITS)["promised"]
+            return made[0]
+
+        yield get
 
 
-def proven(queue, count=600, labels=400, **options):
-    """A task whose limit of 10% is proven on labels that were imported."""
-    task = InDatabase(queue.database, lines := rare_harm(count, **options))
-    imported(queue, lines[:labels])
-    assert learn_task(queue.database, limits=TEN).promised
-    return task, lines
+@pytest.fixture
+def task(finished, sqlite_queue):
+    return copied(finished(), sqlite_queue)
 
 
-def exported(queue):
-    assert queue.run("export", "--all", "--out", "all.jsonl").exit_code == 0
-    return [json.loads(line) for line in Path("all.jsonl").read_text().splitlines()]
+def later(count, seed=1, **options):
+    return rare_harm(count, seed=seed, offers="evidence", **options)
 
 
-def test_the_loop_reaches_a_guarantee_that_routes_stored_and_new_texts_alike(queue):
-    task = InDatabase(queue.database, rare_harm(900, offers="evidence"))
-    first = json.loads(said(queue, "--max-error", "0.1", "--max-miss", "hate=0.6", "--json"))
-    assert first == {"promised": False, "labels": 0, "asked": 250, "accepted_share": 1}
-    asked = {x["id"] for x in exported(queue) if x.get("reason") == "sample"}
-    assert set(task.moderate(250)) == asked
-    for _ in range(2):
-        task.moderate(json.loads(said(queue, "--json"))["asked"])
-    words = said(queue, "--out", "c.json", "--ask", "0")
+def progress(task):
+    return history.progress_of(task.stored)
+
+
+def problems(task):
+    with task.queue.database.write() as session:
+        setups.remember(session, "toy", {})
+        return live_status(session)["problems"]
+
+
+def test_the_defaults_reach_a_true_guarantee_and_tell_each_label_once(queue):
+    task = Moderated(queue, rare_harm(1500, offers="probs", noise=0.3))
+    first, zero = task.learn(), ("labels", "accepted_share", "no_person")
+    assert first == {"promised": False, "asked": 187} | dict.fromkeys(zero, 0)
+    lines = queue.export(everything=True).values()
+    assert {(x["state"], x["final"]) for x in lines} == {("open", None)}
+    assert sum(x["reason"] == "sample" for x in lines) == 187
+    assert sum(x["reason"] == "no guarantee" for x in lines) == 1500 - 187
+
+    last, finals = task.finish(), task.finals()
+    assert last["promised"] and last["no_person"] == len(finals) / 1500 > 0.2
+    wrong = [key for key, labels in finals.items() if labels != task.gold[key]]
+    hateful = sum(labels == ["hate"] for labels in task.gold.values())
+    error, through = progress(task).limits
+    assert len(wrong) / len(finals) <= error.bound <= 0.05
+    assert sum(finals[key] == ["fine"] for key in wrong) / hateful <= through.bound <= 0.2
+    assert "“fine”, so that is taken to be the harmless label" in task.said()
+    with queue.database.read() as session:
+        told = [entry["id"] for entry in feed.since(session, 0, 9999)]
+    assert len(told) == len(set(told))
+
+
+def test_a_miss_limit_keeps_the_default_error_limit_and_1_turns_it_off(sqlite_queue):
+    task = Moderated(sqlite_queue, rare_harm(30, max_miss={"hate": 0.2}))
+
+    def limits(*arguments):
+        task.said(*arguments)
+        return {x.limit.label: x.limit.share for x in progress(task).limits}
+
+    assert limits() == {None: 0.05, "hate": 0.2}
+    assert limits("--max-error", "1", "--max-miss", "hate=0.3") == limits() == {"hate": 0.3}
+    task.add(rare_harm(5, seed=1, max_miss={"hate": 0.1}))
+    assert limits() == {"hate": 0.1}
+    assert limits("--forget-limits", "--harmless", "fine") == {None: 0.05, "fine": 0.2}
+
+
+def test_new_texts_are_accepted_at_once_until_the_audits_stay_away(finished, queue):
+    task = copied(finished(), queue)
+    task.learn("--audit-rate", "0.1")
+    items = task.post(later(60))
+    accepted = [item for item in items if item.state == "accepted"]
+    assert len(accepted) > 30 and all(item.promised for item in accepted)
+    assert {x.reason for x in items if x.spot_check} == {"audit"} and not any(
+        x.audit for x in items
+    )
+    assert task.learn()["promised"] and problems(task) == []
+
+    for seed in (2, 3):
+        held = [x for x in task.post(later(400, seed)) if x.reason == "no guarantee"]
+        task.learn()
+    assert len(held) > 100 and progress(task).ahead > 0
     assert (
-        "Guaranteed: with probability 95%, at most 10% of what is accepted is wrong, and" in words
+        "holds its new texts. It has accepted all that the audits so far allow" in problems(task)[0]
+    )
+    task.finish()
+    assert progress(task).ahead == 0 and problems(task) == []
+    assert sum(item.key in task.finals() for item in held) > 100
+
+
+def test_when_harm_looks_harmless_acceptance_stops_and_everything_says_why(task):
+    task.learn("--audit-rate", "0.2")
+    disguised = later(250)
+    for line in disguised[::2]:
+        line.gold = ["hate"]
+    before = task.finals()
+    task.post(disguised)
+    task.learn()
+    task.review()
+    words = task.said()
+    assert "The latest audits clearly break the limit" in words and "holds its new texts" in words
+    assert not task.learn()["promised"] and "clearly break" in problems(task)[0]
+    assert not any(item.state == "accepted" for item in task.post(later(30, 2)))
+    assert before.items() <= task.finals().items()
+
+
+def test_posting_a_text_again_flips_no_coin_and_an_edit_cannot_hide_an_audit(task):
+    lines = later(120)
+    items = task.post(lines)
+    assert [(x.state, x.proposal) for x in task.post(lines)] == [
+        (x.state, x.proposal) for x in items
+    ]
+    by_id = {line.id: line for line in lines}
+    mended, rewritten = [item for item in items if item.spot_check][:2]
+    edits = {mended.key: f"{by_id[mended.key].text} and more", rewritten.key: "All is different"}
+    now_ = task.post([by_id[key].model_copy(update={"text": x}) for key, x in edits.items()])
+    assert (now_[0].proposal, now_[0].reason) == (mended.proposal, "audit")
+    assert now_[1].proposal != rewritten.proposal
+    task.finish()
+    undecided = select(Proposal.number).where(Proposal.rate > 0, Proposal.verdicts.is_(None))
+    assert task.queue.all(undecided) == [rewritten.proposal]
+
+
+def test_a_loss_found_later_lowers_the_bound_and_a_changed_audit_counts_as_the_worse(task):
+    def bound():
+        task.learn()
+        return progress(task).limits[0].bound
+
+    first, found = bound(), next(key for key, labels in task.finals().items() if labels == ["fine"])
+    with task.queue.database.write() as session:
+        appeals.appeal(session, "toy", found, "Look again.")
+    task.queue.decide("mia", found, "hate")
+    assert (second := bound()) < first
+
+    audit = next(x for x in task.items(Item.spot_check) if x.verdict == [x.label] == ["fine"])
+    task.queue.rule(audit.key, "hate")
+    assert (third := bound()) > second
+    task.queue.rule(audit.key, "fine")
+    assert bound() == third
+
+
+def test_copies_and_chosen_imports_buy_no_room(task):
+    before = progress(task).limits[1].bound
+    (original,) = task.post([later(1)[0].model_copy(update={"always_review": ["fine", "hate"]})])
+    task.queue.decide("mia", original.key, "hate")
+    task.learn()
+    once = progress(task).limits[1].bound
+    task.post([later(1)[0].model_copy(update={"id": f"copy{n}"}) for n in range(50)])
+    task.add(chosen := later(50, 2, always_review=["fine", "hate"]))
+    task.queue.import_labels(*((line.id, None, "hate") for line in chosen), task="toy")
+    task.learn()
+    assert before > once == progress(task).limits[1].bound
+
+
+def test_only_explicit_limits_take_back_labels_that_kept_their_own_routes(sqlite_queue):
+    task = Moderated(sqlite_queue, rare_harm(47), required=False)
+    assert "takes back" not in task.said() and len(task.finals()) == 47
+    assert task.said("--max-error", "0.1").startswith("This takes back 47 accepted labels")
+    assert task.finals() == {} and [x[1] for x in sqlite_queue.feed()] == [None] * 47
+
+
+def test_a_lead_has_a_period_looked_at_again(task):
+    finals, yesterday = task.finals(), now() - timedelta(days=1)
+    old = list(finals)[:100]
+    with task.queue.database.write() as session:
+        session.execute(update(Item).where(Item.key.in_(old)).values(changed_at=yesterday))
+    words = task.said("--look-again", f"{now() - timedelta(hours=1):%Y-%m-%dT%H:%M}")
+    assert words.startswith(f"This takes back {len(finals) - 100} accepted labels of that period")
+    assert list(task.finals()) == old and "Not covered: 100 texts accepted earlier" in words
+
+
+def test_loosening_a_proven_limit_says_so_first_and_keeps_the_proof(task):
+    since = progress(task).since
+    words = task.said("--max-miss", "hate=1")
+    assert words.startswith("This ends the guarantee that at most 60% of the “hate” texts")
+    assert progress(task).promised and progress(task).since == since
+    task.said("--max-miss", "fine=0.3")
+    assert not progress(task).promised and progress(task).since > since
+
+
+def test_a_renamed_label_changes_nothing_else_even_during_a_run(task, monkeypatch):
+    before, states = progress(task), [item.state for item in task.items()]
+    counts = QueuedTask.counts
+
+    def renaming(queued):
+        monkeypatch.setattr(QueuedTask, "counts", counts)
+        assert task.queue.run("labels", "rename", "hate", "abuse").exit_code == 0
+        return counts(queued)
+
+    monkeypatch.setattr(QueuedTask, "counts", renaming)
+    assert "at most 60% of the “abuse” texts" in task.said()
+    after = progress(task)
+    assert [x.bound for x in after.limits] == [x.bound for x in before.limits]
+    assert after.since == before.since and [item.state for item in task.items()] == states
+    (fit,) = current_calibrator(task.queue.url, "toy").calibrator.fits
+    assert fit.labels == ["fine", "abuse"] and list(fit.rule.cutoffs) == ["abuse"]
+
+
+@pytest.mark.parametrize(("answer", "goes_on"), [("--same-rules", True), ("--new-rules", False)])
+def test_new_rules_start_the_proof_anew(task, answer, goes_on):
+    Path("rules.txt").write_text("Sarcasm is hate too.")
+    assert task.queue.run("task", "set", "toy", "--guidelines", "rules.txt", answer).exit_code == 0
+    assert task.queue.stats()["tasks"]["toy"]["guarantee"]["promised"] == goes_on
+    assert any(item.state == "accepted" for item in task.post(later(80))) == goes_on
+    said = task.learn()
+    assert said["promised"] == goes_on and (progress(task).stage == "starting") != goes_on
+
+
+def test_a_new_prompt_holds_texts_and_keeps_the_proof_and_the_verdicts(task):
+    finals = task.finals()
+    task.queue.add_live(*task._lines(later(100, prompt="p2")))
+    assert task.learn()["promised"] and task.finals() == finals
+    assert "random sample for its present model" in problems(task)[0]
+    decided = {item.id for item in task.items(Item.state == "decided")}
+    assert decided <= set(task.queue.all(select(Learning.rescore))[0])
+
+
+def test_going_back_to_a_calibrator_keeps_the_page_true(task):
+    digests = task.queue.all(select(StoredCalibrator.digest).order_by(StoredCalibrator.id))
+    assert "has no calibrator 'x'" in task.queue.run("calibrators", "use", "x").output
+    assert task.queue.run("calibrators", "use", digests[1]).exit_code == 0
+    assert learning_is_due(task.queue.url, "toy")
+    assert task.learn()["promised"]
+    assert current_calibrator(task.queue.url, "toy").digest == digests[1]
+    assert "chosen by a lead" in task.queue.run("calibrators", "list").output
+
+
+def test_no_stored_calibrator_can_confirm_a_text(task):
+    task.said("--out", "c.json")
+    stored = task.queue.all(select(StoredCalibrator.content))
+    assert {fit["taught"] for content in stored for fit in content["fits"]} == {None}
+    calibrator = Calibrator.load("c.json")
+    assert (
+        calibrator.fits[0].rule == current_calibrator(task.queue.url, "toy").calibrator.fits[0].rule
     )
 
-    calibrator, lines = Calibrator.load("c.json"), exported(queue)
-    assert current_calibrator(queue.url, "toy").digest == calibrator.fits[0].digest
-    documents = [Prediction.model_validate(line) for line in lines]
-    for stored, fresh in zip(
-        lines, predict(documents, Settings(), calibrator).predictions, strict=True
-    ):
-        if stored["state"] != "decided":
-            routing = ("label", "confidence", "would_accept", "promised", "calibrator")
-            assert [stored[name] for name in routing] == [getattr(fresh, x) for x in routing]
-            assert (stored["state"] == "accepted") == (fresh.would_accept and not stored["audit"])
+
+def test_without_a_required_guarantee_the_least_confident_are_reviewed(sqlite_queue):
+    task = Moderated(sqlite_queue, rare_harm(200, offers="evidence"))
+    words = task.said("--no-require-guarantee", "--review-rate", "0.2", "--out", "c.json")
+    assert "Nothing is guaranteed" in words
+    assert {item.promised for item in task.items(Item.state == "accepted")} == {False}
+    calibrator = Calibrator.load("c.json")
+    alone = [predict([p], Settings(), calibrator) for p in rare_harm(200, offers="evidence")]
+    assert np.mean([x.predictions[0].would_accept for x in alone]) == 0.8
 
 
-@pytest.mark.parametrize(
-    ("offers", "limits"),
-    [
-        ("evidence", Limits(max_miss={"hate": 0.6})),
-        ("probs", TEN),
-        ("nothing", Limits(max_error=0.05)),
-    ],
-)
-def test_the_queue_in_memory_gives_what_the_real_one_does(sqlite_queue, offers, limits):
-    lines = in_new_order(rare_harm(600, offers=offers), 0)
-    real, memory = InDatabase(sqlite_queue.database, lines), InMemory(lines, offers)
-    for _ in range(4):
-        one, other = real.learn(limits), memory.learn(limits)
-        assert (one.promised, one.asked, one.rule) == (other.promised, other.asked, other.rule)
-        assert one.fit.model_dump()["methods"] == other.fit.model_dump()["methods"]
-        assert real.moderate(min(one.asked, 150)) == memory.moderate(150)
-    assert one.promised
+def test_a_budget_is_kept_and_says_what_it_proves(sqlite_queue):
+    task = Moderated(sqlite_queue, rare_harm(1000))
+    said = task.finish("--budget", "350", "--max-error", "0.01")
+    assert 1000 - len(task.finals()) == pytest.approx(350, rel=0.1) and not said["promised"]
+    assert "Not every limit is met. Proven up to" in task.said()
+    wrong = np.mean([labels != task.gold[key] for key, labels in task.finals().items()])
+    assert wrong <= progress(task).limits[0].bound < 0.15
 
 
-def test_it_names_the_rare_label_that_an_error_limit_lets_through(sqlite_queue):
-    proven(sqlite_queue)
-    assert "'hate' texts were accepted under another label. --max-miss hate=" in said(sqlite_queue)
+def test_a_label_that_is_too_rare_is_named_at_once(sqlite_queue):
+    lines = rare_harm(600, offers="probs", gold=["fine"])
+    for line in lines[::75]:
+        line.gold = ["hate"]
+    task = Moderated(sqlite_queue, [p for p in lines if p.label == "fine" and p.confidence > 0.9])
+    task.learn("--max-miss", "hate=0.05", "--max-error", "0.1")
+    task.review()
+    words = task.said()
+    assert "takes at least 110 such texts, and this task has about" in words
+    assert "`--max-miss hate=1` drops this limit" in words or "would leave people" in words
+    assert task.learn()["asked"] == 0
 
 
-def test_it_says_early_what_is_out_of_reach_and_what_is_within(sqlite_queue):
-    InDatabase(sqlite_queue.database, lines := rare_harm(400))
-    for prediction in lines[::6]:
-        prediction.gold = ["hate"]
-    imported(sqlite_queue, lines[:300])
-    words = said(sqlite_queue, "--max-error", "0.01")
-    assert "out of reach" in words
-    assert "is within reach, and would accept about" in words
-    (progress,) = sqlite_queue.all(select(Learning.progress))
-    assert progress["limits"][0]["state"] == "out of reach"
-    assert progress["sentences"] == words.splitlines()
-
-
-def test_limits_are_remembered_added_to_and_taken_from_the_label_set(sqlite_queue):
-    def limits(*arguments):
-        said(sqlite_queue, *arguments)
-        (stored,) = sqlite_queue.all(select(Learning.limits))
-        return stored["max_error"], stored["max_miss"], stored["confidence"]
-
-    task = InDatabase(sqlite_queue.database, rare_harm(30, max_miss={"hate": 0.2}))
-    assert limits() == (None, {"hate": 0.2}, 0.95)
-    assert limits("--max-error", "0.1", "--confidence", "0.9") == (0.1, {"hate": 0.2}, 0.9)
-    assert limits("--max-miss", "hate=0.3") == limits() == (0.1, {"hate": 0.3}, 0.9)
-    task.add(rare_harm(5, seed=1, max_miss={"hate": 0.1}))
-    assert limits() == (0.1, {"hate": 0.1}, 0.9)
-    assert limits("--forget-limits") == limits() == (None, {}, 0.95)
-
-
-def test_a_task_can_accept_nothing_without_a_guarantee(sqlite_queue):
-    def accepted():
-        return sqlite_queue.all(select(Item.promised).where(Item.state == "accepted"))
-
-    task = InDatabase(sqlite_queue.database, rare_harm(500))
-    first = json.loads(said(sqlite_queue, "--max-error", "0.1", "--require-guarantee", "--json"))
-    assert (first["accepted_share"], accepted()) == (0, [])
-    said(sqlite_queue, "--no-require-guarantee")
-    assert set(accepted()) == {False}
-    said(sqlite_queue, "--require-guarantee")
-    task.moderate(250)
-    said(sqlite_queue, "--ask", "0")
-    assert set(accepted()) == {True}
-
-
-def test_a_lead_goes_back_to_an_earlier_calibrator(queue):
-    proven(queue, noise=3)
-    earlier = current_calibrator(queue.url, "toy")
-    said(queue, "--max-error", "0.3")
-    newer = current_calibrator(queue.url, "toy", earlier)
-    assert current_calibrator(queue.url, "toy", newer) is newer is not earlier
-    assert "errors 10%" in queue.run("calibrators", "list").output
-    assert "has no calibrator 'x'" in queue.run("calibrators", "use", "x").output
-    for name, current in ((earlier.digest, earlier), ("newest", newer)):
-        assert queue.run("calibrators", "use", name).exit_code == 0
-        assert learning_is_due(queue.url, "toy")
-        said(queue)
-        assert current_calibrator(queue.url, "toy").digest == current.digest
-        assert set(queue.all(select(Item.calibrator))) == {current.digest}
-
-
-def test_drift_withdraws_the_guarantee_and_the_newer_texts_are_tested_afresh(sqlite_queue):
-    task, _ = proven(sqlite_queue)
-    before = current_calibrator(sqlite_queue.url, "toy")
-    later = predict(rare_harm(600, seed=1), Settings(audit_rate=0.2), before.calibrator).predictions
-    for prediction in later[::3]:
-        prediction.gold = ["hate"]
-    task.add(later)
-    task.moderate(1000)
-    assert "The guarantee is withdrawn" in said(sqlite_queue)
-    after = current_calibrator(sqlite_queue.url, "toy")
-    assert (after.digest, after.promised) == (before.digest, False)
-    assert after.calibrator.fits[0].guarantee is None
-    assert sqlite_queue.all(select(StoredCalibrator.state)) == ["withdrawn"]
-    lines = exported(sqlite_queue)
-    assert {x["id"][0] for x in lines if x["state"] == "open" and x["reason"] == "sample"} == {"1"}
-    assert not any(x["promised"] for x in lines if x["id"][0] == "1" and x["state"] == "accepted")
-    assert all(x["promised"] for x in lines if x["id"][0] == "0")
-    assert not learn_task(sqlite_queue.database).promised
-
-
-def test_verdicts_outlive_a_renamed_label_and_a_new_prompt(sqlite_queue):
-    task, lines = proven(sqlite_queue, 700, 500, offers="evidence")
-    said(sqlite_queue, "--max-miss", "hate=0.9", "--ask", "0")
-    assert sqlite_queue.run("labels", "rename", "hate", "abuse").exit_code == 0
-    assert current_calibrator(sqlite_queue.url, "toy") is None
-    words = said(sqlite_queue, "--ask", "0")
-    assert "has ended, because the labels changed" in words
-    assert "90% of the 'abuse' texts" in words
-
-    task.add(rare_harm(700, offers="evidence", noise=0.5, prompt="p2"))
-    outcome = learn_task(sqlite_queue.database)
-    assert "because the model, the prompt or the settings changed" in " ".join(outcome.sentences)
-    assert (outcome.labels, outcome.promised) == (500, True)
-    assert outcome.calibrator.fits[0].sources["toy"].prompt == "p2"
-    waiting = sqlite_queue.all(select(Item.key).where(Item.state == "open"))
-    assert {p.id for p in lines[:500]}.isdisjoint(waiting)
-    states = sqlite_queue.all(select(StoredCalibrator.state).order_by(StoredCalibrator.id))
-    assert set(states[:-1]) == {"ended"}
+def test_two_overlapping_labels_each_get_a_limit(sqlite_queue):
+    random, labels, lines = np.random.default_rng(0), ["fine", "rude", "spam"], []
+    for number, odds in enumerate(random.normal(-4, 4, (900, 1)) + random.normal(0, 2.5, (900, 2))):
+        scores = dict(zip(labels[1:], (1 / (1 + np.exp(-odds))).tolist(), strict=True))
+        likely = [name for name in scores if scores[name] >= 0.5]
+        right = [name for name in scores if random.random() < scores[name]]
+        sure = np.prod([scores[x] for x in likely] or [1 - x for x in scores.values()])
+        answer = {"label": max(likely, key=scores.get, default="fine"), "confidence": sure}
+        names = {"task": "toy", "id": str(number), "text": f"text {number}", "labels": labels}
+        lines.append(
+            Prediction(**names, **answer, scores=scores, gold=right or ["fine"], multi_label=True)
+        )
+    task = Moderated(sqlite_queue, lines)
+    assert task.finish("--max-error", "0.2", "--max-miss", "rude=0.2", "--max-miss", "spam=0.2")[
+        "promised"
+    ]
+    finals = task.finals()
+    assert ["rude", "spam"] in finals.values()
+    for found in progress(task).limits[1:]:
+        having = [key for key, gold in task.gold.items() if found.limit.label in gold]
+        missed = [key for key in having if found.limit.label not in finals.get(key, labels)]
+        assert len(missed) / len(having) <= found.bound <= 0.2
 
 
 @pytest.mark.parametrize("change", [("merge", "label2", "label3", "--yes"), ("add", "new")])
 def test_it_learns_after_labels_were_merged_or_added(sqlite_queue, change):
-    InDatabase(sqlite_queue.database, lines := run(200, route="accept"))
-    imported(sqlite_queue, lines[:150], uniform=False)
+    task = Moderated(sqlite_queue, lines := run(200, route="accept"))
+    task.review(Item.key.in_([line.id for line in lines[:150]]))
     assert sqlite_queue.run("labels", *change).exit_code == 0
-    outcome = learn_task(sqlite_queue.database)
-    (fit,) = outcome.calibrator.fits
-    assert (fit.route_by, fit.labelled, len(fit.labels)) == (
-        "fused",
-        150,
-        3 + 2 * ("add" in change),
-    )
-    assert outcome.accepted_share == pytest.approx(0.9, abs=0.01)
-
-
-def test_imported_labels_test_only_where_they_are_said_to_be_uniform(sqlite_queue):
-    InDatabase(sqlite_queue.database, lines := rare_harm(1000))
-    imported(sqlite_queue, [p for p in lines if p.gold == [p.label]][:600], uniform=False)
-    assert not learn_task(sqlite_queue.database, limits=TEN).promised
+    (fit,) = learn_task(sqlite_queue.database).calibrator.fits
+    assert (fit.route_by, fit.labelled) == ("fused", 150)
+    assert len(fit.labels) == 3 + 2 * ("add" in change)
 
 
 def test_hints_that_do_not_help_are_not_asked_for(sqlite_queue):
     lines = run(150, route="accept")
     for prediction in lines:
         prediction.evidence.distracted = lines[0].evidence.distracted
-    InDatabase(sqlite_queue.database, lines)
-    imported(sqlite_queue, lines, uniform=False)
+    Moderated(sqlite_queue, lines).review(Item.id > 0)
     (fit,) = learn_task(sqlite_queue.database).calibrator.fits
     assert fit.route_by == "fused"
     assert not any("distracted" in method.evidence() for method in fit.methods.values())
 
 
 def test_it_works_on_the_database_of_release_0_1():
-    shutil.copy(RELEASE / "queue.db", "old.db")
+    shutil.copy(FIXTURES / "release-0.1" / "queue.db", "old.db")
     with open_database("old.db", prepare=False) as database:
         database.upgrade()
-        with database.read() as session:
-            decided = select(Item.key).where(Item.state == "decided", Item.purged_at.is_(None))
-            verdicts = session.scalars(decided).all()
-        outcomes = [learn_task(database, x, limits=TEN) for x in ("comments", "feelings", "tone")]
-    assert sum(outcome.labels for outcome in outcomes) == len(verdicts) > 0
-    assert not any(outcome.promised for outcome in outcomes)
+        verdicts = Queue(database).all(select(Item.key).where(Item.state == "decided"))
+        found = [learn_task(database, x).progress for x in ("comments", "feelings", "tone")]
+    assert sum(x.verdicts for x in found) == len(verdicts) > 0
+    assert not any(x.promised for x in found)
 
 
-def test_a_run_that_is_killed_is_finished_by_the_next(sqlite_queue, monkeypatch):
-    InDatabase(sqlite_queue.database, lines := rare_harm(600))
-    imported(sqlite_queue, lines[:400])
+def test_a_queue_of_release_0_2_keeps_all_and_goes_on_under_the_bound():
+    shutil.copy(FIXTURES / "release-0.2" / "queue.db", "old.db")
+    with open_database("old.db", prepare=False) as database:
+        database.upgrade()
+        task = Moderated(Queue(database), name="tone")
+        final = {x.key: x.final for x in task.items(Item.task_id == 1) if x.final}
+        old = task.queue.all(select(StoredCalibrator.digest))
+        words = task.said("--task", "tone")
+        assert "texts accepted earlier" in words and "takes back" not in words
+        assert [tuple(x.limit) for x in progress(task).limits] == [
+            (None, 0.2, False),
+            ("rude", 0.4, False),
+        ]
+        assert task.queue.all(select(Task.require_guarantee).order_by(Task.id)) == [True, None]
+        assert 'taught": "' not in str(task.queue.all(select(StoredCalibrator.content)))
+
+        like = Prediction.model_validate(task.queue.export(everything=True)["s0"])
+        lines = later(800, task="tone", source=like.source)
+        for number, line in enumerate(lines):
+            line.labels, line.label, line.gold = like.labels, "calm", [like.labels[number % 2]]
+            line.evidence.loglikelihoods = np.array([0, 8 * (number % 2) - 4 + number / 1000])
+        task.add(lines)
+        task.gold |= {
+            item.key: ["calm"]
+            for item in task.items(Item.state == "open")
+            if item.key not in task.gold
+        }
+        while task.learn("--task", "tone")["asked"]:
+            task.review(Item.asked)
+        assert progress(task).promised
+        assert final.items() <= {x.key: x.final for x in task.items(Item.task_id == 1)}.items()
+        assert set(old) <= set(task.queue.all(select(StoredCalibrator.digest)))
+
+
+@pytest.mark.parametrize("step", ["accept", "open_gate", "reroute", "ask", "finish"])
+def test_a_run_that_is_killed_is_finished_by_the_next(task, monkeypatch, step):
+    task.post(later(60))
+    task.learn()
+    task.review()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(QueuedTask, "reroute", lambda *_: 1 / 0)
-        learn_task(sqlite_queue.database, limits=TEN)
-    assert learning_is_due(sqlite_queue.url, "toy")
-    (fit,) = learn_task(sqlite_queue.database).calibrator.fits
-    assert set(sqlite_queue.all(select(Item.calibrator))) == {fit.digest}
-    assert sqlite_queue.count(StoredCalibrator) == 1
-    assert not learning_is_due(sqlite_queue.url, "toy")
+        patch.setattr(QueuedTask, step, lambda *_, **__: 1 / 0)
+        learn_task(task.queue.database)
+    assert task.stored.requested_at
+    assert task.learn()["labels"] == len(task.items(Item.state == "decided"))
+    found = progress(task)
+    assert found.covered + found.ahead == len(task.finals()) and not task.stored.requested_at
 
 
 def test_a_limit_that_a_lead_sets_during_a_run_is_not_overwritten(queue, monkeypatch):
-    InDatabase(queue.database, rare_harm(60))
-    save = QueuedTask.save
+    task, counts = Moderated(queue, rare_harm(60)), QueuedTask.counts
 
-    def interrupted(task, *arguments, **options):
+    def interrupted(queued):
         with queue.database.write() as session:
-            history.set_limits(session, task.id, max_error=0.2, max_miss={})
-        return save(task, *arguments, **options)
+            requests.take(session, queued.id, Request(limits=TaskLimits(max_error=0.2)))
+        return counts(queued)
 
-    monkeypatch.setattr(QueuedTask, "save", interrupted)
-    assert "at most 20% of what is accepted" in said(queue)
+    monkeypatch.setattr(QueuedTask, "counts", interrupted)
+    task.said()
+    assert progress(task).limits[0].limit.share == 0.2
 
 
 def test_it_is_due_when_there_is_something_to_do(queue):
     def due():
         return learning_is_due(queue.database, "toy")
 
+    task = Moderated(queue)
     assert not due()
-    task = InDatabase(queue.database, rare_harm(60, max_error=0.2))
+    task.add(rare_harm(200, max_error=0.2))
     assert due()
-    asked = learn_task(queue.database, ask=20).asked
-    assert (
-        len(
-            predict(
-                rare_harm(1), Settings(), current_calibrator(queue.url, "toy").calibrator
-            ).predictions
-        )
-        == 1
-    )
-    task.moderate(asked // 2)
+    task.learn("--ask", "20")
+    asked = [item.key for item in task.items(Item.asked)]
+    task.review(Item.key.in_(asked[:10]))
     assert not due()
-    task.moderate(asked // 2)
+    task.review()
     assert due()
-    learn_task(queue.database)
+    task.learn()
     assert not due()
 
 
-def test_a_task_without_labels_gets_a_cutoff_for_single_texts(sqlite_queue):
-    InDatabase(sqlite_queue.database, rare_harm(200, offers="evidence"))
-    calibrator = learn_task(sqlite_queue.database).calibrator
-    alone = [predict([p], Settings(), calibrator) for p in rare_harm(200, offers="evidence")]
-    assert np.mean([x.predictions[0].would_accept for x in alone]) == 0.9
-
-
-def test_texts_of_another_prompt_and_damaged_lines_are_named(sqlite_queue):
-    task = InDatabase(sqlite_queue.database, rare_harm(10, offers="evidence"))
-    task.add(lines := rare_harm(20, seed=1, offers="evidence", prompt="p2"))
-    damaged = lines[0].model_dump(exclude_none=True) | {"id": "x", "evidence": {"hidden": "?"}}
-    sqlite_queue.add(json.dumps(damaged))
-    words = said(sqlite_queue, "--review-rate", "0")
-    assert "10 other texts, 0 of them with verdicts, were scored with another model" in words
-    assert "was ignored, in 1 of the lines" in words
+def test_texts_of_another_prompt_and_damaged_lines_go_to_people(sqlite_queue):
+    task = Moderated(sqlite_queue, rare_harm(10, offers="evidence"))
+    task.add(lines := later(20, prompt="p2"))
+    damaged = lines[0].model_dump(exclude_none=True) | {"id": "x", "text": "Odd"}
+    sqlite_queue.add(json.dumps(damaged | {"evidence": {"hidden": "?"}}))
+    words = task.said("--no-require-guarantee", "--review-rate", "0")
+    assert "An earlier model or prompt scored 10 open texts" in words
     assert sqlite_queue.item("x").state == "open"
 
 
@@ -325,22 +465,25 @@ def test_texts_of_another_prompt_and_damaged_lines_are_named(sqlite_queue):
         ("", 1, "the tasks 'quiz', 'toy'. Choose one with --task"),
         ("--db absent.db", 1, "There is no queue at"),
         ("--task nope", 1, "There is no task 'nope'"),
-        ("--task toy --max-miss hat=0.1", 1, "Did you mean 'hate'?"),
+        ("--task toy --max-miss hat=0.1", 1, "'hat' is not one of the task's labels"),
+        ("--task toy --harmless ok", 1, "Check its spelling"),
         ("--task quiz", 1, "differ from text to text"),
         ("--task toy --out queue.db", 1, "would be lost"),
         ("--task toy --ask -1", 2, "--ask"),
         ("--task toy --audit-rate nan", 2, "from 0 to 1"),
+        ("--task toy --until 2027-01-01", 2, "--look-again"),
     ],
 )
-def test_bad_input_gets_a_message_and_changes_no_item(sqlite_queue, arguments, status, message):
+def test_bad_input_gets_a_message_and_changes_nothing(sqlite_queue, arguments, status, message):
     quiz = [p.model_copy(update={"labels": [p.label, p.id]}) for p in rare_harm(2, task="quiz")]
-    InDatabase(sqlite_queue.database, rare_harm(5) + quiz)
-    assert message in said(sqlite_queue, *arguments.split(), status=status)
+    task = Moderated(sqlite_queue, rare_harm(5) + quiz, required=False)
+    assert message in task.said(*arguments.split(), status=status)
     assert set(sqlite_queue.all(select(Item.state))) == {"accepted"}
+    assert not sqlite_queue.count(StoredGate)
 
 
 def test_it_imports_no_model_library(sqlite_queue):
-    InDatabase(sqlite_queue.database, rare_harm(5, offers="evidence"))
+    Moderated(sqlite_queue, rare_harm(5, offers="evidence"))
     script = f"""
 import sys
 from harness_plugin.commands.learn import learn
@@ -348,34 +491,4 @@ learn.main(["--db", {sqlite_queue.url!r}], standalone_mode=False)
 assert not {{"torch", "transformers", "lm_eval"}} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert b"5 texts" in done.stdout
-
-
-def test_a_curated_file_proves_nothing_until_it_is_said_to_be_random(sqlite_queue):
-    easy = [p for p in rare_harm(300) if p.gold == [p.label]]
-    InDatabase(sqlite_queue.database, easy)
-    imported(sqlite_queue, easy, uniform=False)
-    words = said(sqlite_queue, "--max-error", "0.1")
-    assert "Nothing is guaranteed" in words
-    assert "import the labels again with --uniform" in words
-    imported(sqlite_queue, easy)
-    assert learn_task(sqlite_queue.database).promised
-
-
-def test_a_rare_label_is_not_blamed_on_the_model(sqlite_queue):
-    InDatabase(sqlite_queue.database, lines := rare_harm(400, gold=["fine"]))
-    imported(sqlite_queue, lines[:250])
-    words = said(sqlite_queue, "--max-miss", "hate=0.05")
-    assert "'hate' texts are rare. The proof needs at least 111 of them" in words
-    assert "better prompt" not in words
-    assert "Next: review" in words
-
-
-def test_a_line_is_not_promised_by_a_guarantee_that_was_withdrawn(sqlite_queue):
-    task, _ = proven(sqlite_queue, 400, 300)
-    calibrator = current_calibrator(sqlite_queue.url, "toy").calibrator
-    late = predict(rare_harm(5, seed=1), Settings(), calibrator).predictions
-    with sqlite_queue.database.write() as session:
-        learning_runs.withdraw_guarantees(session, sqlite_queue.item("0-0").task_id)
-    task.add(late)
-    assert [(p.promised, sqlite_queue.item(p.id).promised) for p in late] == [(True, False)] * 5
+    assert b"and this task has about 5" in done.stdout

@@ -32,7 +32,7 @@ def queue(tmp_path):
 
 
 def assert_learns_from(queue, verdicts):
-    assert learn_task(queue.database, ask=50).labels == len(verdicts)
+    assert learn_task(queue.database, ask=50).progress.verdicts == len(verdicts)
     exported = queue.export(everything=True)
     assert {key: x["gold"][0] for key, x in exported.items() if "gold" in x} == verdicts
     assert {exported[key]["state"] for key in verdicts} == {"decided"}

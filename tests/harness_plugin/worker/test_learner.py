@@ -7,11 +7,11 @@ from tests.review_queue.receiver import eventually
 
 def test_the_first_text_after_score_finds_a_cutoff_with_no_command(learning_team):
     team = learning_team
-    team.score_file(100, "--model-args", "audit_rate=0")
+    team.score_file(100, "--model-args", "audit_rate=0", "--no-require-guarantee")
     team.start_worker()
     team.post(text(text="Thank you"))
     eventually(lambda: team.worker.step(), 60)
-    assert team.platform.item("a")["state"] == "accepted"
+    assert team.queue.item("a").proposal
     assert team.queue.count(StoredCalibrator) == 1
 
 

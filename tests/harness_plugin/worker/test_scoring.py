@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from harness_plugin import read_predictions, write_predictions
-from harness_plugin.calibration.sampling import audit_draw
+from tests.moderated import seeded_coins  # noqa: F401
 from tests.review_queue.posting import text
 from tests.review_queue.receiver import eventually
 
@@ -17,7 +17,7 @@ def test_without_a_cutoff_every_text_goes_to_a_person(team):
 
 
 def test_a_single_text_is_routed_by_the_stored_cutoff_as_in_a_batch_and_is_audited(team):
-    team.score_file(200, "--model-args", "review_rate=0.25,audit_rate=0.2")
+    team.score_file(200, "--model-args", "review_rate=0.25", "--no-require-guarantee")
     team.start_worker()
     team.learn(review_rate=0.25, audit_rate=0.2)
     words = [f"Word {n}" + "!" * (n % 4) for n in range(20)]
@@ -26,10 +26,10 @@ def test_a_single_text_is_routed_by_the_stored_cutoff_as_in_a_batch_and_is_audit
     records = team.queue.export(everything=True)
     for n, item in enumerate(alone):
         one, batched, scored = (records[f"{prefix}{n}"] for prefix in "abs")
-        for name in ("label", "confidence", "would_accept", "evidence", "source"):
+        for name in ("label", "confidence", "evidence", "source"):
             assert one[name] == batched[name] == scored[name]
-        audited = audit_draw("tone", f"a{n}") < one["sample_rate"]
-        assert (item["state"] == "accepted") == (one["would_accept"] and not audited)
+        assert one["would_accept"] == batched["would_accept"]
+        assert (item["reason"] in (None, "audit")) == one["would_accept"]
     assert {item["reason"] for item in alone} == {None, "audit", "low confidence"}
     assert not any(item["promised"] for item in alone)
 
@@ -72,13 +72,27 @@ def test_a_calibrator_for_another_model_is_never_used_and_the_lead_is_told(team)
     (item,) = team.post(text(text=SURE))
     assert (item["state"], item["reason"]) == ("open", "no guarantee")
     problem = eventually(lambda: team.platform.live()["problems"])[0]
-    assert "go to people" in problem and "'toy'" in problem
+    assert "are held" in problem and "'toy'" in problem
+
+
+def test_after_a_new_prompt_the_worker_scores_the_labelled_texts_again(team):
+    team.score_file(100)
+    team.queue.import_labels(*((f"s{n}", None, "rude" if n % 3 else "calm") for n in range(70)))
+    assert team.learn().calibrator.fits[0].labelled == 70
+    team.set_up("name=other")
+    team.start_worker()
+    team.post(text(text=SURE))
+    assert team.learn().calibrator.fits[0].labelled == 0
+    team.work()
+    (fit,) = team.learn().calibrator.fits
+    assert (fit.labelled, fit.sources["tone"].model) == (70, "other")
+    assert team.queue.stats()["decided"] == 70
 
 
 def test_texts_are_still_accepted_after_labels_are_renamed_merged_and_added(team):
     Path("tone.yaml").write_text("name: tone\nlabels: [calm, rude, spam]\n")
     team.score_file(100, "--model-args", "audit_rate=0")
-    team.learn()
+    team.learn(require_guarantee=False, audit_rate=0)
     team.start_worker()
     for change in (["rename", "calm", "fine"], ["merge", "spam", "rude", "--yes"], ["add", "odd"]):
         team.run("labels", *change)
@@ -88,4 +102,4 @@ def test_texts_are_still_accepted_after_labels_are_renamed_merged_and_added(team
     assert (sure["final"], loud["final"]) == (["fine"], ["rude"])
     records = team.queue.export(everything=True)
     assert records["b"]["labels"] == ["fine", "rude", "odd"]
-    assert team.learn().accepted_share > 0.5, "old and new lines are fitted together"
+    assert team.learn().progress.accepted_share > 0.5, "old and new lines are fitted together"

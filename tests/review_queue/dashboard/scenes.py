@@ -1,14 +1,16 @@
 """A task whose right labels are known, and short ways to review it and to read pages."""
 
 import random
+from datetime import timedelta
 
 from bs4 import BeautifulSoup
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from review_queue.calibrators import history
-from review_queue.contract.routes import Route
+from review_queue.contract.limits import TaskLimits
+from review_queue.contract.progress import Progress
+from review_queue.db.columns import now
 from review_queue.db.models import Item, StoredCalibrator
-from review_queue.intake.rerouting import Routing, reroute
 from review_queue.verdicts import settling
 from tests.review_queue.support import line
 
@@ -53,34 +55,24 @@ def review(queue, truth, *conditions, limit=None):
     waiting = select(Item).where(Item.state == "open", *conditions).limit(limit)
     with queue.database.write() as session:
         for item in session.scalars(waiting.order_by(Item.priority, Item.id)).all():
-            item.votes = 1
-            settling.move(session, item, "decided", [truth[item.key]])
+            settling.settle(session, item, 1, votes=[settling.Vote("label", [truth[item.key]])])
 
 
-def learned(queue, digest, *, proven, progress=None, asked=0):
-    """Leave the queue as a run of `learn` would, with every answer as it was."""
+def learned(queue, digest, *, bounds=(0.08, 0.25), asked=0, **found):
+    """Leave the queue as a run of `learn` would, with every item as it was."""
+    limits = TaskLimits(**LIMITS).each()
+    facts = {"at": now(), "since": now() - timedelta(days=2), "until": now(), "confidence": 0.95}
+    facts |= {"stage": "steering", "texts": 60, "accepted": 20, "covered": 20 * bool(bounds[0])}
+    facts["limits"] = [{"limit": x, "bound": y} for x, y in zip(limits, bounds, strict=True)]
     with queue.database.write() as session:
         learning = history.locked(session, 1)
         learning.limits, learning.calibrator, learning.requested_at = LIMITS, digest, None
-        learning.progress = {"stage": "testing", "limits": [], "sentences": []} | (progress or {})
+        learning.limits_set, learning.restart_at = True, None
+        learning.progress = Progress(**facts | found).model_dump(mode="json")
         made = {"task_id": 1, "labels": 120, "accepted_share": 0.8, "content": {}}
-        state = {"state": "proven", "limits": LIMITS} if proven else {"state": "unproven"}
-        session.add(StoredCalibrator(digest=digest, **made, **state))
-    items = queue.all(select(Item).order_by(Item.id))
-    wanted = [item.id for item in items if item.state == "accepted"][:asked]
-    kept = ("held_out", "audit", "sample_rate", "confidence", "label")
-    routings = [
-        Routing(
-            item_id=item.id,
-            route=Route.decided(
-                **{name: getattr(item, name) for name in kept},
-                doubt=None if item.would_accept else item.reason,
-                method=None,
-                promised=proven,
-                calibrator=digest,
-            ),
-            asked=wanted.index(item.id) if item.id in wanted else None,
-        )
-        for item in items
-    ]
-    reroute(queue.database, 1, routings)
+        session.add(StoredCalibrator(digest=digest, state="unproven", **made))
+        session.execute(update(Item).values(counted=Item.verdict))
+        for item in session.scalars(
+            select(Item).where(Item.state == "accepted").limit(asked)
+        ).all():
+            item.state, item.asked, item.priority = "open", True, -1

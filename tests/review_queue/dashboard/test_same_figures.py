@@ -13,6 +13,7 @@ from sqlalchemy import select
 from harness_plugin.commands import COMMANDS
 from harness_plugin.report import charts
 from review_queue.db.models import Item
+from tests.moderated import seeded_coins  # noqa: F401
 from tests.review_queue.dashboard.scenes import review, table_rows, words
 from tests.review_queue.support import accepted, audited, line
 
@@ -68,14 +69,15 @@ def same_figures(site, *, by=()):
     assert queue.run("export", "--all", "--out", "all.jsonl").exit_code == 0
     secondlook("report", "all.jsonl", *by)
     report = Path("report.html").read_text(encoding="utf-8")
-    dashboard = site.lead().get("/dashboard?by=forum").text
+    dashboard = site.lead().get("/dashboard/details?by=forum").text
     stats = " ".join(queue.run("stats", *by).output.split())
 
     basis = BeautifulSoup(dashboard, "html.parser").select_one(".basis").get_text()
     basis = basis.partition(" In brackets")[0]
     assert basis in words(report) and basis in stats
     automated = tile(dashboard, "Automated").split()[0]
-    assert tile(report, "Automated").startswith(automated) and f"Automated: {automated}" in stats
+    assert f"Automated: {automated}" in stats
+    assert "Needed no person" in report or tile(report, "Automated").startswith(automated)
     error = tile(report, "Wrong among the accepted")
     assert tile(dashboard, "Wrong among the accepted").startswith(error) and error in stats
 
@@ -112,19 +114,29 @@ def overrule(queue, truth, count):
 
 def test_after_rounds_of_learn_and_a_leads_overrules(sqlite_site, truth):
     queue = sqlite_site.queue
-    learn = ("learn", "--db", queue.url, "--ask", "150", "--json")
-    for _ in range(4):
-        secondlook(*learn, "--max-error", "0.12", "--max-miss", "rude=0.35")
+    learn = ("learn", "--db", queue.url, "--ask", "300", "--json")
+    limits = ("--max-error", "0.15", "--max-miss", "rude=0.35")
+    while (outcome := json.loads(secondlook(*learn, *limits).splitlines()[-1]))["asked"]:
         review(queue, truth, Item.asked)
-    outcome = json.loads(secondlook(*learn))
+    review(queue, truth)
+    said = secondlook(*learn[:-1]).splitlines()
     rates = same_figures(sqlite_site, by=("--by", "forum"))
-    assert outcome["promised"] and rates["accepted_under_guarantee"] == rates["accepted"]
-    assert rates["automated"] == pytest.approx(outcome["accepted_share"], abs=1e-4)
-    assert rates["calibrator"] == queue.item("0").calibrator
-    assert_they_hold_the_truth(rates, queue, truth)
+    accepted = queue.all(select(Item).where(Item.state == "accepted"))
+    assert outcome["promised"] and outcome["no_person"] == len(accepted) / TEXTS
+    wrong = np.mean([truth[item.key] != item.label for item in accepted])
+    assert rates["error"]["interval"][0] <= wrong <= rates["error"]["interval"][1]
+
+    headline, stats = said[0].removeprefix("tone: "), queue.run("stats").output
+    pages = (
+        Path("report.html").read_text(encoding="utf-8"),
+        sqlite_site.lead().get("/dashboard").text,
+    )
+    assert all(sentence in stats for sentence in said)
+    for page in pages:
+        assert headline in words(page) and f"{len(accepted)} of 1,200 texts" in words(page)
 
     overrule(queue, truth, 10)
-    assert same_figures(sqlite_site) == rates
+    assert same_figures(sqlite_site)["error"] == rates["error"]
 
 
 def test_after_fit_apply_and_enqueue_with_a_rising_audit_rate(sqlite_site, truth):

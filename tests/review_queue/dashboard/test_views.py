@@ -5,9 +5,10 @@ import pytest
 from bs4 import BeautifulSoup
 from sqlalchemy import select, update
 
+from review_queue.contract.limits import Limit
 from review_queue.dashboard import views
 from review_queue.db.columns import now
-from review_queue.db.models import Arrival, Delivery, Learning, StoredCalibrator
+from review_queue.db.models import Arrival, Delivery, Learning
 from review_queue.live import appeals
 from review_queue.webhooks import receivers
 from tests.review_queue import samples
@@ -36,11 +37,11 @@ def first_lines(person):
     return " ".join(card.get_text().split())
 
 
-def form(person, action):
+def form(person, action, path="/dashboard"):
     """The fields that the dashboard's form with this action would send."""
-    page = BeautifulSoup(person.get("/dashboard").text, "html.parser")
+    page = BeautifulSoup(person.get(path).text, "html.parser")
     inputs = page.select_one(f'form[action$="/{action}"]').select("input")
-    return {field["name"]: field["value"] for field in inputs}
+    return {field["name"]: field.get("value") for field in inputs}
 
 
 def learning(queue):
@@ -62,9 +63,10 @@ def lena(sqlite_site):
 
 def test_the_dashboard(site):
     lena = site.lead()
-    assert "Nothing is waiting" in lena.get("/dashboard").text
+    assert "no task yet" in lena.get("/dashboard").text
+    assert "Nothing is waiting" in lena.get("/dashboard/details").text
     samples.fill(site.queue)
-    page = lena.get("/dashboard?task=1").text
+    page = lena.get("/dashboard/details?task=1").text
     found = tiles(page)
     del found["Oldest item"]
     # α: 10 values (6 fine, 2 insult, 2 spam), and 2 of the 5 pairs differ: 1 − 9·4/56.
@@ -77,108 +79,87 @@ def test_the_dashboard(site):
     }
     assert "rest on 1 label from the audit sample" in words(page)
     assert table_rows(page, "#labels")["threat"][0] == "too few to tell (no labels)"
-    assert table_rows(lena.get("/dashboard").text, "#tasks")["comments"][:2] == ["no", "25.0%"]
+    assert table_rows(lena.get("/dashboard").text, "#tasks")["comments"][:2] == ["no", "12%"]
 
 
 def test_the_first_lines_follow_a_task_from_nothing_to_a_guarantee(lena, sqlite_queue):
     queue = sqlite_queue
-    assert "Nothing is guaranteed. Routing accepts 50 texts" in first_lines(lena)
-    assert "Next: Set the most errors or misses" in first_lines(lena)
+    assert "Nothing is guaranteed. The model's labels become final" in first_lines(lena)
+    assert "Next: Save the limits" in first_lines(lena)
 
-    lena.post("/dashboard/1/limits", data=form(lena, "limits") | {"max_error": "10"})
-    assert "not yet proven that at most 10% of the accepted texts are wrong" in first_lines(lena)
+    fields = form(lena, "limits") | {"max_error": "10"}
+    accepted = queue.stats()["accepted"]
+    asked = lena.post("/dashboard/1/limits", data=fields).text
+    assert f"takes back {accepted} accepted labels" in asked and not queue.count(Learning)
+    lena.post("/dashboard/1/limits", data=fields | {"confirmed": "Save these limits?"})
+    assert "Nothing is proven yet" in first_lines(lena)
     assert "Run secondlook learn --task tone, or start secondlook work" in first_lines(lena)
 
-    testing = {"label": None, "limit": 0.1, "state": "testing", "progress": 0.4}
-    progress = {"limits": [testing | {"examples": 50, "losses": 2}], "remaining": 300}
-    learned(queue, FIRST, proven=False, progress=progress, asked=7)
-    assert "Review the 7 texts that learn asked for" in first_lines(lena)
-    assert "about 300 more labels" in first_lines(lena)
-    limits = table_rows(lena.get("/dashboard").text, "#limits")
-    assert limits["Wrong among the accepted"][:3] == [
-        *("10%", "… testing", "40% (2 wrong of 50 in the test)")
+    learned(queue, FIRST, bounds=(None, None), asked=7)
+    assert "Review the 7 texts at the front of the queue" in first_lines(lena)
+    assert table_rows(lena.get("/dashboard").text, "#limits")["Missed: rude"][:2] == [
+        "30%",
+        "… not proven",
     ]
-    assert limits["Missed: rude"][:2] == ["30%", "waiting"]
 
-    learned(queue, SECOND, proven=True)
-    assert first_lines(lena).startswith(
-        "✓ Guaranteed, with 95% confidence: at most 10% of the accepted texts are wrong and at "
-        "most 30% of the “rude” texts are missed. No limit covers the misses of “calm” or “spam”."
+    learned(queue, SECOND, ahead=3)
+    assert re.match(
+        "✓ Guaranteed up to .* UTC, with 95% confidence: at most 10% of the texts accepted with no "
+        "person are wrong, and at most 30% of the “rude” texts are accepted under another label. "
+        "It covers the 20 texts accepted with no person since .* Not yet covered: 3 texts",
+        first_lines(lena),
     )
     assert queue.stats()["tasks"]["tone"]["guarantee"]["promised"]
+    assert tiles(lena.get("/dashboard").text)["Needed no person"] == "33%"
 
     lena.post("/dashboard/1/limits", data=form(lena, "limits") | {"max_miss_1": "5"})
-    assert "not yet proven that at most 5% of the “rude” texts are missed" in first_lines(lena)
+    assert "⚠︎ Not every limit is met" in first_lines(lena)
+    assert "at most 25.0% of the “rude” texts" in first_lines(lena)
     assert not queue.stats()["tasks"]["tone"]["guarantee"]["promised"]
 
 
-def test_a_guarantee_is_not_claimed_for_texts_that_it_did_not_route(lena, sqlite_queue):
-    learned(sqlite_queue, FIRST, proven=True)
-    sqlite_queue.add(accepted("later"))
-    assert f"Nothing is guaranteed. Calibrator {FIRST} is proven, but" in first_lines(lena)
-    assert f"calibrator {FIRST}" in table_rows(lena.get("/dashboard").text, "#calibrators")
-    sqlite_queue.add(accepted("last", calibrator=FIRST, promised=True))
-    assert "Routing accepts 1 text without this guarantee" in first_lines(lena)
-
-
-def test_a_rate_that_is_clearly_above_its_limit_is_named_at_the_top(sqlite_site):
-    lines, truth = forums(120, {"cars": 0.3})
-    sqlite_site.queue.add(*lines)
-    review(sqlite_site.queue, truth)
-    learned(sqlite_site.queue, FIRST, proven=True)
-    found = first_lines(sqlite_site.lead())
-    assert re.search(
-        r"shows that \S+ of the accepted texts are wrong, clearly above the limit", found
+def test_the_banner_follows_the_audits(lena, sqlite_queue):
+    above = {"limit": Limit(None, 0.1), "bound": 0.09, "above": True}
+    learned(sqlite_queue, FIRST, limits=[above, {"limit": Limit("rude", 0.3), "bound": 0.2}])
+    assert first_lines(lena).startswith(
+        "⚠︎ The latest audits clearly break the limit that at most 10%"
     )
-    assert "texts are missed, clearly" not in found
 
 
-def test_a_withdrawn_guarantee_is_said_to_be(lena, sqlite_queue):
-    learned(sqlite_queue, FIRST, proven=True)
+def test_a_limit_out_of_reach_has_one_next_step_and_what_can_be_had(lena, sqlite_queue):
+    costly = {"limit": Limit(None, 0.1), "costs": {0.1: 1, 0.2: 0.4}}
+    cheap = {"limit": Limit("rude", 0.3), "costs": {0.3: 0.5}}
+    learned(sqlite_queue, FIRST, limits=[costly, cheap], stage="out of reach", covered=0)
+    found = first_lines(lena)
+    assert "--max-error 0.2 would leave people about 40%" in found and "--max-miss" not in found
+    assert found.count("Next:") == 1 and "Review the" not in found
     with sqlite_queue.database.write() as session:
-        session.execute(update(StoredCalibrator).values(state="withdrawn"))
-    assert "Nothing is guaranteed. The guarantee was withdrawn" in first_lines(lena)
-
-
-@pytest.mark.parametrize(
-    ("progress", "advice"),
-    [
-        ({"sentences": ["The limit names no label."]}, "learn failed. The limit names no label."),
-        ({"stage": "done", "wants_texts": True}, "needs more texts than this task has"),
-        ({"stage": "testing"}, "asked for are in, so run secondlook learn"),
-        (
-            {"stage": "done", "limits": [{"label": None, "limit": 0.1, "state": "out of reach"}]},
-            "Loosen the one that is out of reach",
-        ),
-    ],
-)
-def test_the_next_step_where_learn_is_stuck(lena, sqlite_queue, progress, advice):
-    learned(sqlite_queue, FIRST, proven=False)
-    with sqlite_queue.database.write() as session:
-        session.execute(update(Learning).values(progress=progress))
-    assert advice in first_lines(lena)
+        session.execute(update(Learning).values(failure="The labels differ."))
+    assert "Next: Mend what stopped the last run of learn. The labels differ." in first_lines(lena)
 
 
 def test_a_guarantee_from_fit_and_the_limits_of_a_label_set(sqlite_site):
     lena = sqlite_site.lead()
     sqlite_site.queue.add(accepted("a", calibrator=FIRST, promised=True))
-    assert "1 text under a guarantee from a calibrator's file" in first_lines(lena)
-    sqlite_site.queue.add(accepted("b", max_error=0.025, max_miss={"rude": 0.1, "spam": "low"}))
+    assert "under the guarantee of a calibrator's file" in first_lines(lena)
+    assert form(lena, "limits")["max_error"] == "5"
+    sqlite_site.queue.add(accepted("b", max_error=0.025, max_miss={"rude": 0.1}, harmless="calm"))
     fields = form(lena, "limits")
-    assert [fields[x] for x in ("max_error", "max_miss_1", "max_miss_2")] == ["2.5", "10", ""]
-    assert "Next: Run secondlook learn --task tone, which asks" in first_lines(lena)
+    names = ("max_error", "max_miss_1", "max_miss_2", "max_let_through")
+    assert [fields[x] for x in names] == ["2.5", "10", "", ""]
 
 
-@pytest.mark.parametrize(("typed", "share"), [("7", 0.07), (" 0,5 %", 0.005), ("", None)])
+@pytest.mark.parametrize(("typed", "share"), [("7", 0.07), (" 0,5 %", 0.005), ("", 1)])
 def test_a_lead_sets_limits_in_per_cent(lena, sqlite_queue, typed, share):
-    fields = form(lena, "limits") | {"max_error": typed, "max_miss_2": "20"}
+    fields = form(lena, "limits") | {"max_error": typed, "max_miss_2": "20", "budget": "2,900"}
+    fields["confirmed"] = "Save these limits?"
     assert lena.post("/dashboard/1/limits", data=fields).status_code == 303
     stored = learning(sqlite_queue)
     assert (stored.limits["max_error"], stored.limits["max_miss"]) == (share, {"spam": 0.2})
-    assert stored.requested_at
+    assert stored.requested_at and stored.limits["budget"] == 2900
 
 
-@pytest.mark.parametrize("typed", ["five", "0", "100", "-3", "nan", "1e999"])
+@pytest.mark.parametrize("typed", ["five", "0", "101", "-3", "nan", "1e999"])
 def test_a_bad_limit_is_refused_and_kept_in_the_form(lena, sqlite_queue, typed):
     answer = lena.post("/dashboard/1/limits", data=form(lena, "limits") | {"max_error": typed})
     assert answer.status_code == 400 and "Nothing was saved" in answer.text
@@ -190,10 +171,11 @@ def test_a_stale_form_changes_nothing(site):
     site.queue.add(line())
     lena = site.lead()
     old = form(lena, "limits")
-    lena.post("/dashboard/1/limits", data=old | {"max_error": "5"})
+    lena.post("/dashboard/1/limits", data=old | {"max_error": "6"})
     answer = lena.post("/dashboard/1/limits", data=old | {"max_miss_0": "9"})
     assert answer.status_code == 409 and "limits changed while you edited" in answer.text
-    assert learning(site.queue).limits == {"max_error": 0.05, "max_miss": {}, "confidence": 0.95}
+    assert 'name="max_miss_0" value="9"' in answer.text
+    assert [learning(site.queue).limits[x] for x in ("max_error", "max_miss")] == [0.06, {}]
 
     # A miss limit's field is named by its label's place, which a new label set may move.
     old = form(lena, "limits")
@@ -201,20 +183,44 @@ def test_a_stale_form_changes_nothing(site):
     assert lena.post("/dashboard/1/limits", data=old | {"max_miss_0": "9"}).status_code == 409
 
 
-def test_removing_every_limit_asks_first(lena, sqlite_queue):
-    learned(sqlite_queue, FIRST, proven=True)
-    emptied = form(lena, "limits") | {"max_error": "", "max_miss_1": ""}
-    assert "The guarantee ends" in lena.post("/dashboard/1/limits", data=emptied).text
+def test_removing_a_proven_limit_asks_first(lena, sqlite_queue):
+    learned(sqlite_queue, FIRST)
+    emptied = form(lena, "limits") | {"max_miss_1": ""}
+    assert (
+        "ends the guarantee that at most 30%" in lena.post("/dashboard/1/limits", data=emptied).text
+    )
     assert learning(sqlite_queue).limits == LIMITS
-    lena.post("/dashboard/1/limits", data=emptied | {"confirmed": "no limits"})
-    assert learning(sqlite_queue).limits["max_error"] is None
+    lena.post("/dashboard/1/limits", data=emptied | {"confirmed": "Save these limits?"})
+    assert learning(sqlite_queue).limits["max_miss"] == {}
+
+
+def test_looking_again_says_first_how_many_labels_it_takes_back(lena, sqlite_queue):
+    learned(sqlite_queue, FIRST)
+    days = form(lena, "look-again") | dict.fromkeys(("since", "until"), f"{now():%Y-%m-%d}")
+    count = sqlite_queue.stats()["accepted"]
+    assert f"takes back {count} accepted" in lena.post("/dashboard/1/look-again", data=days).text
+    assert learning(sqlite_queue).look_again is None
+    lena.post("/dashboard/1/look-again", data=days | {"confirmed": "Look at these days again?"})
+    assert learning(sqlite_queue).look_again and "Nothing is proven" in first_lines(lena)
+    assert lena.post("/dashboard/1/look-again", data=days | {"until": "soon"}).status_code == 400
+
+
+@pytest.mark.parametrize(("rules", "goes_on"), [("same", True), ("changed", False)])
+def test_saving_guidelines_asks_whether_the_rules_changed(lena, sqlite_queue, rules, goes_on):
+    learned(sqlite_queue, FIRST)
+    kept = {"decisions": 1, "require_guarantee": "on", "group_near_copies": "on"}
+    fields = lena.form("/tasks/1") | kept | {"guidelines": "Sarcasm is rude."}
+    answer = lena.post("/tasks/1", data=fields)
+    assert answer.status_code == 409 and "change the rules?" in answer.text
+    assert lena.post("/tasks/1", data=fields | {"rules": rules}).status_code == 303
+    assert first_lines(lena).startswith("✓") == goes_on
 
 
 def test_going_back_asks_first_and_can_be_left(lena, sqlite_queue):
-    learned(sqlite_queue, FIRST, proven=False)
-    learned(sqlite_queue, SECOND, proven=True)
-    back = form(lena, "calibrator") | {"digest": FIRST}
-    assert "Nothing is guaranteed until" in lena.post("/dashboard/1/calibrator", data=back).text
+    learned(sqlite_queue, FIRST)
+    learned(sqlite_queue, SECOND)
+    back = form(lena, "calibrator", "/dashboard/details") | {"digest": FIRST}
+    assert "the proof goes on" in lena.post("/dashboard/1/calibrator", data=back).text
     assert learning(sqlite_queue).calibrator == SECOND
 
     back["confirmed"] = FIRST
@@ -222,29 +228,34 @@ def test_going_back_asks_first_and_can_be_left(lena, sqlite_queue):
     assert (learning(sqlite_queue).calibrator, learning(sqlite_queue).pinned) == (FIRST, True)
     assert lena.post("/dashboard/1/calibrator", data=back).status_code == 409
 
-    unknown = form(lena, "calibrator") | {"digest": "c" * 12}
+    unknown = form(lena, "calibrator", "/dashboard/details") | {"digest": "c" * 12}
     assert "no calibrator" in lena.post("/dashboard/1/calibrator", data=unknown).text
-    lena.post("/dashboard/1/calibrator", data=form(lena, "calibrator"))
+    lena.post("/dashboard/1/calibrator", data=form(lena, "calibrator", "/dashboard/details"))
     assert not learning(sqlite_queue).pinned
 
 
 def test_the_button_asks_a_worker_to_learn(lena, sqlite_queue):
     start_worker(sqlite_queue)
+    learned(sqlite_queue, FIRST)
     assert lena.post("/dashboard/1/learn", data=form(lena, "learn")).status_code == 303
     assert learning(sqlite_queue).requested_at
-    assert "A worker has been asked to learn" in first_lines(lena)
+    assert "Wait a minute for the worker" in first_lines(lena)
     for action in ("learn", "limits", "calibrator"):
         assert lena.send(f"/dashboard/9/{action}").status_code == 404
 
 
-def test_the_costs_and_the_watch(lena, sqlite_queue):
-    points = [{"limit": 0.05, "accepted": 0}, {"limit": 0.1, "accepted": 0.62}]
-    curves = [{"label": None, "labels": 400, "points": points}]
-    watch = {"audited": 80, "alarm": 0.25, "false_alarms": 0.05}
-    learned(sqlite_queue, FIRST, proven=True, progress={"curves": curves, "watch": watch})
+def test_a_limit_shows_its_decisions_and_hours_a_day_and_the_chart_its_bound(lena, sqlite_queue):
+    sqlite_queue.add(line("timed"))
+    sqlite_queue.decide("mia", "timed", "calm", seconds=18)
+    priced = {"limit": Limit(None, 0.1), "bound": 0.08, "costs": {0.05: 0.5, 0.1: 0.29}}
+    history = [
+        {"at": now() - timedelta(days=x), "no_person": y, "bounds": [(Limit(None, 0.1), z)]}
+        for x, y, z in ((2, 0.1, 0.1), (0, 0.5, 0.075))
+    ]
+    learned(sqlite_queue, FIRST, limits=[priced], texts_a_day=10_000 / 1.05, history=history)
     page = lena.get("/dashboard").text
-    assert "At most 5%: people review 100%. At most 10%: people review 38%." in page
-    assert "25% of the way to withdrawing the guarantee, after 80 audited texts" in words(page)
+    assert table_rows(page, "#costs")["10% (yours)"] == ["2,900 decisions (14.5 hours) a day"]
+    assert 'points="0.0,33.3 300.0,50.0"' in page and 'points="0.0,90.0 300.0,50.0"' in page
 
 
 def test_a_forum_with_planted_errors_stands_out_and_the_others_do_not(site, monkeypatch):
@@ -252,15 +263,23 @@ def test_a_forum_with_planted_errors_stands_out_and_the_others_do_not(site, monk
     site.queue.add(*lines, accepted("alone", fields={"forum": "tiny"}), accepted("bare"))
     review(site.queue, truth)
     lena = site.lead()
-    page = lena.get("/dashboard?by=forum").text
+    page = lena.get("/dashboard/details?by=forum").text
     rows = table_rows(page, "#groups")
     assert [name for name, cells in rows.items() if "▲" in "".join(cells)] == [MARKUP]
     assert rows["tiny"][1] == rows["(no value)"][1] == "too few to tell (no labels)"
     assert "<img src=x" not in page
-    assert "latest texts has the field “nope”" in words(lena.get("/dashboard?by=nope").text)
+    assert "latest texts has the field “nope”" in words(lena.get("/dashboard/details?by=nope").text)
 
     monkeypatch.setattr(views, "GROUP_TEXTS", 100)
-    assert "has the latest 100 texts" in words(lena.get("/dashboard?by=forum").text)
+    assert "has the latest 100 texts" in words(lena.get("/dashboard/details?by=forum").text)
+
+
+def test_by_group_starts_on_a_field_whose_values_repeat(sqlite_site):
+    sqlite_site.queue.add(
+        *(line(str(n), fields={"title": f"No. {n}", "forum": n % 2}) for n in range(8))
+    )
+    page = BeautifulSoup(sqlite_site.lead().get("/dashboard/details").text, "html.parser")
+    assert [option.text for option in page.select("#groups option")] == ["forum", "title"]
 
 
 def test_live_moderation(sqlite_site):
@@ -274,6 +293,7 @@ def test_live_moderation(sqlite_site):
     queue.decide("mia", "b", "calm")
     found = tiles(lena.get("/dashboard").text)
     assert (found["Workers"], found["Appeals overturned"]) == ("none running", "50%")
+    found = tiles(lena.get("/dashboard/details").text)
     assert (found["Model overruled"], queue.stats()["audit_error"]["of"]) == ("–", 0)
     start_worker(queue)
     assert tiles(lena.get("/dashboard").text)["Workers"] == "1 running"
@@ -298,7 +318,9 @@ def test_a_backlog_a_failing_webhook_and_the_time_to_a_verdict(sqlite_site):
     found = tiles(page.replace("&#39;", "'"))
     titles = ("Workers", "Unscored", "Time to the model's label", "Webhooks")
     assert [found[title] for title in titles] == ["none running", "2", "2 min", "1 failing"]
-    assert words(page).index("Warning: No worker is running") < words(page).index("guaranteed")
+    assert words(page).index("Warning: No worker is running") < words(page).index(
+        "Nothing is proven"
+    )
     assert "Warning: No worker is running" in queue.run("stats").output
 
 
@@ -309,10 +331,17 @@ def test_in_a_browser_it_fits_and_keeps_text_as_text(chromium, sqlite_site):
     lines, truth = forums(200, {"cars": 0.02, long: 0.5}, labels=["calm", "rude", long])
     queue.add(*lines)
     review(queue, truth)
-    points = [{"limit": 0.05, "accepted": 0}, {"limit": 0.1, "accepted": 0.62}]
-    progress = {"curves": [{"label": long, "labels": 9, "points": points}], "sentences": [long]}
-    learned(queue, FIRST, proven=False)
-    learned(queue, SECOND, proven=True, progress=progress)
+    limit = Limit(long, 0.3)
+    history = [
+        {"at": now() - timedelta(days=x), "no_person": 0.3, "bounds": [(limit, 0.2)]}
+        for x in (1, 0)
+    ]
+    learned(queue, FIRST)
+    learned(
+        queue, SECOND, limits=[{"limit": limit, "bound": 0.2, "costs": {0.3: 0.5}}], history=history
+    )
+    with queue.database.write() as session:
+        session.execute(update(Learning).values(limits={"max_miss": {long: 0.3}}))
     start_worker(queue)
     lena = sqlite_site.lead()
 
@@ -325,9 +354,10 @@ def test_in_a_browser_it_fits_and_keeps_text_as_text(chromium, sqlite_site):
     for scheme, width in (("light", 1280), ("dark", 390)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
-        page.goto("http://localhost/dashboard?by=forum")
-        page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
-        assert MARKUP in page.inner_text(".guarantee") and page.title().startswith("Dashboard")
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-        violations = Axe().run(page).response["violations"]
-        assert [x["id"] for x in violations if x["impact"] in ("serious", "critical")] == []
+        for path, part in (("", ".guarantee"), ("/details?by=forum", "#labels")):
+            page.goto(f"http://localhost/dashboard{path}")
+            page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
+            assert MARKUP in page.inner_text(part) and page.title().startswith("D")
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            violations = Axe().run(page).response["violations"]
+            assert [x["id"] for x in violations if x["impact"] in ("serious", "critical")] == []

@@ -1,90 +1,79 @@
-import pytest
+from sqlalchemy import select
 
+from review_queue.calibrators import history
 from review_queue.contract.routes import Route
+from review_queue.db import bulk
+from review_queue.db.models import StoredGate, Task
 from review_queue.exports.stored_items import read_items
-from review_queue.intake.rerouting import Rerouted, Routing, reroute
+from review_queue.intake import rerouting
+from review_queue.intake.rerouting import Routing
 from tests.review_queue.support import accepted, line
 
-pytestmark = pytest.mark.usefixtures("small_steps")
 DIGEST = "0123456789ab"
-DOUBT = {"doubt": "low confidence"}
 
 
-def route(queue, **by_key):
-    usual = {"label": "calm", "confidence": 0.8, "method": "fused", "calibrator": DIGEST}
-    usual |= {"doubt": None, "promised": True, "held_out": True}
-    usual |= {"audit": False, "sample_rate": 0.25}
-    routings = []
-    for key, given in by_key.items():
-        fields = usual | given
-        place = {name: fields.pop(name, None) for name in ("asked", "run_id")}
-        routings.append(Routing(item_id=queue.item(key).id, route=Route.decided(**fields), **place))
-    return reroute(queue.database, queue.item(next(iter(by_key))).task_id, routings)
+def change(queue, write, rows, *more, rate=0.0):
+    with queue.database.write() as session:
+        bulk.begin(session)
+        history.locked(session, 1)
+        session.get_one(StoredGate, 1).rate = rate
+        session.flush()
+        return write(session, session.get_one(Task, 1), rows, *more)
 
 
-def test_untouched_items_move_and_the_export_shows_the_newest_routing(queue):
+def routing(queue, key, *, doubt=None, run_id=None):
+    item = queue.item(key)
+    answer = {"label": "spam", "confidence": 0.8, "method": "fused", "calibrator": DIGEST}
+    route = Route.decided(**answer, doubt=doubt)
+    return Routing(item.id, run_id or item.newest_run_id, route, {}, propose=doubt is None)
+
+
+def test_only_open_untouched_items_move_and_the_export_shows_the_newest_routing(queue):
     methods = {"softmax": {"label": "calm", "confidence": 0.5}}
-    lines = [line("a", reason="low confidence", methods=methods), *map(accepted, "bcd"), line("e")]
-    queue.add(*lines)
-    queue.decide("mia", "e", "rude")
-    routings = {"a": {}, "b": DOUBT, "c": {"label": "spam"}, "d": {"audit": True}, "e": {}}
-    assert route(queue, **routings) == Rerouted(opened=2, closed=1, changed=5)
-    assert queue.feed()[1:] == [
-        ("a", ["calm"], "model"),
-        ("b", None, None),
-        ("c", ["spam"], "model"),
-        ("d", None, None),
-    ]
+    queue.add(line("a", methods=methods), line("b"), accepted("c"), line("d"), line("e"))
+    queue.decide("mia", "d", "rude")
+    routings = [routing(queue, x) for x in "acd"] + [routing(queue, "e", run_id=9)]
+    routings.append(routing(queue, "b", doubt="low confidence"))
+    assert change(queue, rerouting.reroute, routings, False) == []
     exported = queue.export(everything=True)
-    assert [(x["route"], x["reason"], x["review_probability"]) for x in exported.values()] == [
-        ("accept", None, 0.25),
-        ("review", "low confidence", 1),
-        ("accept", None, 0.25),
-        ("review", "audit", 0.25),
-        ("review", None, 1),
+    assert [(x["label"], x.get("reason")) for x in exported.values()] == [
+        ("spam", "no guarantee"),
+        ("spam", "low confidence"),
+        *[("calm", None)] * 3,
     ]
-    for record in exported.values():
-        assert (record["confidence"], record["calibrator"]) == (0.8, DIGEST)
-    assert exported["a"]["methods"] == methods | {"fused": {"label": "calm", "confidence": 0.8}}
-    assert (queue.item("e").confidence, exported["e"]["gold"]) == (0.5, ["rude"])
+    assert exported["a"]["methods"]["fused"] == {"label": "spam", "confidence": 0.8}
+    assert queue.feed()[1:] == []
 
-    assert route(queue, **routings).changed == 0
-    assert queue.add(*lines).known == 5
-    assert queue.export(everything=True) == exported
+    change(queue, rerouting.accept, [1, 2, 3, 4, 5], True)
+    assert queue.feed()[1:] == [("a", ["spam"], "model")] and queue.item("a").promised
 
 
-def test_asked_items_come_first_in_their_order_until_they_are_let_go(queue):
-    queue.add(line("doubt", 0), *map(accepted, "abc"), line("urgent", priority=1))
-    route(queue, a={"asked": 2}, b={"asked": 0, "audit": True}, c={"asked": 1})
-    queue.add(accepted("b", 0.7))  # a later run does not take it away
-    assert [queue.claim(name) for name in "vwxyz"] == ["urgent", "b", "c", "a", "doubt"]
+def test_what_is_asked_for_comes_first_then_audits_doubtful_texts_and_held_ones(queue):
+    queue.add(*map(line, ("held", "doubtful", "audit", "asked")))
+    doubts = [routing(queue, key, doubt="low confidence") for key in ("doubtful", "asked")]
+    change(queue, rerouting.reroute, [routing(queue, "held"), *doubts], False)
+    assert change(queue, rerouting.reroute, [routing(queue, "audit")], False, rate=1.0) == [3]
+    change(queue, rerouting.ask, [(4, 0)])
+    assert [queue.claim(name) for name in "wxyz"] == ["asked", "audit", "doubtful", "held"]
+    assert queue.export(everything=True)["asked"]["reason"] == "sample"
+
+
+def test_a_new_line_changes_no_final_label_and_no_proposal(queue):
+    queue.add(accepted("a"), line("b"))
+    change(queue, rerouting.reroute, [routing(queue, "b")], False)
+    queue.add(line("a", label="rude"), accepted("b", label="rude", promised=True))
     found = queue.export(everything=True)
-    assert [(found[x]["reason"], found[x]["review_probability"]) for x in "abc"] == [
-        ("sample", 1),
-        ("sample", 0.25),
-        ("sample", 1),
+    assert [(x["label"], x["route"]) for x in found.values()] == [
+        ("calm", "accept"),
+        ("spam", "review"),
     ]
-    route(queue, a={}, c=DOUBT)
-    assert (queue.item("a").state, queue.item("c").priority) == ("accepted", 0.8)
+    assert queue.feed() == []
 
 
-def test_a_routing_of_an_older_line_is_left_out(sqlite_queue):
-    queue = sqlite_queue
-    queue.add(line("a"), line("b"))
-    read_at = {"run_id": queue.item("a").newest_run_id}
-    queue.add_live(line("a", text="Edited"))
-    queue.run("purge", "--id", "b", "--yes")
-    assert route(queue, a=read_at, b=read_at).changed == 0
-
-
-def test_items_are_read_with_their_newest_lines(queue):
-    queue.add(*(line(x, evidence={"of": x}, gold=["rude"]) for x in "abcd"), line("e", task="else"))
-    queue.add(line("b", evidence={"of": "later"}))
-    queue.run("purge", "--id", "c", "--yes")
-    task_id = queue.item("a").task_id
-    light = list(read_items(queue.database, task_id, evidence=False))
-    assert [x.item.key for x in light] == ["a", "b", "d"]
-    assert not [x for x in light if {"evidence", "gold"} & x.line.keys()]
-    full = read_items(queue.database, task_id, evidence=True, ids=[5, 4, 3, 2])
-    assert [x.line["evidence"]["of"] for x in full] == ["later", "d"]
-    assert list(read_items(queue.database, task_id, evidence=True, ids=[])) == []
+def test_items_are_read_with_or_without_their_evidence(queue):
+    queue.add(*(line(key, evidence={"n": n}) for n, key in enumerate("abc")))
+    (task,) = queue.all(select(Task))
+    light = list(read_items(queue.database, task, evidence=False, ids=[1, 2]))
+    assert ["evidence" in x.line for x in light] == [False, False]
+    full = read_items(queue.database, task, evidence=True, ids=[3, 2])
+    assert [x.line["evidence"] for x in full] == [{"n": 1}, {"n": 2}]

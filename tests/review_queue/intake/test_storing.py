@@ -170,7 +170,7 @@ def test_the_public_functions_use_the_environment_then_the_default(tmp_path, mon
     ("modules", "unwanted"),
     [
         ("review_queue.commands", "sqlalchemy flask"),
-        ("review_queue.web.server", "torch numpy pydantic alembic harness_plugin"),
+        ("review_queue.web.server", "torch numpy alembic harness_plugin"),
     ],
 )
 def test_imports_stay_light(modules, unwanted):

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from harness_plugin.calibration.betting import log_wealth
-from harness_plugin.calibration.ladder import Ladder
 from harness_plugin.calibration.limits import Limits
+from harness_plugin.calibration.risk_control.fixed_sample import Sample
+from harness_plugin.calibration.risk_control.ladder import Ladder
 from harness_plugin.calibration.routing import review_reason
 from harness_plugin.calibration.rules import Rule, Scores
-from harness_plugin.calibration.tallies import Tally
 from tests.synthetic import line
 
 LABELS = ["a", "b", "c"]
@@ -43,32 +42,16 @@ def test_the_rules_that_are_tested_are_the_rules_that_route(seed, limits):
     assert sum(ladder.starts.values()) == pytest.approx(1)
 
 
-def test_the_evidence_is_the_most_that_was_held_at_any_label():
+def test_the_totals_are_those_of_each_rule_by_itself():
     _, scores, gold = texts(0)
-    rules = Ladder.lay_out(scores, ALL).rules[::9]
-    evidence = Tally.of(scores, gold, rules, ALL).evidence_so_far()
-    for number, rule in enumerate(rules):
-        accepted = scores.first_accepting([rule]) == 0
-        wrong = accepted & ~gold[range(len(gold)), scores.answer]
-        missed = accepted & gold[:, 2] & (scores.answer != 2)
-        for row, (examples, losses, share) in {
-            0: (accepted, wrong, 0.3),
-            2: (gold[:, 2], missed, 0.2),
-        }.items():
-            most = log_wealth(examples.cumsum(), losses.cumsum(), share).max(initial=0)
-            assert evidence[row, number] == pytest.approx(most, abs=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_neither_an_open_text_nor_a_changed_verdict_can_help_a_rule(seed):
-    _, scores, gold = texts(seed)
-    rules, random = Ladder.lay_out(scores, ALL).rules, np.random.default_rng(seed)
-    whole, some = Tally.of(scores, gold, rules, ALL), random.random(len(gold)) < 0.2
-    left_open = Tally.of(scores, gold & ~some[:, None], rules, ALL, unknown=some)
-    other = Tally.of(scores, np.where(some[:, None], np.roll(gold, 1, 1), gold), rules, ALL)
-    assert (left_open.evidence_so_far() <= whole.evidence_so_far() + 1e-9).all()
-    least = np.minimum(whole.evidence_so_far(), other.evidence_so_far())
-    assert (whole.worst_of(other).evidence_so_far() <= least + 1e-9).all()
+    ladder = Ladder.lay_out(scores, ALL)
+    examples, losses = Sample(scores, gold).totals(ladder)
+    for number, rule in enumerate(ladder.rules):
+        accepted, answer = scores.first_accepting([rule]) == 0, scores.answers.argmax(axis=1)
+        wrong = accepted & ~gold[range(len(gold)), answer]
+        missed = accepted & gold[:, 2] & (answer != 2)
+        assert examples[::2, number].tolist() == [accepted.sum(), gold[:, 2].sum()]
+        assert losses[::2, number].tolist() == [wrong.sum(), missed.sum()]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +65,6 @@ def test_neither_an_open_text_nor_a_changed_verdict_can_help_a_rule(seed):
     ],
 )
 def test_the_budget_is_handed_on_or_lost(p_values, last):
-    rest = {"limits": ALL, "accepted": [], "examples": [], "losses": []}
+    rest = {"limits": ALL, "accepted": []}
     ladder = Ladder(rules=[Rule()] * 4, starts={0: 0.2, 2: 0.8}, **rest)
     assert ladder.climb(-np.log(np.array(p_values) * 0.999 + 1e-30), 0.05) == last

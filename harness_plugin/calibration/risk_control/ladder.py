@@ -9,12 +9,14 @@ chance of passing any rule that breaks a limit is at most the budget.
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc
 
-from harness_plugin.calibration.betting import log_wealth
-from harness_plugin.calibration.limits import Limit, Limits
+from harness_plugin.calibration.limits import Limits
 from harness_plugin.calibration.rules import Rule, Scores
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.methods import Parameters
+from review_queue.contract.limits import Limit
 
 _COVERAGES = np.linspace(0.02, 0.99, 98)
 """Each rule accepts a hundredth more of the texts than the one before."""
@@ -29,6 +31,12 @@ _MARGIN = 2.6
 """About how many standard errors a rate must lie below its limit to be proven."""
 
 
+def binomial_evidence(examples: ArrayLike, losses: ArrayLike, limit: ArrayLike) -> Floats:
+    """−log p of the exact binomial test. Expected counts need not be whole numbers."""
+    kept = np.maximum(np.subtract(examples, losses), 1e-9)
+    return -np.log(np.maximum(betainc(kept, np.add(losses, 1), np.subtract(1, limit)), 1e-300))
+
+
 class Ladder(Parameters):
     limits: Limits
     rules: list[Rule]
@@ -36,10 +44,6 @@ class Ladder(Parameters):
     """By rule, the share of the budget that enters there."""
     accepted: list[float]
     """The share of texts that each rule accepts."""
-    examples: list[list[float]]
-    """(limits, rules): by the model's own probabilities, the examples in each text."""
-    losses: list[list[float]]
-    """Likewise the losses."""
 
     @classmethod
     def lay_out(cls, scores: Scores, limits: Limits) -> Self:
@@ -55,7 +59,7 @@ class Ladder(Parameters):
         examples = np.array(
             [
                 accepted if label is None else np.full(len(rules), _rate_of(label, scores))
-                for label, _ in limits.each()
+                for label, *_ in limits.each()
             ]
         )
         starts = {0: 1.0}  # Misses only grow along the ladder, so a later start gains nothing.
@@ -65,14 +69,7 @@ class Ladder(Parameters):
                 starts = _starts(accepted, accepted[-1], _UNPLANNED_STARTS)
             else:
                 starts = _starts(accepted, accepted[likeliest], _STARTS)
-        return cls(
-            limits=limits,
-            rules=rules,
-            starts=starts,
-            accepted=accepted.tolist(),
-            examples=examples.tolist(),
-            losses=losses.tolist(),
-        )
+        return cls(limits=limits, rules=rules, starts=starts, accepted=accepted.tolist())
 
     def climb(self, log_evidence: Floats, budget: float) -> Ints:
         """The last rule that passes, or −1. The last axis has one entry for each rule: minus the
@@ -88,13 +85,9 @@ class Ladder(Parameters):
             level = level * (climbed == end - start)
         return last
 
-    def share_at(self, rule: Ints | int) -> Floats:
-        """What a result of `climb` accepts."""
-        return np.array([*self.accepted, 0.0])[rule]
-
 
 def _rate_of(label: str, scores: Scores) -> float:
-    won = scores.answer == scores.labels.index(label)
+    won = scores.answers[:, scores.labels.index(label)]
     return max(float(np.where(won, scores.confidence, scores.chances[label]).mean()), 1e-9)
 
 
@@ -143,8 +136,8 @@ def _strain(limit: Limit, scores: Scores, free: Ints) -> Floats:
 def _likeliest(examples: Floats, losses: Floats, limits: Limits) -> int | None:
     """The rule whose weakest limit is expected to gather most evidence from the usual test."""
     rows = zip(_USUAL_TEST * examples, _USUAL_TEST * losses, limits.each(), strict=True)
-    evidence = np.min([log_wealth(count, lost, x.share) for count, lost, x in rows], axis=0)
-    return int(evidence.argmax()) if evidence.max() > 0 else None
+    evidence = np.min([binomial_evidence(count, lost, x.share) for count, lost, x in rows], axis=0)
+    return int(evidence.argmax()) if evidence.max() > 1 else None
 
 
 def _starts(accepted: Floats, unit: float, shares: dict[float, float]) -> dict[int, float]:
