@@ -9,7 +9,7 @@ from review_queue import limits
 from review_queue.commands.shared import db_option, echo_table, hours_in, reading
 from review_queue.contract.text import decode
 from review_queue.errors import QueueError, quoted
-from review_queue.wording import counted, visible
+from review_queue.wording import counted, exact_percent, visible
 
 if TYPE_CHECKING:
     from review_queue.db.models import Task
@@ -40,6 +40,11 @@ def show(name: str, db: str | None) -> None:
     with reading(db) as session:
         found = settings.task_named(session, name)
         _echo_settings(found)
+        click.echo(
+            f"\nSecond opinions: {exact_percent(found.second_opinions)}. "
+            f"Authors are {'shown' if found.show_author else 'hidden'}. "
+            f"Near-copies are {'grouped' if found.group_near_copies else 'not grouped'}."
+        )
         known, shown = settings.columns(session, found)
         if known:
             hidden = [each for each in known if each not in shown]
@@ -63,6 +68,22 @@ def show(name: str, db: str | None) -> None:
     "--guess",
     type=click.Choice(["hidden", "shown"]),
     help="Whether moderators see the model's guess before they decide.",
+)
+@click.option(
+    "--author",
+    type=click.Choice(["hidden", "shown"]),
+    help="Whether moderators see who wrote a text, and that author's earlier verdicts.",
+)
+@click.option(
+    "--second-opinions",
+    metavar="SHARE",
+    type=float,
+    help="The share of single decisions that another person repeats blindly, such as 0.05.",
+)
+@click.option(
+    "--group-near-copies/--no-group-near-copies",
+    default=None,
+    help="Whether new texts are grouped with those that read almost alike.",
 )
 @click.option(
     "--labels",
@@ -96,6 +117,9 @@ def change(
     decisions: int | None,
     guidelines: BinaryIO | None,
     guess: str | None,
+    author: str | None,
+    second_opinions: float | None,
+    group_near_copies: bool | None,
     labels: str | None,
     show_columns: str | None,
     new_rules: bool | None,
@@ -110,11 +134,8 @@ def change(
     from review_queue.tasks import keeping, settings
 
     given = (decisions, guidelines, guess, labels, show_columns, require_guarantee, keep)
-    if all(value is None for value in given):
-        raise click.UsageError(
-            "Give --decisions, --guidelines, --guess, --labels, --show-columns, "
-            "--require-guarantee or --keep."
-        )
+    if all(value is None for value in (*given, author, second_opinions, group_near_copies)):
+        raise click.UsageError("Give a setting to change, such as --decisions. --help lists them.")
     text = _read_guidelines(guidelines) if guidelines else None
     hours = None if keep is None or keep.strip().lower() == "forever" else hours_in(keep)
     with open_database(db) as database:
@@ -149,6 +170,12 @@ def change(
                 settings.set_decisions_needed(found, decisions)
             if guess:
                 found.show_guess = guess == "shown"
+            if author:
+                found.show_author = author == "shown"
+            if second_opinions is not None:
+                settings.set_second_opinions(found, second_opinions)
+            if group_near_copies is not None:
+                found.group_near_copies = group_near_copies
             if labels:
                 found.multi_label = settings.LABEL_MODES[labels]
             if show_columns is not None:

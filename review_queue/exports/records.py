@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from sqlalchemy import null, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from review_queue.calibrators.standing import standing_of
 from review_queue.contract.routes import answered_labels
@@ -31,10 +31,14 @@ from review_queue.exports.routing import ROUTING_COLUMNS, show_routing
 from review_queue.exports.stored_items import ITS_EVIDENCE, LINES_AT_ONCE
 
 _BATCH = 500
+_IF_ANY = ("verdict_origin", "author", "version", "copy_of")
 _DOCUMENT = ("fields", "table")
+_READ = aliased(Item)
+_KEY_READ = select(_READ.key).where(_READ.id == Item.copy_of).scalar_subquery()
 _EXPORTED = (
     *(Item.id, Item.task_id, Item.state, Item.verdict, Item.verdict_origin, Item.label, Item.round),
     *(Item.scores, Item.changed_at, Item.newest_run_id, *ROUTING_COLUMNS),
+    *(Item.author, Item.version, _KEY_READ.label("copy_of")),
 )
 
 
@@ -128,7 +132,7 @@ def _outcome(item: AnyRow) -> dict[str, Any]:
         "final": final,
         "decided_by": DECIDED_BY.get(item.state),
         "decided_at": stamp(item.changed_at) if final else None,
-        **({"verdict_origin": item.verdict_origin} if item.verdict_origin else {}),
+        **{name: x for name in _IF_ANY if (x := getattr(item, name)) is not None},
     }
 
 

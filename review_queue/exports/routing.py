@@ -15,7 +15,7 @@ _QUEUES_OWN_REASONS = (
     *(Reason.SAMPLE, Reason.NO_GUARANTEE, Reason.APPEAL),
     *(Reason.EDIT, Reason.WATCHED_AUTHOR, Reason.COPY),
 )
-_FROM_AN_EXPORT = ("verdict_origin", "routed_label", "sampled_late", "guarantee")
+_FROM_AN_EXPORT = ("verdict_origin", "copy_of", "routed_label", "sampled_late", "guarantee")
 
 
 def show_routing(record: dict[str, Any], item: AnyRow, *, is_newest: bool) -> None:

@@ -12,7 +12,7 @@ from review_queue.errors import Busy, QueueError
 from review_queue.pages import forms, typesetting
 from review_queue.pages.context import current_user, database, get_or_404, int_parameter, see_other
 from review_queue.pages.roles import allow
-from review_queue.tasks import settings
+from review_queue.tasks import authors, settings
 from review_queue.wording import counted
 
 pages = Blueprint("tasks", __name__)
@@ -24,6 +24,9 @@ _WORDS = {
     "guidelines": "the guidelines",
     "decisions": "the number of decisions",
     "labels": "the labels for each text",
+    "second_opinions": "the share of second opinions",
+    "show_author": "whether the author is shown",
+    "group_near_copies": "whether near-copies are grouped",
     "show_guess": "whether the guess is shown",
     "show_columns": "the fields that moderators see",
     "require_guarantee": "whether a guarantee is required",
@@ -55,6 +58,7 @@ def edit(task_id: int, edits: Values | None = None, **notices: object) -> str:
             values=values,
             version=forms.version(stored),
             columns=dict.fromkeys([*map(typesetting.as_edited, columns), *values["show_columns"]]),
+            watched=authors.watched(session, task.id),
             versions=settings.versions(session, task.id),
             shortage=settings.shortage(task, settings.count_people(session)),
             **notices,
@@ -104,6 +108,9 @@ def _stored(session: Session, task: Task, shown: list[str]) -> Values:
         "guidelines": typesetting.as_edited(guidelines.text if guidelines else ""),
         "decisions": task.decisions_needed,
         "labels": modes[task.multi_label],
+        "second_opinions": f"{100 * task.second_opinions:g}",
+        "show_author": task.show_author,
+        "group_near_copies": task.group_near_copies,
         "show_guess": task.show_guess,
         "show_columns": list(map(typesetting.as_edited, shown)),
         "require_guarantee": bool(task.require_guarantee),
@@ -119,6 +126,9 @@ def _sent() -> Values:
         "guidelines": typesetting.as_edited(form.get("guidelines", "")).strip(),
         "decisions": int_parameter("decisions") or 0,
         "labels": form.get("labels", "auto"),
+        "second_opinions": form.get("second_opinions", "").strip(),
+        "show_author": "show_author" in form,
+        "group_near_copies": "group_near_copies" in form,
         "show_guess": "show_guess" in form,
         "show_columns": list(dict.fromkeys(map(typesetting.as_edited, columns))),
         "require_guarantee": "require_guarantee" in form,
@@ -134,10 +144,19 @@ def _apply(session: Session, task: Task, news: Values) -> None:
             history.set_requirement(session, task, value)
         elif name == "decisions":
             settings.set_decisions_needed(task, value)
+        elif name == "second_opinions":
+            settings.set_second_opinions(task, _share(value))
         elif name == "labels":
             task.multi_label = settings.LABEL_MODES[value]
         else:
             setattr(task, name, value)
+
+
+def _share(percent: str) -> float:
+    try:
+        return float(percent) / 100
+    except ValueError:
+        raise QueueError("Give the second opinions in per cent, such as 5.") from None
 
 
 def _refusal(by_others: list[str], edits: Values) -> str:

@@ -5,7 +5,7 @@ import re
 
 from sqlalchemy import select
 
-from review_queue.db.models import Base, Item, Task
+from review_queue.db.models import Base, Item
 from tests.review_queue.posting import Hand, Platform, set_up, text
 from tests.review_queue.serving import hidden_fields
 from tests.review_queue.support import accepted, line
@@ -33,6 +33,7 @@ def test_a_ruling_on_many_counts_once_spares_what_changed_and_is_undone_as_one(s
         assert words in lena.post("/items/many", data=form, follow_redirects=True).text
     assert {key for key, final in finals(queue).items() if final != ["spam"]} == {"edited", "odd"}
     assert [queue.item(key).copy_of for key in "abcde"] == [None, 1, 1, 1, 1]
+    assert [x.get("copy_of") for x in queue.export().values()] == [None, *"aaaaa"]
 
     queue.rule("appealed", "calm")
     assert (queue.item("appealed").copy_of, queue.item("b").final) == (None, ["spam"])
@@ -69,8 +70,8 @@ def test_an_authors_record_their_watch_and_their_purge(site):
     Hand(queue).score()
     assert [platform.item(key)["reason"] for key in "de"] == ["watched author", None]
     assert "SECRET77" not in mia.get("/review").text
-    with queue.database.write() as session:
-        session.get_one(Task, 1).show_author = True
+    assert "SECRET77" in lena.get("/tasks/1").text
+    queue.run("task", "set", "tone", "--author", "shown")
     record = " ".join(re.sub("<[^>]*>", "", mia.get("/review").text).split())
     assert "SECRET77 with 3 other texts People said spam × 1 The model said calm × 2" in record
 
@@ -84,6 +85,7 @@ def test_an_authors_record_their_watch_and_their_purge(site):
         rows = [list(map(tuple, session.execute(select(x)))) for x in Base.metadata.sorted_tables]
     assert "SECRET" not in repr(rows)
     assert sorted(queue.export(everything=True)) == ["e", "other"]
+    assert queue.export(everything=True)["e"]["author"] == "u2"
 
 
 def test_an_unscored_text_is_found_and_a_waiting_edit_shows(sqlite_site):

@@ -14,8 +14,7 @@ from tests.review_queue.support import line
 
 
 def check(queue, share):
-    with queue.database.write() as session:
-        session.get_one(Task, 1).second_opinions = share
+    queue.run("task", "set", "tone", "--second-opinions", share)
 
 
 def test_a_careless_person_is_marked_and_nobody_else_with_them():

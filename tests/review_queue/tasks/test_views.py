@@ -16,6 +16,7 @@ def filled(page):
             re.search(r"<textarea[^>]*>(.*?)</textarea>", page, re.DOTALL)[1]
         ),
         "decisions": re.search(r'name="decisions"[^>]* value="(\d+)"', page)[1],
+        "second_opinions": re.search(r'name="second_opinions"[^>]* value="([^"]*)"', page)[1],
         "labels": re.search(r'value="(\w+)" selected', page)[1],
         "show_columns": re.findall(r'name="show_columns" value="([^"]*)" checked', page),
     }
@@ -130,3 +131,13 @@ def test_guidelines_keep_their_direction_marks_through_the_form(sqlite_site):
     assert guidelines(sqlite_site.queue) == [f"{text}\0"]
     save(lena, guidelines=filled(lena.get("/tasks/1").text)["guidelines"] + "!")
     assert guidelines(sqlite_site.queue)[1] == f"{text}[U+0000]!"
+
+
+def test_second_opinions_authors_and_grouping_are_set_in_the_form(sqlite_site):
+    sqlite_site.queue.add(line())
+    lena = sqlite_site.lead()
+    for wrong in ("101", "nan", "some"):
+        assert save(lena, second_opinions=wrong).status_code == 400
+    save(lena, second_opinions="12.5", show_author="on", group_near_copies=[])
+    shown = sqlite_site.queue.run("task", "show", "tone").output
+    assert "Second opinions: 12.5%. Authors are shown. Near-copies are not grouped." in shown
