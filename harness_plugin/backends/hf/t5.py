@@ -159,8 +159,10 @@ def _position_bias(stack: nn.Module, length: int) -> Tensor:
 
 
 def _mix(layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-    heads = (x.unflatten(-1, (layer.n_heads, -1)).transpose(1, 2) for x in (query, key, value))
-    output = functional.scaled_dot_product_attention(*heads, bias, scale=1.0)
+    query, key, value = (
+        x.unflatten(-1, (layer.n_heads, -1)).transpose(1, 2) for x in (query, key, value)
+    )
+    output = functional.scaled_dot_product_attention(query, key, value, bias, scale=1.0)
     return output.transpose(1, 2).flatten(2)
 
 
