@@ -25,12 +25,14 @@ _MIXED = regex.compile(rf"[A-Za-z]{_LOOKALIKE}|{_LOOKALIKE}[A-Za-z]")
 _LATIN_WORD = regex.compile(r"\b[A-Za-z]+\b")
 
 _WORD = regex.compile(r"\p{L}{4,}")
-_ADDRESS = regex.compile(r"://|www\.|\w\.[a-z]{2,}/|\w@[\w-]+\.\w|\w=|^[@#/]|^u/")
+_ADDRESS = regex.compile(
+    r"(?<!\S)(?=[@#/]|u/|\S*?(?:://|www\.|\w\.[a-z]{2,9}/|\w=|@\w{1,30}\.\w))\S+"
+)
 _SPACED = regex.compile(r"(?<![\w'’])[a-z]([\s._*/|+~-]{1,2})[a-z](?:\1[a-z]){2,}(?!\w)", regex.I)
 _INITIALS = regex.compile(r"[A-Z.]+")
 _SIGNS = regex.compile(
     r"""(?<![\w$@*!])(?:
-        [a-z]+ (?: [013457@$*]{1,3} [a-z]+ )+ [013457$]?   # id10t, f*ck
+        [a-z]+ (?: [013457@$*]{1,3} [a-z]+ ){1,9} [013457$]?  # id10t, f*ck
       | [a-z]{1,3} ! [a-z]{1,3} | [a-z]+ \$\$              # sh!t, a$$
       | [013457]{1,3} (?!x) [a-z]+ [013457]+ [a-z] [a-z013457]*   # 5tup1d
     )(?![\w$@*])""",
@@ -71,7 +73,7 @@ def is_disguised(text: str) -> bool:
 
 def without_addresses(text: str) -> str:
     """Without links, e-mail addresses and users' handles, which are no words of any language."""
-    return " ".join(token for token in text.split() if not _ADDRESS.search(token))
+    return _ADDRESS.sub("", text)
 
 
 def _is_code(word: str) -> bool:

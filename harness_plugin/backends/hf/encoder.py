@@ -22,7 +22,7 @@ from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.records import Evidence
 from harness_plugin.core.settings import Settings
 
-_CPU_TOKENS, _ACCELERATOR_TOKENS = 2048, 32768
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 1024, 32768
 """In one batch."""
 _ARGUMENTS = ("batch_size", "max_length")
 
@@ -32,6 +32,7 @@ Arrays = dict[str, Floats]
 class Encoder(Backend):
     auto_class: ClassVar[str]
     """The class of transformers that loads it."""
+    windows_at_once = 4  # Among more texts, those of a batch differ less in length.
 
     def __init__(
         self,

@@ -51,7 +51,7 @@ def quantise(model: nn.Module, name: str, states: Callable[[Sequence[str]], Floa
     for path, layer in model.named_modules():
         linear = type(layer) in (nn.Linear, Conv1D) and is_ordinary(layer.weight)
         if linear and layer is not head and not path.endswith(_KEPT):
-            _quantise_layer(layer)
+            _quantise_layer(layer, in_language_model=head is not None)
     noise = np.linalg.norm(states(_SAMPLES) - exact) / np.linalg.norm(exact - exact.mean(axis=0))
     if not noise <= _MOST_NOISE:
         raise SecondlookError(
@@ -61,48 +61,50 @@ def quantise(model: nn.Module, name: str, states: Callable[[Sequence[str]], Floa
 
 
 @torch.no_grad()
-def _quantise_layer(layer: nn.Module) -> None:
+def _quantise_layer(layer: nn.Module, *, in_language_model: bool) -> None:
     """The layer stays the same object, since hooks are known by it."""
     weight = layer.weight.T if type(layer) is Conv1D else layer.weight
-    if len(weight) >= _NARROWEST:
-        vars(layer)["forward"] = _Product(weight, layer.bias)
+    outputs, inputs = weight.shape
+    if outputs >= _NARROWEST:
+        rotates = in_language_model and inputs > 1.5 * outputs and inputs % _BLOCK == 0
+        vars(layer)["forward"] = _Product(weight, layer.bias, rotates=rotates)
         layer.weight = nn.Parameter(torch.empty(0, dtype=torch.int8), requires_grad=False)
 
 
 class _Product:
     """inputs @ weightᵀ + bias.
 
-    The inputs of an MLP's last layer have a few huge values, beside which the others would round
-    to 0. So they are rotated first, which spreads those values, and the weights are rotated alike.
+    In a language model, the inputs of an MLP's last layer have a few huge values, beside which the
+    others would round to 0. A rotation spreads those values, and the weights are rotated alike.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        outputs, inputs = weight.shape
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, rotates: bool) -> None:
         self._rotation = None
-        if inputs > 1.5 * outputs and inputs % _BLOCK == 0:
+        if rotates:
             self._rotation = torch.tensor(hadamard(_BLOCK) / _BLOCK**0.5, dtype=torch.float32)
         weight = self._rotated(weight)
         self._scales = _scales(weight, _WEIGHT_STEPS).flatten()
         rounded = (weight / self._scales[:, None]).round().to(torch.int8).contiguous()
         self._packed = torch.ops.onednn.qlinear_prepack(rounded, None)
-        self._zeros = torch.zeros(outputs, dtype=torch.int64)
-        self._bias = bias
-        self._offset = torch.tensor(_ZERO + 0.5)  # The cast rounds down.
+        self._zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self._bias = None if bias is None else bias.detach()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rows = self._rotated(inputs.float().reshape(-1, inputs.shape[-1]))
+        rows = self._rotated(inputs.detach().float().reshape(-1, inputs.shape[-1]))
         shape = *inputs.shape[:-1], len(self._scales)
         if not len(rows):
             return inputs.new_zeros(shape)
         scales = _scales(rows, _INPUT_STEPS)
-        rounded = torch.addcdiv(self._offset, rows, scales).to(torch.uint8).contiguous()
+        # A cast rounds down. It is three times as fast by way of int16.
+        steps = (rows * scales.reciprocal()).add_(_ZERO + 0.5)
+        rounded = steps.to(torch.int16).to(torch.uint8).contiguous()
         result = torch.ops.onednn.qlinear_pointwise(
             *(rounded, 1.0, _ZERO, self._packed, self._scales, self._zeros),
             *(None, 1.0, 0, torch.float32, "none", [], ""),  # no bias, float32 out, nothing fused
         )
         if self._bias is None:
             return result.mul_(scales).view(shape)
-        return torch.addcmul(self._bias.detach(), result, scales).view(shape)
+        return torch.addcmul(self._bias, result, scales, out=result).view(shape)
 
     def _rotated(self, rows: Tensor) -> Tensor:
         if self._rotation is None:
@@ -112,4 +114,5 @@ class _Product:
 
 def _scales(rows: Tensor, steps: int) -> Tensor:
     """(rows, 1): what one step stands for."""
-    return rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-20).div_(steps)
+    largest = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
+    return largest.clamp_(min=1e-20).div_(steps)

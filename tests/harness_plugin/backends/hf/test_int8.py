@@ -18,7 +18,7 @@ def test_a_token_is_near_its_exact_value_whatever_shares_its_batch(layer):
     inputs = torch.randn(2, 5, 256 if isinstance(layer, torch.nn.Linear) else 64)
     inputs[0, 0] *= 1000
     exact = layer(inputs)
-    int8._quantise_layer(layer)
+    int8._quantise_layer(layer, in_language_model=True)
     found = layer(inputs)
     assert ((found - exact).norm(dim=2) / exact.norm(dim=2)).max() < 0.03
     assert torch.equal(layer(inputs[1, 2:3]), found[1, 2:3])
