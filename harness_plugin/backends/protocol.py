@@ -133,7 +133,7 @@ def _whole(question: Question, parts: list[Scored]) -> Scored:
     if not question.parts:
         return parts[0]
     found = iter(parts)
-    own = [x and next(found) for x in question.parts]
+    own = [next(found) if x else None for x in question.parts]
     # lm-eval takes the label with the highest value, which is here each label's own log-odds.
     responses = [(x.responses[YES][0] - x.responses[NO][0] if x else 0.0, False) for x in own]
-    return Scored(joined([x and x.evidence for x in own]), responses)
+    return Scored(joined([x.evidence if x else None for x in own]), responses)

@@ -105,7 +105,7 @@ def _prediction(
     }
     if given.scores:
         unscored = [label for label in document.labels if label not in given.scores]
-        answered["harmless"] = next(iter(unscored), None)
+        answered["harmless"] = next(iter(unscored), document.harmless)
         answered["multi_label"] = document.multi_label or len(given.scores) > 1
     if isinstance(document, Prediction):
         return document.model_copy(update=answered)
@@ -123,7 +123,7 @@ def _records(batch: Batch, answers: Answers) -> Iterator[Answer]:
             confidence=confidences[row],
             probs=None if probs is None else probs[row][batch.columns[row]].tolist(),
             fell_back=_flag(answers.fell_back, row),
-            scores=scores and scores[row],
+            scores=scores[row] if scores else None,
             knows_language=_flag(answers.knows_language, row),
         )
 

@@ -163,7 +163,7 @@ class LabelSet(BaseModel):
             continuations=tuple(f" {word}" for word in words),
             plain_text=True,
         )
-        parts = (x and replace(x.question(""), is_part=True) for x in self._by_label())
+        parts = (replace(x.question(""), is_part=True) if x else None for x in self._by_label())
         return replace(whole, parts=tuple(parts))
 
     def fingerprint(self, *, chat: bool = False) -> str:

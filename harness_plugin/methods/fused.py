@@ -121,8 +121,8 @@ def _fit(training: Training) -> tuple[Fused, Answers]:
     training = training.where(rows_with(training.batch, set(inputs).issubset))
     batch = training.batch
 
-    correction, probs = fit_correction(training, inputs)
-    choice = Choice.fit(training, probs) if batch.classes else None
+    correction, probs, text_share = fit_correction(training, inputs)
+    choice = Choice.fit(training, probs, text_share) if batch.classes else None
     chosen = choice.columns(probs) if choice else probs.argmax(axis=1)
     probe, alarm = training.cached(fit_probe) if "features" in inputs else (None, None)
 

@@ -19,7 +19,7 @@ from harness_plugin.core.batch import Batch, rows_with
 from harness_plugin.core.label_questions import YES
 from harness_plugin.core.pool import Pool
 from harness_plugin.methods import Answers, LeftOut, Method, Training
-from harness_plugin.methods._shared.joint import Joint
+from harness_plugin.methods._fused.joint import Joint
 from harness_plugin.methods._solvers import logistic
 from harness_plugin.methods.softmax import Softmax
 from harness_plugin.methods.verbalized import Verbalized

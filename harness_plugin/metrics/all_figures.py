@@ -128,7 +128,7 @@ def against_gold(batch: Batch, answers: list[Answer | None], *, extra: bool) -> 
     to judge, so the other metrics leave it out."""
     answered = np.array([answer is not None for answer in answers])
     chosen = chosen_labels(batch, answers)
-    right = chosen.any(axis=1) & ~(chosen & ~batch.gold).any(axis=1)
+    right = (chosen.sum(axis=1) > 0) & ((chosen & ~batch.gold).sum(axis=1) == 0)
     yield "acc", partial(formulas.mean, right)
     yield "macro_f1", partial(formulas.macro_f1, chosen, batch.gold) if batch.classes else _DIFFER
     if batch.classes and all(answer and len(answer.scores or ()) > 1 for answer in answers):

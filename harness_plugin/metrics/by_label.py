@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness_plugin.core.arrays import Floats
 from harness_plugin.core.batch import Batch
 from harness_plugin.core.pool import LabelLists
 from harness_plugin.core.records import Prediction
@@ -42,7 +43,10 @@ def label_figures(
             score, gold = scores[:, column], batch.gold[:, column]
             auc = formulas.auroc(score, gold, weight)
             f1 = formulas.macro_f1(chosen[:, [column]], gold[:, None], weight)
-            auc, f1 = (None if np.isnan(x) else float(x) for x in (auc, f1))
             ece = float(formulas.ece(score, gold, weight))
-            found[label] = LabelFigures(int(gold.sum()), auc, f1, ece)
+            found[label] = LabelFigures(int(gold.sum()), _defined(auc), _defined(f1), ece)
     return found
+
+
+def _defined(figure: Floats) -> float | None:
+    return None if np.isnan(figure) else float(figure)

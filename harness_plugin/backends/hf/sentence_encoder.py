@@ -45,7 +45,7 @@ class SentenceEncoder(Encoder):
         for index, arrays, reading in self._read([self._prefix + text for text in texts]):
             nearness = _LOG_ODDS_PER_COSINE * anchors @ arrays["embedding"]
             found = {"loglikelihoods": nearness, "hidden": arrays["hidden"], "guess": True}
-            yield index, Evidence(**vars(reading) | common | found)
+            yield index, Evidence.model_validate(vars(reading) | common | found)
 
     def _embed(self, texts: tuple[str, ...]) -> Floats:
         """One at a time, so that no padding enters."""

@@ -53,14 +53,17 @@ class SequenceClassifier(Encoder):
         outputs = self._head.outputs_for(task.label_set)
         rest = outputs.index(None) if self._head.independent else None
         no_mlps = {"trajectory": "the MLP outputs of this architecture were not found"}
-        missing = self._missing(_NO_PROMPT | ({} if self._mlps else no_mlps))
+        common = {
+            "rest": rest,
+            "missing": self._missing(_NO_PROMPT | ({} if self._mlps else no_mlps)),
+        }
         for index, arrays, reading in self._read(texts):
             found = {
                 "loglikelihoods": self._head.log_probs(arrays["logits"], outputs),
                 "hidden": arrays["hidden"] if "hidden" in self._needs else None,
                 "features": arrays.get("features"),
             }
-            yield index, Evidence(**vars(reading) | found | {"rest": rest, "missing": missing})
+            yield index, Evidence.model_validate(vars(reading) | common | found)
 
     def _forward(self, inputs: Any) -> Arrays:
         lengths = inputs["attention_mask"].sum(dim=1)

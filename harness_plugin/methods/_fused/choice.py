@@ -11,6 +11,9 @@ from harness_plugin.methods import Parameters, Training
 
 # At 0 the likeliest label wins, which starves rare ones. Beyond ½ accuracy falls fast.
 _POWERS = (0.5, 0.25, 0)
+# Where n-grams give this much of what stage 1 knows, the model is weak. Then ½ would give up
+# accuracy that n-grams alone have, and ¼ beats them in both figures: see `benchmarks.weak_model`.
+_MOSTLY_TEXT = 2 / 3
 # A difference of merit varies by about 1/√n between samples of n labels, so this is two of those.
 _MARGIN = 2
 _SIGNIFICANCE = 0.01
@@ -22,7 +25,7 @@ class Choice(Parameters):
     power: NonNegativeFloat
 
     @classmethod
-    def fit(cls, training: Training, held_out: Floats) -> Self | None:
+    def fit(cls, training: Training, held_out: Floats, text_share: float = 0) -> Self | None:
         """The highest power, unless held-out labels clearly give a lower one a higher sum of
         accuracy and macro-F1. They understate what a rare label gains, since each of its few
         examples is judged by a fit that has one fewer.
@@ -43,7 +46,8 @@ class Choice(Parameters):
             return hits.sum() / weights.sum() + f1.mean()
 
         shares = (counts / counts.sum()).tolist()
-        choices = [cls(shares=shares, power=power) for power in _POWERS]
+        powers = _POWERS[1:] if text_share >= _MOSTLY_TEXT else _POWERS
+        choices = [cls(shares=shares, power=power) for power in powers]
         enough = max(map(merit, choices)) - _MARGIN / np.sqrt(weights.sum())
         return next(choice for choice in choices if merit(choice) >= enough)
 

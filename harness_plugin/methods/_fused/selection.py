@@ -7,6 +7,7 @@ scaled or dropped by held-out labels, which does nearly as well as trying many s
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,9 +78,16 @@ class _Tried:
         return self.problem.loss(self.log_probs())
 
 
-def fit_correction(training: Training, fields: Collection[str]) -> tuple[Correction, Floats]:
-    """The correction, and each document's probabilities from one that did not see it. Labels
-    without an example take no part: there is nothing to learn about them."""
+class Selected(NamedTuple):
+    correction: Correction
+    held_out: Floats
+    """Each document's probabilities from a correction that did not see it."""
+    text_share: float
+    """How much of its gain over the labels' shares the n-grams would give without the model."""
+
+
+def fit_correction(training: Training, fields: Collection[str]) -> Selected:
+    """Labels without an example take no part: there is nothing to learn about them."""
     batch, shared = training.batch, training.batch.classes is not None
     names: list[Signal] = ["loglikelihood"]
     if "votes" in fields:
@@ -115,7 +123,19 @@ def fit_correction(training: Training, fields: Collection[str]) -> tuple[Correct
     for head, matrix in zip(heads, matrices[1:], strict=False):
         if matrix.any():
             correction = head.added(correction, matrix)
-    return correction, np.exp(best.log_probs(), dtype=np.float64)
+    held_out = np.exp(best.log_probs(), dtype=np.float64)
+    return Selected(correction, held_out, _text_share(best) if correction.text else 0)
+
+
+def _text_share(tried: _Tried) -> float:
+    problem = tried.problem
+    counts = problem.document_weights @ problem.target + 1e-3
+    shares = np.broadcast_to(np.log(counts / counts.mean()), problem.target.shape)
+    signals, expected = np.array([shares, tried.parts[-1]], np.float32), np.ones(2, np.float32)
+    alone = replace(problem, signals=signals, expected=expected, inputs=())
+    text = alone.loss(alone.log_probs(alone.parts(alone.solve(tolerance=_TOLERANCE))))
+    constant = problem.loss(problem.log_probs([shares]))
+    return (constant - text) / max(constant - tried.loss(), _MIN_GAIN)
 
 
 def _problem(

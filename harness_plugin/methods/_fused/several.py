@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from harness_plugin.core.arrays import Floats, Ints
 from harness_plugin.methods import Answers, Parameters, Training
-from harness_plugin.methods._shared.joint import Joint
+from harness_plugin.methods._fused.joint import Joint
 from harness_plugin.methods._solvers import logistic
 
 # On a label's slope and intercept, toward the common ones. Chosen on GoEmotions training data.
@@ -44,7 +44,7 @@ class Several(Parameters):
     def fit(cls, training: Training, held_out: Floats, choice: Ints, confidence: Floats) -> Self:
         """From stage 1's held-out probabilities, its answers, and stage 2's confidence in those."""
         batch, weights = training.batch, training.weights
-        seen = batch.gold.any(axis=0)
+        seen = batch.gold.sum(axis=0) > 0
         x = np.stack([logistic.logit(held_out), np.ones_like(held_out)], axis=2)
         as_it_is = np.array([1.0, 0])
         common = logistic.ridge(

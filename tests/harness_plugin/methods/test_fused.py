@@ -145,6 +145,14 @@ def test_a_useless_model_does_not_make_it_lose_to_ngrams_alone(width):
     assert fused.inputs == []
 
 
+@pytest.mark.parametrize(("skill", "power"), [(0, 0.25), (4, 0.5)])
+def test_a_weak_model_gives_up_less_accuracy_for_rare_labels(skill, power):
+    lines = [p for i, p in enumerate(worded(700, telling=0.4)) if p.gold == ["a"] or i % 4 == 0]
+    for p in lines:
+        p.evidence.loglikelihoods["abc".index(p.gold[0])] += skill / 5
+    assert Fused.fit(training(lines)).choice.power == power
+
+
 def test_a_stored_fit_holds_no_text_and_answers_as_before():
     data = training(worded(200))
     fused = Fused.fit(data)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from harness_plugin.core.arrays import Bools, Floats, Ints
-from harness_plugin.methods._shared.base import Parameters, Training
+from harness_plugin.methods import Parameters, Training
 from harness_plugin.methods._solvers import logistic
 from review_queue.contract.routes import LIKELY
 
@@ -26,7 +26,7 @@ class Joint(Parameters):
     @classmethod
     def fit(cls, training: Training, held_out: Floats, choice: Ints) -> Self:
         answered = _answered(held_out, choice)
-        right = ~(answered & ~training.batch.gold).any(axis=1)
+        right = (answered & ~training.batch.gold).sum(axis=1) == 0
         prior, penalty = np.array([1.0, 0, 0, 0]), np.array([1e6, 1, 1, 1])
         x = _design(held_out, choice)
         found = logistic.ridge(x, right, training.weights, penalty=penalty, prior=prior)
