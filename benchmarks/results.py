@@ -20,7 +20,7 @@ from harness_plugin.core.records import Answer
 from harness_plugin.methods import Answers
 from harness_plugin.metrics import figures
 
-METRICS = ("acc", "macro_f1", "ece", "brier", "auroc", "aurc")
+METRICS = ("acc", "macro_f1", "macro_f1_several", "ece", "brier", "auroc", "aurc")
 NAMES = (*LOCAL_METHODS, *RIVALS)
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -70,8 +70,13 @@ def _answers(
 
 
 def _answered(lines: list[Prediction], answers: Answers) -> Iterator[Prediction]:
-    for line, column, confidence in zip(lines, answers.choice, answers.confidence, strict=True):
-        answer = Answer(label=line.labels[column], confidence=confidence)
+    for row, line in enumerate(lines):
+        own = zip(line.labels, () if answers.scores is None else answers.scores[row], strict=False)
+        answer = Answer(
+            label=line.labels[answers.choice[row]],
+            confidence=answers.confidence[row],
+            scores={label: score for label, score in own if not np.isnan(score)} or None,
+        )
         yield line.model_copy(update={"methods": {"judged": answer}})
 
 
