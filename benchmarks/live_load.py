@@ -51,7 +51,7 @@ _NUMBERS = count()
 
 
 class Service:
-    """A checkout's site and worker, as real processes with the default settings."""
+    """A checkout's site and worker, as real processes with today's default settings."""
 
     def __init__(self, stack: ExitStack, db: str, setup: tuple[str, ...], checkout: Path) -> None:
         self.db, self._stack = db, stack
@@ -59,7 +59,7 @@ class Service:
         self._options: dict[str, Any] = {"cwd": checkout, "env": environment, "text": True}
         self.run("setup", "--task", "tone", *setup)
         self.token = self.run("token", "add", "forum").strip()
-        self.site = self._start("serve", "--port", "0")
+        self.site = self._start("serve", "--port", "0", "--api-threads", "64")
         self.worker = self._start("work")
         self.port = int(re.search(r":(\d+)/", self.site.stdout.readline().split(" at ")[-1])[1])
 
@@ -111,11 +111,6 @@ def posts_a_second(running: Service, clients: int, seconds: float) -> tuple[floa
     def used() -> np.ndarray:
         return np.array([sum(x.cpu_times()[:2]) for x in (running.site, running.worker)])
 
-    with running.connect() as connection:  # so that the task is past its first `learn`
-        running.post(connection, 2_000)
-    time.sleep(2)
-    while running.worker.children():
-        time.sleep(0.1)
     before, start = used(), time.monotonic()
     with ThreadPoolExecutor(clients) as pool:
         states = sum(pool.map(client, [start + seconds] * clients), Counter[str]())
@@ -133,16 +128,21 @@ def main() -> None:
 @main.command()
 @KIND
 @click.option("--release", type=click.Path(exists=True, resolve_path=True, path_type=Path))
-@click.option("--clients", default=16, help="Release 0.2 lets no more than 16 posts wait.")
+@click.option("--clients", type=click.IntRange(1, 64), multiple=True, default=(16, 64))
 @click.option("--seconds", default=8.0)
-def posts(kind: str, release: Path | None, clients: int, seconds: float) -> None:
-    rates = []
+def posts(kind: str, release: Path | None, clients: tuple[int, ...], seconds: float) -> None:
+    first: dict[int, float] = {}
     for checkout in filter(None, (release, ROOT)):
         with service(kind, TOY, checkout) as running:
-            rate, cost = posts_a_second(running, clients, seconds)
-        print(f"{checkout}: {rate:.0f} posts a second, {cost}")
-        rates.append(rate)
-    print(f"That is {rates[-1] / rates[0]:.2f} times the first.")
+            with running.connect() as connection:  # so that the task is past its first `learn`
+                running.post(connection, 500)
+            time.sleep(1.5)
+            while running.worker.children():
+                time.sleep(0.1)
+            for many in clients:
+                rate, cost = posts_a_second(running, many, seconds)
+                times = rate / first.setdefault(many, rate)
+                print(f"{checkout}, {many} clients: {rate:.0f} a second ({times:.2f}×), {cost}")
 
 
 @main.command()
@@ -150,7 +150,8 @@ def posts(kind: str, release: Path | None, clients: int, seconds: float) -> None
 @click.argument("comments", type=click.Path(exists=True, path_type=Path))
 @click.option("--rate", default=5.0, help="Posts a second, which arrive at random.")
 @click.option("--seconds", default=60.0)
-def coral(kind: str, comments: Path, rate: float, seconds: float) -> None:
+@click.option("--model-args", "arguments", default="dtype=int8")
+def coral(kind: str, comments: Path, rate: float, seconds: float, arguments: str) -> None:
     """COMMENTS is JSON Lines with `text`. Every other request has `doNotStore`."""
     chance = random.Random(0)
     texts = [json.loads(line)["text"] for line in comments.read_text().splitlines()]
@@ -165,10 +166,10 @@ def coral(kind: str, comments: Path, rate: float, seconds: float) -> None:
             path = f"/v1alpha1/comments:analyze?key={running.token}"
             return running.send(connection, path, json.dumps(body))[0], time.monotonic() - due
 
-    setup = ("--model", "calibrated_hf", "--model-args", "pretrained=unitary/toxic-bert")
+    setup = ("--model", "unitary/toxic-bert", "--harmless", "none", "--model-args", arguments)
     with service(kind, setup) as running, ThreadPoolExecutor(64) as pool:
-        while analyze("Hello", True, 0)[0] != 200:
-            assert running.worker.poll() is None
+        while (status := analyze("Hello", True, 0)[0]) != 200:
+            assert status == 503 and running.worker.poll() is None
             time.sleep(0.5)
         start = time.monotonic()
         jobs = [(x, bool(n % 2), start + moments[n]) for n, x in enumerate(texts)]

@@ -43,7 +43,7 @@ def work(tasks: tuple[str, ...], batch: int, lease: int, model_args: str, db: st
     from harness_plugin.worker import loop
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for package in ("harness_plugin.pipeline", "review_queue"):
+    for package in ("harness_plugin.pipeline", "harness_plugin.worker", "review_queue"):
         logging.getLogger(package).setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Self
 
 from harness_plugin.core.errors import SecondlookError
@@ -25,6 +26,8 @@ _SHARE_OF_LOOKING = 0.02
 """Of the time. Finding out whether `learn` is due takes longer in a large queue."""
 _AFTER_FAILURE_SECONDS = 60.0
 _FIRST_CUTOFF_SECONDS = 20.0
+_NICENESS = 10
+"""Requests wait for scoring, and none for `learn`."""
 _CHILD = f"from {__name__} import run_in_child; run_in_child()"
 
 
@@ -97,6 +100,8 @@ class Learner:
             encoding="utf-8",
             errors="replace",
         )
+        with suppress(AttributeError, OSError):  # Windows has no such call.
+            os.setpriority(os.PRIO_PROCESS, child.pid, _NICENESS)
         said, complaint = child.communicate()
         if child.returncode:
             last = complaint.strip().rpartition("\n")[2]

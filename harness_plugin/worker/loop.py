@@ -28,8 +28,8 @@ from harness_plugin.worker.scoring import Scorer
 
 _log = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 0.02
-"""Between two looks for new texts. Notifications would not pass a connection pooler."""
+_SHORTEST_IDLE, _LONGEST_IDLE = 0.003, 0.02
+"""Seconds between two looks for new texts. Notifications would not pass a connection pooler."""
 _REFRESH_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
 _PAUSE_FOR_OTHERS = 4
@@ -75,9 +75,13 @@ def work(
         _log.info("Working on %s.", queue)
         if not queue.setups():
             _log.info("No model is loaded until a task that is set up gets a text.")
+        idle = _LONGEST_IDLE
         while True:
-            if not worker.step():
-                time.sleep(_IDLE_SECONDS)
+            if worker.step():
+                idle = _SHORTEST_IDLE
+            else:
+                time.sleep(idle)
+                idle = min(1.5 * idle, _LONGEST_IDLE)
 
 
 class Worker:

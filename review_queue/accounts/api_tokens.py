@@ -2,14 +2,14 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from review_queue.accounts import users
 from review_queue.db.columns import now
-from review_queue.db.engine import Lock, lock
+from review_queue.db.engine import Database, Lock, lock
 from review_queue.db.models import ApiToken, Task, User
 from review_queue.errors import Forbidden, QueueError, quoted
 
@@ -80,10 +80,14 @@ def add(
     return secret
 
 
-def grant_of(session: Session, secret: str) -> Grant | None:
-    """None unless a token that works has this secret."""
-    row = session.connection().execute(_GRANT, {"digest": users.digest(secret)}).first()
-    return Grant(*row) if row else None
+def grants_of(database: Database, secrets_sent: list[str]) -> list[Grant | Literal[False]]:
+    """For each secret, False unless a token that works has it."""
+    with database.read() as session:
+        rows = {
+            secret: session.connection().execute(_GRANT, {"digest": users.digest(secret)}).first()
+            for secret in set(secrets_sent)
+        }
+    return [Grant(*row) if (row := rows[secret]) else False for secret in secrets_sent]
 
 
 def revoke(token: ApiToken) -> None:

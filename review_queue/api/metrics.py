@@ -3,6 +3,7 @@ scrape, so every web process gives the same figures."""
 
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from flask import Blueprint, g, request
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
@@ -13,7 +14,9 @@ from sqlalchemy.orm import Session
 from werkzeug import Response
 
 from review_queue.api.parameters import takes
-from review_queue.db.models import IS_DISPUTED, IS_OPEN, Item, Task
+from review_queue.calibrators.history import progress_of
+from review_queue.contract.progress import Progress
+from review_queue.db.models import IS_OPEN, NEEDS_RULING, Item, Learning, Task
 from review_queue.live.status import live_status
 from review_queue.pages.context import database
 from review_queue.pages.roles import allow
@@ -35,11 +38,11 @@ GAUGES = {
     "unscored_limit": "The number of unscored texts at which posts are refused.",
     "oldest_unscored_seconds": "For how long the oldest unscored text has waited.",
     "set_aside_texts": "Posted texts that could not be stored.",
-    "waiting_items": "Items that have no final labels yet.",
+    "waiting_items": "Items that are open, or that a lead must rule on.",
     "time_to_verdict_seconds": "From a post to its final labels, over the latest 1,000 texts.",
     "no_person_ratio": "The share of all texts that were accepted and that nobody saw.",
     "limit_ratio": "The share that a limit allows.",
-    "bound_ratio": "The proven upper bound on the share that a limit is about.",
+    "bound_ratio": "The proven upper bound on the share that a limit is about; 1 without a proof.",
     "learned_timestamp_seconds": "When `learn` last finished.",
     "webhook_unsent_messages": "Messages that a webhook has yet to send.",
     "webhook_oldest_unsent_seconds": "For how long the oldest of them has waited.",
@@ -100,18 +103,35 @@ def _of_queue(session: Session) -> Iterator[Sample]:
 
 def _of_task(session: Session, task: Task) -> Iterator[Sample]:
     labels = {"task": task.name}
-    for state, condition in (("open", IS_OPEN), ("disputed", IS_DISPUTED)):
+    for state, condition in (("open", IS_OPEN), ("for a lead", NEEDS_RULING)):
         count = session.scalar(select(func.count()).where(Item.task_id == task.id, condition))
         yield "waiting_items", labels | {"state": state}, count
-    live = live_status(session, task.id)
-    for backlog in live["tasks"] if live else ():
-        assert live
-        yield "workers", labels, sum(worker["alive"] for worker in live["workers"])
-        yield "unscored_texts", labels, backlog["unscored"]
-        yield "unscored_limit", labels, backlog["max_backlog"]
-        yield "oldest_unscored_seconds", labels, backlog["oldest_seconds"] or 0
-        yield "set_aside_texts", labels, backlog["set_aside"]
-        for who in ("model", "person"):
-            for quantile, name in (("50", "median_seconds"), ("95", "p95_seconds")):
-                by = labels | {"decided_by": who, "percentile": quantile}
-                yield "time_to_verdict_seconds", by, live["time_to_verdict"][who][name]
+    learning = session.get(Learning, task.id)
+    if progress := learning and progress_of(learning):
+        yield from _of_guarantee(progress, labels)
+    if (live := live_status(session, task.id)) and live["tasks"]:
+        yield from _of_posts(live, labels)
+
+
+def _of_guarantee(progress: Progress, labels: dict[str, str]) -> Iterator[Sample]:
+    yield "no_person_ratio", labels, progress.no_person
+    yield "learned_timestamp_seconds", labels, progress.at.timestamp()
+    for each in progress.limits:
+        limit = each.limit
+        kind = "error" if limit.label is None else "let_through" if limit.harmless else "miss"
+        of_limit = labels | {"limit": kind, "label": limit.label or ""}
+        yield "limit_ratio", of_limit, limit.share
+        yield "bound_ratio", of_limit, 1 if each.bound is None else each.bound
+
+
+def _of_posts(live: dict[str, Any], labels: dict[str, str]) -> Iterator[Sample]:
+    (backlog,) = live["tasks"]
+    yield "workers", labels, sum(worker["alive"] for worker in live["workers"])
+    yield "unscored_texts", labels, backlog["unscored"]
+    yield "unscored_limit", labels, backlog["max_backlog"]
+    yield "oldest_unscored_seconds", labels, backlog["oldest_seconds"] or 0
+    yield "set_aside_texts", labels, backlog["set_aside"]
+    for who in ("model", "person"):
+        for percentile, name in (("50", "median_seconds"), ("95", "p95_seconds")):
+            by = labels | {"decided_by": who, "percentile": percentile}
+            yield "time_to_verdict_seconds", by, live["time_to_verdict"][who][name]

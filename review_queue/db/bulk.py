@@ -1,11 +1,12 @@
 """Writing many rows, for a long job or a copy."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Dialect, TypeDecorator, text
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
@@ -16,6 +17,8 @@ from review_queue.db.models import Base
 BATCH_ROWS = 400
 BATCH_BYTES = 4_000_000
 """A decision may wait for one batch, which at these sizes takes a tenth or two of a second."""
+_PLANS_SECONDS = 2.0
+"""Planning every statement again would be much of the cost of a small live batch."""
 Row = TypeVar("Row")
 
 
@@ -24,8 +27,12 @@ def begin(session: Session) -> None:
     lock(session, Lock.BULK)
     if is_postgresql(session):
         # Plans made while the tables are small would scan them as they grow.
-        session.execute(text("SET LOCAL enable_seqscan = off"))
-        session.execute(text("DISCARD PLANS"))
+        connection = session.connection()
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+        is_pooled = connection.connection.prepare_threshold is None
+        if is_pooled or time.monotonic() > connection.info.get("plans expire", 0):
+            connection.exec_driver_sql("DISCARD PLANS")
+            connection.info["plans expire"] = time.monotonic() + _PLANS_SECONDS
 
 
 def batches(rows: Iterable[Row], size_of: Callable[[Row], int]) -> Iterator[list[Row]]:

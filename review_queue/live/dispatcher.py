@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Post = Mapping[int, "PostedText"]
 """A request's texts by their line numbers."""
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.006
 """Between two looks for answers. Notifications would not pass a connection pooler."""
 _SHARED_TEXTS = 16
 """A post with more has a transaction of its own, so that it holds up no small one."""

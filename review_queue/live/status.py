@@ -32,7 +32,13 @@ LATE_SECONDS = 300
 """A text or a webhook that has waited this long is worth a lead's attention."""
 
 _START = "Start one with `secondlook work`."
-_IN_USE = select(or_(*(exists().select_from(x) for x in (Setup, Worker, Webhook, Appeal))))
+_EXPIRES = Task.keep_hours.is_not(None)
+_IN_USE = select(
+    or_(
+        exists().where(_EXPIRES),
+        *(exists().select_from(x) for x in (Setup, Worker, Webhook, Appeal)),
+    )
+)
 
 
 def live_status(session: Session, task_id: int | None = None) -> dict[str, Any] | None:
@@ -51,6 +57,7 @@ def live_status(session: Session, task_id: int | None = None) -> dict[str, Any] 
     anyone_sends = session.scalar(select(exists().where(Worker.alive_until > moment)))
     problems = [
         *_scoring_problems(tasks, alive),
+        *_retention_problems(session, name, alive),
         *(_set_aside_problem(session, task) for task in tasks if task["set_aside"]),
         *(text for worker in alive for task, text in worker.problems if name in (None, task)),
         *_stopped_tasks(session, [task["task"] for task in tasks]),
@@ -127,6 +134,14 @@ def _scoring_problems(tasks: list[dict[str, Any]], alive: Sequence[Worker]) -> I
                 f"The backlog of the task {name} is full, with {texts}. New texts are refused "
                 "until it shrinks, and the platform is told to send them again."
             )
+
+
+def _retention_problems(
+    session: Session, name: str | None, alive: Sequence[Worker]
+) -> Iterator[str]:
+    for task in session.scalars(select(Task.name).where(_EXPIRES).order_by(Task.name)):
+        if name in (None, task) and not any(_takes(worker, task) for worker in alive):
+            yield f"No worker runs to erase the old texts of the task {quoted(task)}. {_START}"
 
 
 def _set_aside_problem(session: Session, task: dict[str, Any]) -> str:

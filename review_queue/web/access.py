@@ -95,10 +95,8 @@ def _grant() -> api_tokens.Grant:
     if request.blueprint == "api.perspective":
         secret = request.args.get("key") or request.headers.get("X-Goog-Api-Key") or secret
         how = "?key=TOKEN"
-    if secret:
-        with database().read() as reading:
-            if grant := api_tokens.grant_of(reading, secret):
-                return grant
+    if secret and (grant := current_app.config["GRANT_OF"](secret)):
+        return grant
     raise Unauthorized(
         f"Send a token from `secondlook token add` as: {how}.",
         www_authenticate=WWWAuthenticate("bearer"),

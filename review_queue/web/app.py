@@ -17,7 +17,7 @@ from werkzeug import Response
 from werkzeug.routing import IntegerConverter
 
 from review_queue import limits, wording
-from review_queue.accounts import user_views, users
+from review_queue.accounts import api_tokens, user_views, users
 from review_queue.accounts import views as account_views
 from review_queue.api import routes as api_routes
 from review_queue.dashboard import views as dashboard_views
@@ -25,6 +25,7 @@ from review_queue.db.columns import stamp
 from review_queue.db.engine import Database
 from review_queue.folders import folder
 from review_queue.items import views as item_views
+from review_queue.live.batching import Batcher
 from review_queue.live.dispatcher import Dispatcher
 from review_queue.pages import typesetting
 from review_queue.pages.context import LARGEST_ID
@@ -59,6 +60,7 @@ def create_app(
     app.config.update(
         DATABASE=database,
         DISPATCHER=Dispatcher(database),
+        GRANT_OF=Batcher(partial(api_tokens.grants_of, database)),
         LEASE=lease,
         SLOW_LANE=threading.BoundedSemaphore(api_threads),
         ORIGIN=f"{public.scheme}://{public.netloc}" if public_url else None,

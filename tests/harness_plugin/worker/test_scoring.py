@@ -3,6 +3,7 @@ from pathlib import Path
 
 from harness_plugin import read_predictions, write_predictions
 from tests.moderated import seeded_coins  # noqa: F401
+from tests.review_queue.api.test_metrics import scrape
 from tests.review_queue.posting import text
 from tests.review_queue.receiver import eventually
 
@@ -103,3 +104,13 @@ def test_texts_are_still_accepted_after_labels_are_renamed_merged_and_added(team
     records = team.queue.export(everything=True)
     assert records["b"]["labels"] == ["fine", "rude", "odd"]
     assert team.learn().progress.accepted_share > 0.5, "old and new lines are fitted together"
+
+
+def test_metrics_give_each_limit_its_bound_and_the_share_with_no_person(team):
+    team.score_file(100, "--harmless", "calm")
+    team.learn()
+    found = scrape(team.site, team.queue.token())
+    assert found["no_person_ratio", "tone"] == 0
+    assert found["limit_ratio", "", "error", "tone"] == 0.05
+    assert found["limit_ratio", "calm", "let_through", "tone"] == 0.2
+    assert found["bound_ratio", "", "error", "tone"] == 1

@@ -93,6 +93,7 @@ def suggested(queue):
 
 def test_a_suggested_score_is_a_verdict_that_leaves_audits_and_final_labels_alone(service):
     queue = service.queue
+    queue.run("task", "set", "tone", "--no-require-guarantee", "--yes")
     queue.add(
         line("open", text="Hmm", **LABELS),
         line("decided", text="Watches", **LABELS),

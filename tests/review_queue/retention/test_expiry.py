@@ -77,6 +77,7 @@ def test_no_cursor_or_number_is_given_out_twice(site, later):
     queue.add_live(accepted("a"), accepted("b"))
     queue.add(accepted("c"))
     queue.run("task", "set", "tone", "--keep", "12h")
+    assert "erase the old texts" in Platform(site).live()["problems"][0]
     later(1)
     queue.add_live(accepted("d"))
     assert (queue.item("d").id, max(queue.all(select(Verdict.id)))) == (4, 3)
