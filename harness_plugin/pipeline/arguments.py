@@ -15,7 +15,7 @@ from harness_plugin.core.label_set import LabelSet, fingerprint
 from harness_plugin.core.settings import suggest
 from harness_plugin.files.label_set_file import checked_label_set, read_label_set
 from harness_plugin.files.spelling import quoted, tidy
-from harness_plugin.tasks.known_labels import with_known_questions
+from harness_plugin.tasks.known_labels import harmless_among, with_known_questions
 
 _LONGEST_NAME = 40
 _WORDS = {"true": True, "false": False, "none": None}
@@ -116,6 +116,7 @@ def classifiers_own(
     if len(name) > _LONGEST_NAME:
         name = Path(str(arguments.get("pretrained", model))).resolve().name
     label_set = checked_label_set({"name": tidy(name), "labels": list(map(tidy, labels))}, model)
+    harmless = harmless_among(label_set.names) if harmless is None else harmless
     return with_harmless(label_set if task is None else _named(label_set, task), harmless)
 
 

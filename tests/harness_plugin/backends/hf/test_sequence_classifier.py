@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from cli import main
 from harness_plugin import Classifier, LabelSet, SecondlookError, read_predictions
+from harness_plugin.pipeline.arguments import classifiers_own
 from tests.tiny import ARCHITECTURES
 
 WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] a good bad film day the was not very sep [ ] red heart ( )"
@@ -104,6 +105,7 @@ def test_independent_outputs_are_each_labels_own_score(classifier, tmp_path, mon
     for p, expected in zip(read_predictions("out.jsonl"), stock(model), strict=True):
         assert p.scores == pytest.approx(expected, abs=1e-4)
         assert (p.task, p.harmless, p.multi_label) == (Path(model).name, "none", True)
+    assert classifiers_own(model, {}, None, None).harmless == "none"
     with pytest.raises(SecondlookError, match="cannot be the harmless one"):
         Classifier(["fine", "toxic"], harmless="toxic", model=model)
 
