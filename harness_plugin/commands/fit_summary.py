@@ -13,6 +13,7 @@ from harness_plugin.core.method_table import LOCAL_METHODS
 from harness_plugin.core.settings import Settings
 from harness_plugin.methods.semantic import Semantic
 from harness_plugin.metrics import Figures
+from review_queue.wording import percent
 
 _COLUMNS = {"acc": "accuracy", "macro_f1": "macro-F1", "ece": "ECE", "aurc": "AURC"}
 
@@ -79,7 +80,9 @@ def _by_label(result: PoolResult) -> Iterator[str]:
         threshold=float(np.quantile(sample.scores.confidence, rate, method="higher"))
     )
     how = (
-        "under the guarantee" if fit.guarantee else f"with the least confident {rate:.0%} reviewed"
+        "under the guarantee"
+        if fit.guarantee
+        else f"with the least confident {percent(rate, 0)} reviewed"
     )
     yield f"On {len(sample):,} random texts, {how}:"
     width = max(map(len, [*fit.labels, "label"]))
@@ -92,14 +95,14 @@ def _by_label(result: PoolResult) -> Iterator[str]:
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,}" + (f" ({count / total:.1%})" if total else "")
+    return f"{count:,} of {total:,}" + (f" ({percent(count / total, 1)})" if total else "")
 
 
 def _proven(found: Guarantee) -> Iterator[str]:
     terms = [f"a confidence of {found.threshold:.4f} or more"] if found.max_error else []
     terms += [f"a probability of {x!r} up to {p:.4g}" for x, p in found.cutoffs.items()]
     share = found.accepted / found.tested
-    yield f"Accepting {' and '.join(terms)} accepts about {share:.0%} of texts."
+    yield f"Accepting {' and '.join(terms)} accepts about {percent(share, 0)} of texts."
     yield f"With {found.limits} (in the test, {found.counts()})."
 
 
@@ -116,7 +119,7 @@ def _unproven(result: PoolResult) -> Iterator[str]:
         elif forecast.out_of_reach():
             yield "With this model that is out of reach, since its surest answers fail too often."
             for limit, share in within_reach(test, limits):
-                yield f"{limit.option} is within reach, and would accept about {share:.0%}."
+                yield f"{limit.option} is within reach, and would accept about {percent(share, 0)}."
         else:
             yield "More audited labels may prove it, but these are too few to say how many."
     yield "Nothing is guaranteed with this calibrator, and it routes by review_rate."

@@ -4,6 +4,7 @@ import click
 
 from review_queue.commands.labels import task_option
 from review_queue.commands.shared import db_option, echo_table, reading, writing
+from review_queue.wording import percent
 
 
 @click.group()
@@ -27,7 +28,12 @@ def list_calibrators(task: str | None, db: str | None) -> None:
         in_force = "chosen by a lead" if learning.pinned else "yes"
         rows = [
             (
-                *(x.digest, stamp(x.created_at), f"{x.labels:,}", f"{x.accepted_share:.0%}"),
+                *(
+                    x.digest,
+                    stamp(x.created_at),
+                    f"{x.labels:,}",
+                    percent(x.accepted_share, 0),
+                ),
                 in_force if x.digest == learning.calibrator else "ended" * (x.state == "ended"),
             )
             for x in history.calibrators_of(session, found.id)

@@ -60,5 +60,7 @@ def _share(percent: str) -> float:
             f"{quoted(percent)} is not a number. Give a limit in per cent, such as 5."
         ) from None
     if not 0 < share <= 1:
-        raise QueueError(f"A limit must lie between 0% and 100%, and {100 * share:g}% does not.")
+        raise QueueError(
+            f"A limit must lie between 0% and 100%, and {exact_percent(share)} does not."
+        )
     return share

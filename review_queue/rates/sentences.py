@@ -102,7 +102,7 @@ def groups_summary(table: GroupTable) -> str:
     return (
         f"{start} with more errors or misses than the other texts. This allows for the "
         f"{counted(table.comparisons, 'comparison')} made: where no group differs, at most "
-        f"{FALSE_ALARMS:.0%} of such tables mark one."
+        f"{percent(FALSE_ALARMS, 0)} of such tables mark one."
     )
 
 

@@ -17,6 +17,7 @@ from harness_plugin.backends.hf.loading import is_ordinary
 from harness_plugin.core.arrays import Floats
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.core.label_set import Label, LabelSet
+from review_queue.wording import percent
 
 # Without VNNI, a processor adds two products in 16 bits, so the weights must do with 7.
 _WEIGHT_STEPS, _INPUT_STEPS, _ZERO = 63, 127, 128
@@ -55,8 +56,9 @@ def quantise(model: nn.Module, name: str, states: Callable[[Sequence[str]], Floa
     noise = np.linalg.norm(states(_SAMPLES) - exact) / np.linalg.norm(exact - exact.mean(axis=0))
     if not noise <= _MOST_NOISE:
         raise SecondlookError(
-            f"{name} is not accurate in int8: rounding changes its output by {noise:.0%} of the "
-            f"difference between two texts, and {_MOST_NOISE:.0%} is allowed. Leave the dtype out."
+            f"{name} is not accurate in int8: rounding changes its output by {percent(noise)} of "
+            f"the difference between two texts, and {percent(_MOST_NOISE)} is allowed. Leave the "
+            "dtype out."
         )
 
 
