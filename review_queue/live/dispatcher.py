@@ -108,8 +108,8 @@ class Dispatcher:
 
         with self._database.read() as session:
             answers = sealed.answers(session, [wait.question for wait in waits])
-        late = {wait.question.id: {} for wait in waits if time.monotonic() > wait.deadline}
-        if answers := late | answers:
+        late = (wait.question.id for wait in waits if time.monotonic() > wait.deadline)
+        if answers := {number: {} for number in late} | answers:
             with self._database.write(durable=False) as session:
                 sealed.discard(session, list(answers))
         return [answers.get(wait.question.id) for wait in waits]

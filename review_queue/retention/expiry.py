@@ -154,7 +154,7 @@ def expiring_in_background(
 ) -> Iterator[None]:
     """While the block runs, carry out the retention of each task that the worker `takes`."""
     stop = threading.Event()
-    due: dict[tuple[int, int], float] = {}
+    due: dict[tuple[int, int | None], float] = {}
 
     def look() -> None:
         with database.read() as session:
