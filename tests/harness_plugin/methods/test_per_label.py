@@ -72,7 +72,7 @@ def test_always_review_follows_a_label_that_is_not_the_likeliest():
 
 @pytest.fixture(scope="module")
 def answered():
-    return predict(overlapping(2000, 1), ACCEPTING, calibrator_of(overlapping(2000, 0))).predictions
+    return predict(overlapping(2000, 4), ACCEPTING, calibrator_of(overlapping(2000, 3))).predictions
 
 
 def test_each_label_gets_its_own_calibration_and_the_answer_its_own(answered):

@@ -56,7 +56,7 @@ def test_questions_that_cannot_be_asked_are_refused(fields, message):
 
 
 def test_score_says_what_it_asks_and_warns_of_an_implausible_mix(score, server):
-    server.model = lambda prompt: {"": {"Yes": 0.9 if "off topic" in prompt else 0.2, "No": 0.5}}
+    server.model = lambda prompt: {"": {"Yes": 0.6 if "off topic" in prompt else 0.1, "No": 0.3}}
     Path("in.txt").write_text("\n".join(f"This is comment number {i}." for i in range(20)))
     arguments = server.options[-1].replace("methods=softmax,", "")
     said = score("in.txt", "--labels", "fine,spam,off_topic", *server.options[2:-1], arguments)
@@ -66,7 +66,7 @@ def test_score_says_what_it_asks_and_warns_of_an_implausible_mix(score, server):
     assert "Left out" not in said
     assert not any("expert" in prompt_of(body) for body in server.asked), "nothing reads hints"
     p = next(read_predictions("out.jsonl"))
-    assert p.scores == pytest.approx({"spam": 0.2 / 0.7, "off_topic": 0.9 / 1.4}, abs=1e-5)
+    assert p.scores == pytest.approx({"spam": 1 / 4, "off_topic": 2 / 3}, abs=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "chat"), [("llama", False), ("llama", True), ("t5", False)])
