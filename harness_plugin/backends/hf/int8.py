@@ -53,7 +53,8 @@ def quantise(model: nn.Module, name: str, states: Callable[[Sequence[str]], Floa
         linear = type(layer) in (nn.Linear, Conv1D) and is_ordinary(layer.weight)
         if linear and layer is not head and not path.endswith(_KEPT):
             _quantise_layer(layer, in_language_model=head is not None)
-    noise = np.linalg.norm(states(_SAMPLES) - exact) / np.linalg.norm(exact - exact.mean(axis=0))
+    spread = np.linalg.norm(exact - exact.mean(axis=0))
+    noise = float(np.linalg.norm(states(_SAMPLES) - exact) / spread)
     if not noise <= _MOST_NOISE:
         raise SecondlookError(
             f"{name} is not accurate in int8: rounding changes its output by {percent(noise)} of "

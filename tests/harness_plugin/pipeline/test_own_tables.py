@@ -227,7 +227,7 @@ def test_one_comment_under_two_parents_is_asked_about_twice(score, asked):
 def test_a_model_with_labels_of_its_own_needs_none_named(score, monkeypatch):
     save("in.csv", [["text"], ["buy it"]])
     assert "exactly one way" in score("in.csv", *TOY, status=1)
-    monkeypatch.setattr("harness_plugin.backends.own_labels", lambda *_: ["fine", "a, b"])
+    monkeypatch.setattr("harness_plugin.pipeline.arguments.own_labels", lambda *_: ["fine", "a, b"])
     score("in.csv", *TOY, "--task", "mine", "--no-queue")
     (line,) = read_predictions("out.jsonl")
     assert (line.task, line.labels) == ("mine", ["fine", "a, b"])
