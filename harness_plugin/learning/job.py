@@ -112,14 +112,16 @@ class _Run:
         learns = bool(fit.labelled or fit.methods) and not task.pinned
         for _ in range(2):
             claims, proven = period.claims, proving.prove(task, state, period)
-            promised, covered = proven.keeps(period.limits), range(period.first, period.proven + 1)
+            promised = proven.keeps(period.limits)
+            covered = {
+                x.proposal for x in opened if period.first <= (x.proposal or 0) <= period.proven
+            }
             task.accept([x.id for x in opened if x.proposal in covered], promised=promised)
             opened = [item for item in opened if item.spot_check or item.proposal not in covered]
             items = replace(items, held=[x for x in items.held if x.proposal not in covered])
             course = steering.steer(task, state, period, proven, items, learns=learns)
-            if (
-                course.plan or not items.held or period.claims == claims
-            ):  # Else a budget has loosened the last ones.
+            # A budget may have loosened the claims, which then cover more.
+            if course.plan or not items.held or period.claims == claims:
                 break
         task.open_gate(state, fit, course.rule, course.rate, course.room, promised=promised)
         audits = [item.id for item in items.audits] + self._reroute(fit, items, course)

@@ -142,12 +142,12 @@ def _outlook(
     entries = period.entries + Counter(proven.window)
     rates = [item.sample_rate or 1 for item in items.audits]
     answers = (renamed(item.answer, task.today) for item in items.audits)
-    least = task.audit_rate or 0
+    least, so_far = task.audit_rate or 0, entries.total() + period.found.total()
     return Outlook(
         proof=period.proof,
         open=expected(free, limits, known),
         typical=expected(items.typical, limits, known),
-        horizon=controller.horizon(entries.total() + period.found.total()) * task.is_stream,
+        horizon=controller.horizon(so_far, task.texts_a_day) * task.is_stream,
         entries=entries - Counter(map(Entry, answers, rates)),
         waiting=expected(items.audits, limits, known),
         waiting_rates=rates,

@@ -121,7 +121,7 @@ class Standing:
             said.append(f"Not yet covered: {counted(progress.ahead, 'text')} accepted since.")
         if progress.earlier:
             said.append(f"Not covered: {counted(progress.earlier, 'text')} accepted earlier.")
-        if progress.harmless_found:
+        if progress.harmless_found and any(x.limit.harmless for x in self.limits):
             said.append(
                 f"Most of a random sample was “{progress.harmless}”, so that is taken to be the "
                 "harmless label. --harmless names another."
@@ -240,6 +240,8 @@ class Standing:
         if progress.stage in (Stage.TOO_FEW, Stage.OUT_OF_REACH) and self.task.require_guarantee:
             more = "Score more texts" if progress.stage == Stage.TOO_FEW else "Try a better model"
             return f"{more}, or loosen a limit. Until then every open text needs a person."
+        if progress.texts_a_day and progress.held:
+            return "Review the queue, but leave the held texts. Later audits will cover them."
         if progress.texts_a_day:
             return "Keep reviewing the queue. Its audits keep the guarantee up to date."
         return "Review what is still open. It needs people, and the proof needs nothing more."

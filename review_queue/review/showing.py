@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import bindparam, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
+from review_queue.contract.routes import Reason
 from review_queue.db.columns import AnyRow, Id
 from review_queue.db.models import (
     Appeal,
@@ -30,6 +31,7 @@ _ITEM, _USER = bindparam("item", type_=Id), bindparam("user", type_=Id)
 _ANY_VERSION, _NEWER = aliased(Guidelines), aliased(Prediction)
 _IN_FORCE = select(func.max(_ANY_VERSION.id)).where(_ANY_VERSION.task_id == Item.task_id)
 _IS_EDITED = exists().where(Arrival.key == Item.key, Arrival.task_id == Item.task_id)
+_IS_HELD = Item.proposal.is_not(None) & (Item.reason == Reason.NO_GUARANTEE.value) & ~Item.asked
 _COPY = aliased(Item)
 _COPIES = (
     select(func.count())
@@ -46,6 +48,7 @@ _PARTS = (
         *(Item.copy_digest, Item.author, Item.reports, NearCopy.group_id),
         _NEWER.line.label("newer_line"),
         _IS_EDITED.label("edit_waits"),
+        _IS_HELD.label("is_held"),
         _COPIES.label("copies"),
         *(Draft.labels, Draft.note, Draft.edited_at),
         *(Guidelines.id.label("guidelines_id"), Guidelines.version, Guidelines.text),
@@ -73,7 +76,7 @@ _PARTS = (
 class ShownItem:
     item: AnyRow
     """Its `id`, `key` and state, its number of `reports` and of undecided exact `copies`, and
-    whether an `edit_waits`. It has nothing that would tell an audit from another item."""
+    whether an `edit_waits` or it `is_held`. Nothing tells an audit from a doubtful item."""
     task: Task
     prediction: dict[str, Any]
     """It is empty if the item has been purged."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import bdtrc, expit, logit
 
 from harness_plugin.calibration.risk_control import audit_bound
 from harness_plugin.calibration.risk_control.proof import (
@@ -42,6 +42,8 @@ _REACH = (0.5, 1, 2, 4, 8, 16)
 _NEAR_MISSES = (1.08, 1.16, 1.3)
 _HORIZONS = (3000, 200_000)
 """A stream is planned as far ahead as it has come, but within these numbers of texts."""
+_PATIENCE = (7, 200)
+"""Held texts wait for the plan, so a slow stream's covers only so many days, or so many texts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -317,7 +319,7 @@ class Outlook:
         new = proposed[len(self.open) :]
         return Plan(
             rate=float(self._rates[rate]),
-            cutoffs=texts.doubts[:, proposed].max(axis=1).tolist(),
+            cutoffs=[_cutoff(doubts, proposed) for doubts in texts.doubts],
             accepted=int(proposed[: len(self.open)].sum()),
             share_of_new=float(new.mean() * (1 - self._rates[rate])) if len(new) else 0,
             share=spared / self._weights.sum(),
@@ -326,9 +328,20 @@ class Outlook:
         )
 
 
-def horizon(texts: int) -> float:
+def _cutoff(doubts: Floats, proposed: Bools) -> float:
+    """Midway to the next higher doubt. Scores that come in clusters shift a little at each fit, and
+    a cutoff at a cluster's edge would then send it all to people."""
+    highest = doubts[proposed].max()
+    if not (higher := doubts[doubts > highest]).size:
+        return float(highest)
+    ends = logit(np.clip([highest, higher.min()], 1e-9, 1 - 1e-9))
+    return float(np.clip(expit(ends.mean()), highest, np.nextafter(higher.min(), 0)))
+
+
+def horizon(texts: int, texts_a_day: float = np.inf) -> float:
     """For how many more texts to plan, in a stream that has had so many."""
-    return min(max(texts, _HORIZONS[0]), _HORIZONS[1])
+    soon = max(_PATIENCE[0] * texts_a_day, _PATIENCE[1])
+    return min(max(texts, _HORIZONS[0]), _HORIZONS[1], soon)
 
 
 def steer(outlook: Outlook, decisions: float | None = None) -> tuple[Outlook, Plan | None]:

@@ -51,7 +51,7 @@ def test_the_loop_keeps_its_promise_on_new_text():
     before, after = map(float, re.findall(r"(?:before|after) \(\w+\) +([\d.]+)", output))
     assert before == pytest.approx(0.7, abs=0.05)  # The reviewed lines alone score about 0.55.
     assert after > before + 0.05
-    assert "With probability 95%, at most 10% of what is accepted is wrong" in output
+    assert "With probability 95%, at most 10% of the texts accepted with no person" in output
 
     output = invoke(apply, "c.json new.jsonl --out routed.jsonl")
     accepted = [p for p in read_predictions("routed.jsonl") if p.route == "accept"]

@@ -45,7 +45,7 @@ def test_a_miss_limit_stops_what_an_error_limit_lets_through():
     assert missed(applied(rare_harm(2000, seed=1))[1]) > 0.4
 
     said = invoke(fit, "run.jsonl --out c.json --max-error 0.06 --max-miss hate=0.2")
-    assert "and at most 20% of the 'hate' texts are accepted under another label" in said
+    assert "and at most 20% of the “hate” texts are accepted under another label" in said
     said, routed = applied(rare_harm(2000, seed=1))
     assert "Guaranteed: with probability 95%" in said
     assert missed(routed) < 0.2

@@ -30,6 +30,7 @@ from review_queue.verdicts import feed
 from tests.moderated import Moderated
 from tests.rare_harm import rare_harm
 from tests.review_queue.support import Queue
+from tests.review_queue.web.site import Site
 from tests.synthetic import run
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -128,12 +129,12 @@ def test_new_texts_are_accepted_at_once_until_the_audits_stay_away(finished, que
     for seed in (2, 3):
         held = [x for x in task.post(later(400, seed)) if x.reason == "no guarantee"]
         task.learn()
-    assert len(held) > 100 and progress(task).ahead > 0
+    assert len(held) > 100 and (ahead := progress(task).ahead) > 50
     assert (
         "holds its new texts. It has accepted all that the audits so far allow" in problems(task)[0]
     )
     task.finish()
-    assert progress(task).ahead == 0 and problems(task) == []
+    assert progress(task).ahead < ahead / 4 and problems(task) == []
     assert sum(item.key in task.finals() for item in held) > 100
 
 
@@ -388,6 +389,7 @@ def test_a_queue_of_release_0_2_keeps_all_and_goes_on_under_the_bound():
 
         like = Prediction.model_validate(task.queue.export(everything=True)["s0"])
         lines = later(800, task="tone", source=like.source)
+        lines = [x.model_copy(update={"max_error": 0.2, "max_miss": {"rude": 0.4}}) for x in lines]
         for number, line in enumerate(lines):
             line.labels, line.label, line.gold = like.labels, "calm", [like.labels[number % 2]]
             line.evidence.loglikelihoods = np.array([0, 8 * (number % 2) - 4 + number / 1000])
@@ -399,7 +401,8 @@ def test_a_queue_of_release_0_2_keeps_all_and_goes_on_under_the_bound():
         }
         while task.learn("--task", "tone")["asked"]:
             task.review(Item.asked)
-        assert progress(task).promised
+        # The task has 25 posts a day, and its file must not wait months for their audits.
+        assert progress(task).promised and progress(task).covered > 500
         assert final.items() <= {x.key: x.final for x in task.items(Item.task_id == 1)}.items()
         assert set(old) <= set(task.queue.all(select(StoredCalibrator.digest)))
 
@@ -492,3 +495,13 @@ assert not {{"torch", "transformers", "lm_eval"}} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert b"and this task has about 5" in done.stdout
+
+
+def test_held_texts_come_last_and_the_page_says_so(task):
+    task.review(Item.id > 0)
+    task.post(later(150))
+    task.learn("--max-miss", "hate=0.3")
+    mia = Site(task.queue).moderator()
+    assert "You can stop here" not in mia.get("/review").text
+    task.review(Item.spot_check | Item.asked | Item.proposal.is_(None))
+    assert "You can stop here" in mia.get("/review").text

@@ -41,12 +41,12 @@ def test_a_file_is_scored_in_order_routed_and_queued_once(score, comments, tiny)
     assert {"softmax", "semantic"} <= predictions[0].methods.keys()
     assert predictions[0].always_review == ["threat"]
     reviewed = sum(p.route == "review" for p in predictions)
-    assert queued() == reviewed >= 3
+    assert queued() == 30 and reviewed >= 3  # Nothing is final without a guarantee.
     assert f"{30 - reviewed} accepted, {reviewed} for review" in said
     assert "The model's answers: " in said and "Left out" not in said
     assert not Path("out.jsonl.partial").exists()
     score(*options)
-    assert queued() == reviewed
+    assert queued() == 30
 
 
 def test_a_calibrator_from_scored_labels_applies_to_the_next_file(score, comments, tiny):
@@ -175,7 +175,7 @@ def test_a_repeated_text_is_asked_once_and_written_each_time(score, server):
     score("in.txt", *server.options, "--db", "sqlite:///other.db")
     assert [p.text for p in read_predictions("out.jsonl")] == ["same", "other", "same"]
     assert len(server.asked) == 2
-    assert queued("--db", "sqlite:///other.db") == 1
+    assert queued("--db", "sqlite:///other.db") == 3
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,8 @@ def test_an_export_of_the_first_release():
     assert (part.rates.error.count, part.rates.error.of, part.decided_only) == (4, 16, True)
 
 
-@pytest.mark.parametrize(("labelled", "used"), [(100, 100), (97, 97), (60, 0)])
-def test_a_data_sets_labels_are_random_only_where_it_has_nearly_all(labelled, used):
+@pytest.mark.parametrize(("labelled", "used"), [(100, 100), (97, 0), (60, 0)])
+def test_a_data_sets_labels_are_random_only_where_it_has_all(labelled, used):
     golds = [["a"]] * labelled + [None] * (100 - labelled)
     (part,) = split(line(n, label="a", route="accept", gold=x) for n, x in enumerate(golds))
     assert (part.rates.error.of, len(part.labelled)) == (used, labelled)

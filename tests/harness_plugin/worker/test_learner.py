@@ -27,7 +27,7 @@ def test_a_leads_request_is_served_while_scoring_goes_on_and_a_failure_is_shown(
         history.request_learning(session, team.queue.item("s0").task_id)
     team.start_worker()
     eventually(lambda: team.worker._learner._child)
-    assert team.post(text())[0]["label"] == "calm"
+    assert team.post(text())[0]["state"] == "open"
     signal.touch()
     problems = eventually(lambda: team.platform.live()["problems"])
     assert problems == ["`learn` failed for the task 'tone'. MemoryError: full"]

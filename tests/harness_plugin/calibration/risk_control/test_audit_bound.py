@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import betainc, betaln, logsumexp
 
 from benchmarks.audit_bound import CASES, run_case
+from benchmarks.simulated_traffic import ERROR, Traffic
 from harness_plugin.calibration.risk_control import audit_bound
 from harness_plugin.calibration.risk_control.audit_bound import STAKES
 from harness_plugin.calibration.risk_control.proof import Claim, Entry, Proof, part_of_period
@@ -123,3 +124,10 @@ def test_the_periods_share_one_chance_of_a_false_guarantee():
 def test_a_simulated_stream_accepts_texts_and_claims_nothing_false(case):
     run = run_case(case, seed=0, rounds=9)
     assert not run.false and run.no_person > 0.1
+
+
+def test_a_cutoff_lies_between_two_clusters_of_scores_and_not_at_the_edge_of_one():
+    traffic = Traffic([ERROR], 1000, np.random.default_rng(0))
+    traffic.arrive(np.repeat([0.002, 0.45], [700, 300]), np.zeros(1000, bool))
+    traffic.learn()
+    assert 0.02 < traffic.plan.cutoffs[0] < 0.1
