@@ -40,12 +40,12 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.speed $(CASES)
 
-# Needs llama.cpp's server; see docs/served-models.md.
+# Needs llama.cpp's server; see docs/measurements.md.
 LLAMA_SERVER ?= llama-server
 bench-served: install
 	$(BIN)/python -m benchmarks.served --llama-server $(LLAMA_SERVER)
 
-# Needs PostgreSQL's server programs; see docs/queue.md.
+# Needs PostgreSQL's server programs.
 bench-queue: install
 	for database in sqlite postgresql; do \
 	  for name in queue_speed queue_long_jobs queue_scaling queue_crowd; do \

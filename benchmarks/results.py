@@ -1,4 +1,4 @@
-"""The tables of docs/results.md: methods and rivals learn from one file, and answer another.
+"""For docs/measurements.md: methods and rivals learn from one file, and answer another.
 
 python -m benchmarks.results TEACHING JUDGED [--labels 500 --labels 2000] [--only fused] [--shuffle]
 

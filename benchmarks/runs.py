@@ -1,4 +1,4 @@
-"""The model runs behind docs/results.md. Each leaves a predictions file, and is not made twice.
+"""Model runs for docs/measurements.md. Each leaves a predictions file, and is not made twice.
 
 SECONDLOOK_DATA=DATA python -m benchmarks.runs FOLDER [NAME ...]
 """
