@@ -13,7 +13,13 @@ from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.core.collector import seldom_collecting
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.learning import counting, proving, steering
-from harness_plugin.learning.models import Models, is_forced, is_unclaimed, lacks_chances
+from harness_plugin.learning.models import (
+    MOST_TAUGHT,
+    Models,
+    is_forced,
+    is_unclaimed,
+    lacks_chances,
+)
 from harness_plugin.learning.reporting import progress_of
 from harness_plugin.learning.state import Calibration, Period, State
 from harness_plugin.learning.steering import Course, Items
@@ -80,6 +86,10 @@ def learn_task(
     )
 
 
+def _may_be_sampled(item: ItemView) -> bool:
+    return not item.proposal and (item.asked or is_unclaimed(item))
+
+
 class _Run:
     def __init__(self, task: QueuedTask, ask: int) -> None:
         self._task, self._ask = task, ask
@@ -101,12 +111,11 @@ class _Run:
     def finish(self) -> Outcome:
         task, state = self._task, self._state
         task.take_back()
+        texts = task.counts().total()
+        self._sample_with_new_verdicts(texts)
         self._count()
         opened = task.read(proposals.open_items)
-        texts = task.counts().total()
-        fit = self._choose_model(
-            [x for x in opened if not x.proposal and (x.asked or is_unclaimed(x))], texts
-        )
+        fit = self._choose_model(list(filter(_may_be_sampled, opened)), texts)
         period = proving.current_period(task, state, self._limits)
         items = self._items(fit, period, opened, texts)
         learns = bool(fit.labelled or fit.methods) and not task.pinned
@@ -134,6 +143,15 @@ class _Run:
         sentences = task.finish(progress, stale)
         calibrator = Calibrator(fits=[fit.model_copy(update={"unproven": course.rule})])
         return Outcome(progress=progress, sentences=sentences, calibrator=calibrator)
+
+    def _sample_with_new_verdicts(self, texts: int) -> None:
+        """A team that clears its queue before `learn` runs would else leave nothing to draw."""
+        if not self._state.calibration.started:
+            news = self._task.read(proposals.uncounted, 0, MOST_TAUGHT)
+            sample = set(self._state.calibration.sample)
+            decided = [x for x in news if x.id in sample or (x.was_read and not x.counted)]
+            waiting = filter(_may_be_sampled, self._task.read(proposals.open_items))
+            steering.draw_sample(self._state, [*decided, *waiting], texts)
 
     def _count(self) -> None:
         task, state, after = self._task, self._state, 0

@@ -232,8 +232,9 @@ def _reviews(
         doubtful = items.held[::-1]  # No proof covers them, so they need people after all.
     if not doubtful and course.stage == Stage.TEACHING:
         doubtful = [item for item in items.pool if item.chances]  # The model only guesses so far.
-    # Half at a time, since a later plan may accept the rest.
-    return [*items.begun, *doubtful[: max(len(doubtful) // 2, _FEWEST_ASKED)]]
+    # A part at a time, since a later plan may accept the rest. Without a plan, all are doubtful.
+    parts = 8 if course.stage == Stage.TEACHING else 2
+    return [*items.begun, *doubtful[: max(len(doubtful) // parts, _FEWEST_ASKED)]]
 
 
 def _look_ahead(course: Course, period: Period, items: Items) -> None:

@@ -25,7 +25,6 @@ _POLL_SECONDS = 1.0
 _SHARE_OF_LOOKING = 0.02
 """Of the time. Finding out whether `learn` is due takes longer in a large queue."""
 _AFTER_FAILURE_SECONDS = 60.0
-_FIRST_CUTOFF_SECONDS = 20.0
 _NICENESS = 10
 """Requests wait for scoring, and none for `learn`."""
 _CHILD = f"from {__name__} import run_in_child; run_in_child()"
@@ -37,8 +36,6 @@ class Learner:
     def __init__(self, queue: LiveQueue, setups: Mapping[str, Setup]) -> None:
         self._queue, self._setups = queue, setups
         self._not_before: dict[str, float] = {}
-        self._looked_at: set[str] = set()
-        self._awaited_since: dict[str, float] = {}
         self._child: subprocess.Popen[str] | None = None
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._run, name="learner", daemon=True)
@@ -53,11 +50,6 @@ class Learner:
             self._child.terminate()  # The next run takes up what this one leaves.
         self._thread.join(_POLL_SECONDS)
 
-    def may_find_cutoff(self, task: str) -> bool:
-        """Whether the first look at this task is still to end, and is worth a short wait."""
-        since = self._awaited_since.setdefault(task, time.monotonic())
-        return task not in self._looked_at and time.monotonic() - since < _FIRST_CUTOFF_SECONDS
-
     def _run(self) -> None:
         while not self._ending.is_set():
             # A task that only has a calibrator file keeps it until someone asks for `learn`.
@@ -66,7 +58,6 @@ class Learner:
             for task in dict.fromkeys([*own, *self._queue.learning_tasks()]):
                 if not self._ending.is_set() and time.monotonic() >= self._not_before.get(task, 0):
                     self._look_at(task, setups.get(task))
-            self._looked_at |= setups.keys()
             self._ending.wait(_POLL_SECONDS)
 
     def _look_at(self, task: str, setup: Setup | None) -> None:

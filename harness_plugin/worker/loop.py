@@ -175,7 +175,7 @@ class Worker:
 
     def _score(self, slot: _Slot) -> bool:
         scorer, queue = slot.scorer, self._queue
-        if scorer is None or (not scorer.has_cutoff and self._learner.may_find_cutoff(slot.name)):
+        if scorer is None:
             return False
         if not (claimed := queue.claim(slot.stored.task_id, self._batch)):
             return False

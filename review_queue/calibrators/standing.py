@@ -200,7 +200,7 @@ class Standing:
 
     def _what_can_be_had(self, found: LimitProgress) -> str:
         limit = found.limit
-        said = f"With this model it cannot be proven that {limit}."
+        said = f"With this model and these texts it cannot be proven that {limit}."
         if found.fewest:
             kind = "such texts" if limit.label else "texts"
             said = (
@@ -238,7 +238,7 @@ class Standing:
         if not progress.limits:
             return "Set a limit. Without one nothing can be proven."
         if progress.stage in (Stage.TOO_FEW, Stage.OUT_OF_REACH) and self.task.require_guarantee:
-            more = "Score more texts" if progress.stage == Stage.TOO_FEW else "Try a better model"
+            more = "Score more texts" + ", try a better model" * (progress.stage != Stage.TOO_FEW)
             return f"{more}, or loosen a limit. Until then every open text needs a person."
         if progress.texts_a_day and progress.held:
             return "Review the queue, but leave the held texts. Later audits will cover them."

@@ -46,7 +46,8 @@ class Limit(NamedTuple):
         if self.label is None:
             return f"{amount} of the texts accepted with no person are wrong"
         if self.harmless:
-            return f"{amount} of the texts that are not “{self.label}” are accepted as it"
+            name = f"“{self.label}”"
+            return f"{amount} of the texts that are not {name} are accepted as {name}"
         return f"{amount} of the “{self.label}” texts are accepted under another label"
 
     def __str__(self) -> str:

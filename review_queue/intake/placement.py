@@ -130,7 +130,7 @@ class Placement:
 
     def _count(self, columns: dict[str, Any]) -> None:
         self.counts["queued" if columns["needs_person"] else "accepted"] += 1
-        self.counts["held"] += columns["reason"] == Reason.NO_GUARANTEE
+        self.counts["held"] += columns["reason"] in (Reason.NO_GUARANTEE, Reason.NEEDS_LABELS)
 
 
 def _newest(task: Task, route: Route) -> dict[str, Any]:

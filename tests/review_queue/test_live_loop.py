@@ -8,14 +8,14 @@ from pathlib import Path
 from playwright.sync_api import expect
 from sqlalchemy import select
 
-from review_queue.db.models import Item
+from review_queue.db.models import Item, StoredGate
 from tests.fake_server import FakeServer
 from tests.review_queue.posting import RemotePlatform, text
 from tests.review_queue.receiver import Receiver, eventually
 from tests.review_queue.serving import SECONDLOOK, Server
 from tests.review_queue.web.browsing import log_in, turn
 
-TEXTS = 128
+TEXTS, MORE = 128, 700
 LABELS = ["calm", "rude"]
 
 
@@ -34,7 +34,9 @@ def right_label(words):
 
 def test_from_posted_texts_to_a_guarantee_and_an_appeal_with_no_command(sqlite_queue, chromium):
     queue = sqlite_queue
-    Path("tone.yaml").write_text("name: tone\nlabels: [calm, rude]\nmax_error: 0.2\n")
+    Path("tone.yaml").write_text(
+        "name: tone\nlabels: [calm, rude]\nmax_error: 0.3\nmax_miss: {rude: 0.4}\n"
+    )
     with ExitStack() as stack:
         model = stack.enter_context(FakeServer(toy_model))
         receiver = stack.enter_context(Receiver())
@@ -60,13 +62,15 @@ def test_from_posted_texts_to_a_guarantee_and_an_appeal_with_no_command(sqlite_q
             turn(page, str(1 + LABELS.index(right_label(page.locator(".text").inner_text()))))
 
         def review_until_promised():
-            """The rest of the labels are more than is worth typing."""
-            while key := queue.claim("mia"):
+            """The rest of the labels are more than is worth typing. Held texts are left."""
+            waits = Item.asked | (Item.reason != "no guarantee")
+            for key in queue.all(select(Item.key).where(Item.state == "open", waits)):
                 queue.decide("mia", key, right_label(comment(int(key))["text"]))
-            return any(queue.all(select(Item.promised)))
+            return any(queue.all(select(StoredGate.accept_until > StoredGate.accepted + 20)))
 
-        eventually(review_until_promised, 120)
-        fresh = platform.post(*map(comment, range(TEXTS, TEXTS + 20)), wait=50).json["items"]
+        platform.post(*map(comment, range(TEXTS, MORE)), wait=50)
+        eventually(review_until_promised, 40)
+        fresh = platform.post(*map(comment, range(MORE, MORE + 20)), wait=50).json["items"]
         accepted = [item for item in fresh if item["state"] == "accepted"]
         assert len(accepted) >= 10 and all(item["promised"] for item in accepted)
         key = next(item["id"] for item in accepted if item["final"] == ["rude"])

@@ -60,7 +60,7 @@ def test_a_guard_model_reads_the_text_in_its_own_template(run, with_template, gu
     model = with_template(GUARD)
     options = {"include": [guard_task], "apply_chat_template": True}
     in_lm_eval = run("guard", args={"pretrained": model} | ARGUMENTS, **options)["predictions"]
-    given = 'chat_template_args={"policy": "No spam."},answer_prefix=\\n\\nSafety:'
+    given = 'distractors=3,chat_template_args={"policy": "No spam."},answer_prefix=\\n\\nSafety:'
     command = ["score", f"{guard_task}/texts.jsonl", "--label-set", f"{guard_task}/labels.yml"]
     command += ["--model", model, "--apply-chat-template", "--model-args", given]
     result = CliRunner().invoke(main, [*command, "--no-queue", "--out", "out.jsonl"])

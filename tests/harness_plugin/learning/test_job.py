@@ -505,3 +505,11 @@ def test_held_texts_come_last_and_the_page_says_so(task):
     assert "You can stop here" not in mia.get("/review").text
     task.review(Item.spot_check | Item.asked | Item.proposal.is_(None))
     assert "You can stop here" in mia.get("/review").text
+
+
+def test_a_team_that_clears_its_queue_before_learn_runs_has_given_the_sample(sqlite_queue):
+    task = Moderated(sqlite_queue, later(100))
+    for item in task.items():
+        sqlite_queue.decide("mia", item.key, *task.gold[item.key])
+    task.learn()
+    assert progress(task).stage != "starting" and progress(task).harmless == "fine"

@@ -47,7 +47,9 @@ def test_a_new_back_end_is_one_class_and_one_line(score, monkeypatch):
     monkeypatch.setitem(BACKENDS, "shouting", f"{__name__}:Shouting")
     texts = ["well", "no!!", "stop!!!!"]
     Path("in.txt").write_text("\n".join(texts))
-    assert "Queued 1 of 3" in score("in.txt", "--labels", "loud,calm", "--model", "shouting")
+    assert "Queued 1 of 3" in score(
+        "in.txt", "--labels", "loud,calm", "--model", "shouting", "--no-require-guarantee"
+    )
     from_python = Classifier(["loud", "calm"], model="shouting").score(texts)
     for found in (list(read_predictions("out.jsonl")), from_python):
         assert [x.label for x in found] == ["calm", "loud", "loud"]

@@ -11,7 +11,7 @@ from cli import main
 from harness_plugin import backends
 from harness_plugin.learning.job import learn_task
 from harness_plugin.pipeline.queueing.arrivals import LiveQueue
-from harness_plugin.worker import learner, loop
+from harness_plugin.worker import loop
 from review_queue.db.engine import open_database
 from review_queue.live import workers
 from tests import toy_model
@@ -87,5 +87,4 @@ def learning_team(own_folder, empty_queue, monkeypatch):
 def team(learning_team, monkeypatch):
     """Its worker does not learn of its own accord, since that starts a process."""
     monkeypatch.setattr(LiveQueue, "learning_is_due", lambda *_: False)
-    monkeypatch.setattr(learner, "_FIRST_CUTOFF_SECONDS", 0)
     return learning_team

@@ -5,12 +5,12 @@ from tests.review_queue.posting import text
 from tests.review_queue.receiver import eventually
 
 
-def test_the_first_text_after_score_finds_a_cutoff_with_no_command(learning_team):
+def test_a_text_after_score_finds_a_cutoff_with_no_command(learning_team):
     team = learning_team
     team.score_file(100, "--model-args", "audit_rate=0", "--no-require-guarantee")
     team.start_worker()
+    eventually(lambda: team.worker.step() or "tone" in team.worker._learner._not_before, 60)
     team.post(text(text="Thank you"))
-    eventually(lambda: team.worker.step(), 60)
     assert team.queue.item("a").proposal
     assert team.queue.count(StoredCalibrator) == 1
 
@@ -27,7 +27,7 @@ def test_a_leads_request_is_served_while_scoring_goes_on_and_a_failure_is_shown(
         history.request_learning(session, team.queue.item("s0").task_id)
     team.start_worker()
     eventually(lambda: team.worker._learner._child)
-    assert team.post(text())[0]["state"] == "open"
+    assert team.post(text())[0]["label"] == "calm"
     signal.touch()
     problems = eventually(lambda: team.platform.live()["problems"])
     assert problems == ["`learn` failed for the task 'tone'. MemoryError: full"]
@@ -40,5 +40,5 @@ def test_a_task_that_nobody_set_up_is_left_alone(learning_team):
     team.run("setup", "--labels", "ham,spam", "--model", "toy")
     team.start_worker()
     team.work()
-    eventually(lambda: not team.worker._learner.may_find_cutoff("ham-spam"))
+    eventually(lambda: "ham-spam" in team.worker._learner._not_before)
     assert team.queue.count(Learning) == 0

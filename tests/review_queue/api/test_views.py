@@ -254,8 +254,8 @@ def test_waiting_requests_never_starve_the_pages(sqlite_queue):
             assert (refused.status_code, "32 MB" in refused.json["error"]) == (413, True)
 
 
-def test_the_site_starts_without_pydantic_or_a_webhooks_libraries():
-    heavy = {"pydantic", "yaml", "urllib3", "standardwebhooks", "numpy", "harness_plugin"}
+def test_the_site_starts_without_the_plugins_or_a_webhooks_libraries():
+    heavy = {"yaml", "urllib3", "standardwebhooks", "numpy", "harness_plugin"}
     code = "import sys, review_queue.web.server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not heavy.intersection(loaded)

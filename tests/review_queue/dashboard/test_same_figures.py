@@ -123,7 +123,8 @@ def test_after_rounds_of_learn_and_a_leads_overrules(sqlite_site, truth):
     rates = same_figures(sqlite_site, by=("--by", "forum"))
     accepted = queue.all(select(Item).where(Item.state == "accepted"))
     assert outcome["promised"] and outcome["no_person"] == len(accepted) / TEXTS
-    wrong = np.mean([truth[item.key] != item.label for item in accepted])
+    proposed = [*accepted, *queue.all(select(Item).where(Item.reason == "audit"))]
+    wrong = np.mean([truth[item.key] != item.label for item in proposed])
     assert rates["error"]["interval"][0] <= wrong <= rates["error"]["interval"][1]
 
     headline, stats = said[0].removeprefix("tone: "), queue.run("stats").output

@@ -209,6 +209,7 @@ def test_looking_again_says_first_how_many_labels_it_takes_back(lena, sqlite_que
 def test_saving_guidelines_asks_whether_the_rules_changed(lena, sqlite_queue, rules, goes_on):
     learned(sqlite_queue, FIRST)
     kept = {"decisions": 1, "require_guarantee": "on", "group_near_copies": "on"}
+    kept["second_opinions"] = "5"
     fields = lena.form("/tasks/1") | kept | {"guidelines": "Sarcasm is rude."}
     answer = lena.post("/tasks/1", data=fields)
     assert answer.status_code == 409 and "change the rules?" in answer.text
@@ -319,7 +320,7 @@ def test_a_backlog_a_failing_webhook_and_the_time_to_a_verdict(sqlite_site):
     titles = ("Workers", "Unscored", "Time to the model's label", "Webhooks")
     assert [found[title] for title in titles] == ["none running", "2", "2 min", "1 failing"]
     assert words(page).index("Warning: No worker is running") < words(page).index(
-        "Nothing is proven"
+        "Nothing is guaranteed"
     )
     assert "Warning: No worker is running" in queue.run("stats").output
 
