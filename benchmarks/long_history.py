@@ -19,7 +19,7 @@ from contextlib import closing
 from pathlib import Path
 
 import click
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from harness_plugin.calibration.predicting import predict
 from harness_plugin.core.settings import Settings
@@ -61,6 +61,8 @@ class _Traffic:
         waits = Item.asked | Item.spot_check | (Item.reason != "no guarantee")
         keys = self._queue.all(select(Item.key).where(Item.state == "open", waits).limit(most))
         if keys:
+            with self._queue.database.write() as session:  # Else the proof would pass over them.
+                session.execute(update(Item).where(Item.key.in_(keys)).values(asked=True))
             self._queue.import_labels(*((x, None, *self._gold[x]) for x in keys), task=self._task)
         return len(keys)
 

@@ -37,6 +37,7 @@ def charts(history: Sequence[Point]) -> list[Chart]:
             (p.at, x.share, y) for p in history for x, y in p.bounds if x.subject == limit.subject
         ]
         top = min(1.5 * max(latest, *(share for _, share, _ in own)), 1)
-        bounds, limits = (line([(row[0], row[n]) for row in own], top) for n in (2, 1))
+        bounds = line([(at, bound) for at, _, bound in own], top)
+        limits = line([(at, share) for at, share, _ in own], top)
         found.append(Chart(limit.title, top, bounds, limits, latest, limit.share))
     return found

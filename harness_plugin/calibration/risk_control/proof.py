@@ -176,7 +176,7 @@ class Proof:
             tallies = claim.tally(self.entries) + stretches.cumsum(axis=0)
             needs = np.sort([count for count, verdict in later if claim.limit.concerns(verdict)])
             too_late = len(needs) - np.searchsorted(needs, ends, side="right")
-            proven &= self.holds(claim, tallies, claim.found(self.found) - too_late)
+            proven &= self.holds(claim, tallies, claim.found(self.found) - too_late.astype(float))
         count = int(ends[proven].max(initial=0))
         self.take_in(window[:count])
         return count

@@ -71,7 +71,7 @@ def require_guarantee(db: Queue, task: str, choice: bool | None) -> bool:
             history.require_guarantee(session, found.id)
         else:
             history.set_requirement(session, found, choice)
-        return bool(found.require_guarantee)
+        return found.require_guarantee is not False
 
 
 def too_few_texts(db: Queue, task: str, line: dict[str, Any], new: int) -> str | None:

@@ -42,7 +42,7 @@ def test_a_file_is_scored_in_order_routed_and_queued_once(score, comments, tiny)
     assert predictions[0].always_review == ["threat"]
     reviewed = sum(p.route == "review" for p in predictions)
     assert queued() == 30 and reviewed >= 3  # Nothing is final without a guarantee.
-    assert f"{30 - reviewed} accepted, {reviewed} for review" in said
+    assert "held with a provisional label" in said and " accepted" not in said.split("Wrote")[1]
     assert "The model's answers: " in said and "Left out" not in said
     assert not Path("out.jsonl.partial").exists()
     score(*options)
