@@ -22,6 +22,7 @@ from harness_plugin.core.settings import DEFAULT_MODEL
 from harness_plugin.harness.registration import TASKS as BUNDLED
 
 TASKS = ("commonsense_qa", "goemotions")
+PART = 50
 ANSWER_PREFIXES = {"goemotions": "The emotion expressed in the comment is "}
 """In a chat the model begins a sentence, and a bare label gets 2% of its probability. After these
 words, on validation comments, the labels get 40%."""
@@ -31,14 +32,12 @@ words, on validation comments, the labels get 40%."""
 class Model:
     name: str
     chat: bool
-    part: int
-    """Questions in one part."""
 
     def folder(self, root: Path, task: str) -> Path:
         return root / self.name.rpartition("/")[2] / task
 
 
-MODELS = (Model("HuggingFaceTB/SmolLM2-1.7B-Instruct", True, 10), Model(DEFAULT_MODEL, False, 50))
+MODELS = (Model("HuggingFaceTB/SmolLM2-1.7B-Instruct", True), Model(DEFAULT_MODEL, False))
 
 
 @click.command()
@@ -77,7 +76,7 @@ def main(folder: Path, questions: int) -> None:
             (model, task, rows)
             for model in MODELS
             for task in TASKS
-            if (rows := orders[task][number * model.part :][: model.part].tolist())
+            if (rows := orders[task][number * PART :][:PART].tolist())
         ]
         if not parts:
             return
