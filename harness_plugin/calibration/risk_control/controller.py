@@ -329,13 +329,14 @@ class Outlook:
 
 
 def _cutoff(doubts: Floats, proposed: Bools) -> float:
-    """Midway to the next higher doubt. Scores that come in clusters shift a little at each fit, and
-    a cutoff at a cluster's edge would then send it all to people."""
+    """Midway to the next higher doubt, or else to ½. Scores that come in clusters shift a little
+    from day to day, and a cutoff at a cluster's edge would then send it all to people."""
     highest = doubts[proposed].max()
-    if not (higher := doubts[doubts > highest]).size:
+    higher = doubts[doubts > highest]
+    if (next_doubt := higher.min() if higher.size else 0.5) <= highest:
         return float(highest)
-    ends = logit(np.clip([highest, higher.min()], 1e-9, 1 - 1e-9))
-    return float(np.clip(expit(ends.mean()), highest, np.nextafter(higher.min(), 0)))
+    ends = logit(np.clip([highest, next_doubt], 1e-9, 1 - 1e-9))
+    return float(np.clip(expit(ends.mean()), highest, np.nextafter(next_doubt, 0)))
 
 
 def horizon(texts: int, texts_a_day: float = np.inf) -> float:

@@ -131,3 +131,10 @@ def test_a_cutoff_lies_between_two_clusters_of_scores_and_not_at_the_edge_of_one
     traffic.arrive(np.repeat([0.002, 0.45], [700, 300]), np.zeros(1000, bool))
     traffic.learn()
     assert 0.02 < traffic.plan.cutoffs[0] < 0.1
+
+
+def test_a_cutoff_leaves_room_above_the_last_cluster_too():
+    traffic = Traffic([ERROR], 1000, np.random.default_rng(0))
+    traffic.arrive(np.full(1000, 0.002), np.zeros(1000, bool))
+    traffic.learn()
+    assert 0.02 < traffic.plan.cutoffs[0] < 0.1
