@@ -90,10 +90,12 @@ class LabelSet(BaseModel):
                 "the template needs {text} once, and the answer cue on a line after the text "
                 "and any fields"
             )
-        if unknown := [name for name in self.max_miss if name not in self.names]:
-            raise ValueError(f"max_miss names {unknown[0]!r}, which is not one of the labels")
-        if self.harmless not in (None, *self.names):
-            raise ValueError(f"harmless names {self.harmless!r}, which is not one of the labels")
+        named = [*(("max_miss", name) for name in self.max_miss), ("harmless", self.harmless)]
+        for key, name in named:
+            if name not in (None, *self.names):
+                raise ValueError(
+                    f"{key} names {name!r}, which is not one of the labels: {', '.join(self.names)}"
+                )
         if self.has_questions:
             self._check_questions()
         for words in (self.names, [label.word for label in self.labels]):
