@@ -45,7 +45,7 @@ class Pipeline:
         else:
             needs = needed_evidence(self.settings)
         self.backend.require(needs)
-        self.calibrator, self._needs = calibrator, needs
+        self.calibrator, self.needs = calibrator, needs
 
     def predict(self, documents: Sequence[Document], task: Task) -> list[Prediction]:
         """One routed prediction for each document, in this process alone."""
@@ -75,7 +75,7 @@ class Pipeline:
 
     def cache(self, store: Store[R], source: Source) -> Cache[R]:
         """The part of `store` that holds answers like those that this pipeline would give."""
-        needs = sorted(self._needs)
+        needs = sorted(self.needs)
         identity = fingerprint(source.model_dump_json(), self.backend.cache_identity, *needs)
         return Cache(store, identity)
 

@@ -38,7 +38,7 @@ class Scorer:
     def lines(self, claimed: Sequence[Claimed]) -> dict[int, str]:
         """Each text's prediction, by its number."""
         pipeline, task = self._pipeline, self._task
-        pipeline.use(pipeline.calibrator)  # Another task may have used the same model since.
+        pipeline.backend.require(pipeline.needs)  # Another task may have used the model since.
         # Tidied as `score` and `import` do it, or they would take an export for other texts.
         documents = [
             Document(x.id, tidy(x.text), fields=x.fields or None, priority=x.priority or None)

@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Dialect, TypeDecorator
+from sqlalchemy import Column, Connection, Dialect, TypeDecorator, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import UtcTime
 from review_queue.db.engine import Lock, is_postgresql, lock
-from review_queue.db.models import Base
+from review_queue.db.models import Base, Item
 
 BATCH_ROWS = 400
 BATCH_BYTES = 4_000_000
 """A decision may wait for one batch, which at these sizes takes a tenth or two of a second."""
 _PLANS_SECONDS = 2.0
 """Planning every statement again would be much of the cost of a small live batch."""
+_LAST_ITEM = select(func.max(Item.id))
 Row = TypeVar("Row")
 
 
@@ -33,6 +34,10 @@ def begin(session: Session) -> None:
         if is_pooled or time.monotonic() > connection.info.get("plans expire", 0):
             connection.exec_driver_sql("DISCARD PLANS")
             connection.info["plans expire"] = time.monotonic() + _PLANS_SECONDS
+
+
+def last_item_id(session: Session) -> int:
+    return session.scalar(_LAST_ITEM) or 0
 
 
 def batches(rows: Iterable[Row], size_of: Callable[[Row], int]) -> Iterator[list[Row]]:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import URL, func, select, text
+from sqlalchemy import URL, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -42,7 +42,8 @@ def is_full(error: DBAPIError) -> bool:
 def lock(session: Session, which: Lock) -> None:
     """Hold `which` until the transaction ends. SQLite needs none, as it has only one writer."""
     if is_postgresql(session):
-        session.execute(select(func.pg_advisory_xact_lock(int(which))))
+        session.flush()  # Rows are locked before it.
+        session.connection().exec_driver_sql(f"SELECT pg_advisory_xact_lock({which:d})")
 
 
 class Database:

@@ -5,14 +5,14 @@ from datetime import datetime
 from difflib import get_close_matches
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.contract.gate import Fate, Gate
 from review_queue.contract.routes import Reason, answered_labels
 from review_queue.db import bulk
 from review_queue.db.columns import AnyRow
-from review_queue.db.models import Item, Proposal, StoredGate
+from review_queue.db.models import Proposal, StoredGate
 
 _GATE = select(StoredGate.__table__).where(StoredGate.task_id == bindparam("task"))
 _COUNT = (
@@ -20,7 +20,6 @@ _COUNT = (
     .where(StoredGate.task_id == bindparam("task"))
     .values(proposed=bindparam("last"), accepted=StoredGate.accepted + bindparam("more"))
 )
-_NEWEST = select(func.max(Item.id))
 
 
 def ordinary_priority(reason: str | None, confidence: float, *, proposed: bool) -> float:
@@ -58,7 +57,7 @@ class Admission:
         assert stored is not None
         gate = self._gates[task_id]
         fate = (gate if at_once else Gate(rate=gate.rate, room=0, coin=gate.coin)).admit()
-        self._newest = max(self._newest or self._session.scalar(_NEWEST) or 0, item_id)
+        self._newest = max(self._newest or bulk.last_item_id(self._session), item_id)
         number = stored.proposed + len(rows) + 1
         rows.append(
             {"task_id": task_id, "number": number, "item_id": item_id, "revision": revision}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from sqlalchemy import Executable, bindparam, func, select
+from sqlalchemy import Executable, bindparam, select
 from sqlalchemy.orm import Session
 
 from review_queue.db.columns import AnyRow
@@ -18,28 +18,24 @@ _COMPARED = (
     *(Item.text_digest, Item.line_digest, Item.purged_at, Item.revision, Item.first_round),
     *(Item.state, Item.votes, Item.round, Item.asked, Item.rerouted, Item.sample_rate),
 )
-_TASKS = select(Task.id, Task.name).where(Task.name.in_(bindparam("names")))
+_TASK_NAME = select(Task.name).where(Task.id == Item.task_id).scalar_subquery()
 
 
 def stored_items(
     session: Session, batch: list[Entry], *columns: AnyRow, lock: bool = False
 ) -> dict[tuple[str, str], AnyRow]:
     """The items that these entries name, by task and id."""
-    connection = session.connection()
-    tasks = connection.execute(_TASKS, {"names": list({entry.task for entry in batch})})
-    names = {row.id: row.name for row in tasks}
-    wanted = {"keys": [entry.key for entry in batch], "tasks": list(names)}
-    rows = connection.execute(_items_query(columns, lock=lock), wanted)
-    return {(names[row.task_id], row.key): row for row in rows}
+    wanted = {"keys": [entry.key for entry in batch], "tasks": list({x.task for x in batch})}
+    rows = session.connection().execute(_items_query(columns, lock=lock), wanted)
+    return {(row.task, row.key): row for row in rows}
 
 
 @cache  # for a single live text, building the statement takes longer than running it
 def _items_query(columns: tuple[AnyRow, ...], *, lock: bool) -> Executable:
     query = (
-        select(Item.id, Item.task_id, Item.key, *_COMPARED, *columns)
-        .where(Item.key.in_(bindparam("keys")))
-        # "+ 0" hides this from the planner, which would walk the whole task for each batch.
-        .where((Item.task_id + 0).in_(bindparam("tasks")))
+        select(Item.id, Item.task_id, _TASK_NAME.label("task"), Item.key, *_COMPARED, *columns)
+        # A join would let the planner walk the whole task for each batch.
+        .where(Item.key.in_(bindparam("keys")), _TASK_NAME.in_(bindparam("tasks")))
     )
     return query.order_by(Item.id + 0).with_for_update(key_share=True) if lock else query
 
@@ -54,12 +50,11 @@ def stored_evidence(session: Session, item_ids: Iterable[int]) -> set[tuple[int,
 class Comparison:
     """Picks out the entries that bring something new, and totals each task's and model's run."""
 
-    def __init__(self, session: Session, *, edits: bool = False) -> None:
+    def __init__(self, *, edits: bool = False) -> None:
         """With `edits`, other text under a known id is a revision, and no conflict."""
         self.purged = 0
         self.runs: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._edits = edits
-        self._last_id = session.scalar(select(func.max(Item.id))) or 0
 
     def news(self, session: Session, batch: list[Entry]) -> list[Entry]:
         stored = stored_items(session, batch)
@@ -82,20 +77,6 @@ class Comparison:
             news.append(entry)
         return news
 
-    def check_latest_items(self, session: Session, spool: Spool) -> None:
-        """Look for conflicts with the items that others have stored since the comparison began."""
-        latest = (
-            select(Item.id, Item.key, Item.text_digest, Task.name)
-            .join(Task, Task.id == Item.task_id)
-            .where(Item.id > self._last_id)
-            .order_by(Item.id)
-        )
-        for item in session.execute(latest.execution_options(yield_per=1_000)):
-            entry = spool.find(item.name, item.key)
-            if entry and item.text_digest not in (None, entry.text_digest):
-                raise _conflict(entry)
-            self._last_id = item.id
-
     def _is_news(self, session: Session, entry: Entry, item: AnyRow) -> bool:
         if item.purged_at:
             self.purged += 1
@@ -106,6 +87,22 @@ class Comparison:
         if item.revision and entry.text_digest in session.scalars(earlier).all():
             return False  # the file is from before an edit
         raise _conflict(entry)
+
+
+def check_items_after(session: Session, last_id: int, spool: Spool) -> int:
+    """Look for conflicts with the items that others have stored meanwhile. Returns the last id."""
+    latest = (
+        select(Item.id, Item.key, Item.text_digest, Task.name)
+        .join(Task, Task.id == Item.task_id)
+        .where(Item.id > last_id)
+        .order_by(Item.id)
+    )
+    for item in session.execute(latest.execution_options(yield_per=1_000)):
+        entry = spool.find(item.name, item.key)
+        if entry and item.text_digest not in (None, entry.text_digest):
+            raise _conflict(entry)
+        last_id = item.id
+    return last_id
 
 
 def _has_new_rate(entry: Entry, item: AnyRow) -> bool:

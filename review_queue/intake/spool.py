@@ -23,7 +23,7 @@ class TaskSummary:
     lines: int = 0
     guidelines: str | None = None
     audit_rate: float | None = None
-    """A released line that goes to review for its own sake does not tell it; the others do."""
+    """The share of the lines that were drawn as audits, for the lines that do not state it."""
     order: ServingOrder = field(default_factory=ServingOrder)
 
 

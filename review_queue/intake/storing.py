@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import select, text
+from sqlalchemy import bindparam, select, text
 from sqlalchemy.orm import Session
 
 from review_queue.db import bulk, jobs, urls
@@ -16,7 +16,7 @@ from review_queue.db.engine import Database
 from review_queue.db.models import Run
 from review_queue.db.open_items import count_open_items
 from review_queue.errors import Busy
-from review_queue.intake.comparing import Comparison
+from review_queue.intake.comparing import Comparison, check_items_after
 from review_queue.intake.entries import Entry, name_of
 from review_queue.intake.spool import Spool
 from review_queue.intake.writing import write_entries
@@ -30,6 +30,13 @@ _ANALYZE_FROM = 5_000  # after this many lines, PostgreSQL's planner needs fresh
 _ITEM_BYTES = 350  # an item's row and its index entries, as measured on SQLite
 _LIVE_RUN = timedelta(hours=1)
 """Live batches within this time share a run, or they would crowd out every other in its list."""
+_LATEST_RUN = (
+    select(Run)
+    .where(Run.task_id == bindparam("task"))
+    .order_by(Run.id.desc())
+    .limit(1)
+    .execution_options(populate_existing=True)
+)
 
 
 def store(database: Database, lines: Iterable[str | bytes]) -> Enqueued:
@@ -80,7 +87,7 @@ def _store_at_once(database: Database, spool: Spool) -> Counter[str]:
 def _write(
     session: Session, spool: Spool, *, live: bool, posts: Mapping[str, AnyRow] | None = None
 ) -> Counter[str]:
-    comparison = Comparison(session, edits=live)
+    comparison = Comparison(edits=live)
     news = [entry for batch in _batches(spool) for entry in comparison.news(session, batch)]
     if posts:
         news = [
@@ -96,7 +103,7 @@ def _write(
 def _store_as_job(database: Database, spool: Spool) -> Counter[str]:
     with jobs.NewJob(database, "enqueue") as job:
         with database.read() as session:
-            comparison = Comparison(session)
+            comparison, compared_to = Comparison(), bulk.last_item_id(session)
         for batch in _batches(spool):
             with database.read() as session:
                 news = comparison.news(session, batch)
@@ -107,9 +114,9 @@ def _store_as_job(database: Database, spool: Spool) -> Counter[str]:
         # Looking once beforehand leaves little to look at while other writers wait.
         job.wait_for_others()
         with database.read() as session:
-            comparison.check_latest_items(session, spool)
+            compared_to = check_items_after(session, compared_to, spool)
         with job.commit() as (session, plan):
-            comparison.check_latest_items(session, spool)
+            check_items_after(session, compared_to, spool)
             plan |= _plan(session, spool, comparison, live=False)
         return job.carry_out() + Counter(purged=comparison.purged)
 
@@ -134,8 +141,7 @@ def _run(
 ) -> Run:
     run = None
     if live and not totals["known"]:  # an item has at most one prediction from each run
-        latest = select(Run).where(Run.task_id == task_id).order_by(Run.id.desc()).limit(1)
-        run = session.scalar(latest.execution_options(populate_existing=True))
+        run = session.scalar(_LATEST_RUN, {"task": task_id})
     if not (run and run.live and run.model == model and now() - run.created_at < _LIVE_RUN):
         run = Run(task_id=task_id, model=model, live=live, total=0, accepted=0, audited=0)
         session.add(run)

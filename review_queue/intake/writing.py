@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, update
 from sqlalchemy.orm import Session
 
 from review_queue.contract.routes import Reason, answered_labels
@@ -79,7 +79,7 @@ class _Batch:
         self._to_group: list[grouping.Text] = []
         self._changed_fields: list[dict[str, Any]] = []
         # Only bulk writing makes items, and it holds the lock, so it can number them itself.
-        self._last_id = session.scalar(select(func.max(Item.id))) or 0
+        self._last_id = bulk.last_item_id(session)
 
     def add(self, entry: Entry) -> None:
         item = self._stored.get((entry.task, entry.key))

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, and_, exists, false, func, or_, select, type_coerce
 from sqlalchemy.orm import Session
 
+from review_queue.db import bulk
 from review_queue.db.columns import AnyRow
 from review_queue.db.models import Appeal, Arrival, Item, ItemText, NearCopy, Task
 from review_queue.items.search import SNIPPET, Search
@@ -72,7 +73,7 @@ def page(
     and when its time is up it says where it got to.
     """
     size = batches.MOST_ITEMS if long else PAGE
-    top = (session.scalar(select(func.max(Item.id))) or 0) + 1
+    top = bulk.last_item_id(session) + 1
     high, finder = min(before or top, top), _Finder(session, wanted)
     by_id = finder.by_id() if wanted.search and before is None else []
     found: list[int] = []

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from review_queue import limits
@@ -131,7 +131,7 @@ def write_step(
 ) -> Counter[str]:
     """Give today's names to the labels of the items in one range of ids."""
     task = session.get_one(Task, plan["task"])
-    low, high = work[0], work[1] or session.scalar(select(func.max(Item.id))) or 0
+    low, high = work[0], work[1] or bulk.last_item_id(session)
     in_range = (Item.id > low, Item.id <= high, Item.task_id + 0 == task.id)
     # All are locked, since one that is being decided just now may be about to get a former name.
     items = select(Item.id, Item.state, *_LABELLED).where(*in_range).order_by(Item.id)

@@ -48,7 +48,7 @@ def import_labels(
         name = task or listing.chosen_task(session, None).name
         # A task that is not there yet has no items, and no id is 0.
         known = session.scalar(select(Task).where(Task.name == name)) or Task(id=0)
-        last_id = session.scalar(select(func.max(Item.id))) or 0
+        last_id = bulk.last_item_id(session)
         pairs = table.match(session, known.id)
         unmatched = table.unmatched()
         if known.id and unmatched and (line := listing.newest_line(session, known)):

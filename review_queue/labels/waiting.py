@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from review_queue.db import bulk
@@ -13,6 +13,9 @@ from review_queue.db.columns import AnyRow, now
 from review_queue.db.models import ImportedLabel
 
 WAITS = ImportedLabel.item_id.is_(None)
+_ANY_WAITING = (
+    select(ImportedLabel.id).where(ImportedLabel.task_id == bindparam("task"), WAITS).limit(1)
+)
 
 
 def uniform_share(session: Session, task_id: int, arriving: int) -> float:
@@ -46,9 +49,9 @@ class WaitingLabels:
         self._met_id: list[int] = []
         self._met_text: list[int] = []
         for task_id in {task_id for task_id, _, _ in texts}:
-            of_task = select(ImportedLabel.__table__).where(ImportedLabel.task_id == task_id, WAITS)
-            if session.execute(of_task.limit(1)).first() is None:
+            if session.connection().execute(_ANY_WAITING, {"task": task_id}).first() is None:
                 continue
+            of_task = select(ImportedLabel.__table__).where(ImportedLabel.task_id == task_id, WAITS)
             keys = ImportedLabel.key.in_([key for _, key, _ in texts])
             digests = ImportedLabel.text_digest.in_([text for _, _, text in texts])
             for row in session.execute(of_task.where(keys)):

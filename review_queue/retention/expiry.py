@@ -123,7 +123,7 @@ def _retire(session: Session, task_id: int, ids: list[int]) -> None:
     bulk.begin(session)
     connection = session.connection()
     # New items are numbered from the newest, so that one stays too.
-    stays = _COUNTS_IN_RATES | (Item.id == session.scalar(select(func.max(Item.id))))
+    stays = _COUNTS_IN_RATES | (Item.id == bulk.last_item_id(session))
     rows = connection.execute(
         select(Item.id, Item.state, stays.label("stays"))
         .where(Item.id.in_(ids), ~exists().where(Verdict.item_id == Item.id))

@@ -24,6 +24,7 @@ _SETTLED_AT_ONCE = 100
 _ITEMS_FOR_COLUMNS = 200
 """The names of a task's fields are gathered from this many items."""
 _EVERY = select(Task).order_by(Task.name)
+_NAMED = select(Task).where(Task.name == bindparam("name"))
 _VERSIONS = (
     select(Guidelines)
     .where(Guidelines.task_id == bindparam("task"))
@@ -37,7 +38,7 @@ def all_tasks(session: Session) -> Sequence[Task]:
 
 
 def task_named(session: Session, name: str) -> Task:
-    if task := session.scalar(select(Task).where(Task.name == name)):
+    if task := session.scalar(_NAMED, {"name": name}):
         return task
     names = ", ".join(quoted(task.name) for task in all_tasks(session))
     known = f"The tasks are: {names}." if names else "Nothing has been enqueued in this database."
@@ -46,13 +47,12 @@ def task_named(session: Session, name: str) -> Task:
 
 def register_task(session: Session, name: str, text: str | None) -> Task:
     """The task that predictions name. Their guidelines apply until a lead writes some."""
-    task = session.scalar(select(Task).where(Task.name == name))
+    task = session.scalar(_NAMED, {"name": name})
     if task is None:
         task = Task(name=name)
         session.add(task)
         session.flush()
-    current = guidelines(session, task.id)
-    if text and (current is None or current.author is None):
+    if text and ((current := guidelines(session, task.id)) is None or current.author is None):
         set_guidelines(session, task, text, author=None, rules_changed=current is not None)
     return task
 

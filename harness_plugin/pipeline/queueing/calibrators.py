@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from harness_plugin.calibration.calibrator import Calibrator, Fit
 from harness_plugin.calibration.risk_control.controller import fewest_texts
@@ -23,6 +23,14 @@ from review_queue.tasks import settings
 
 Queue = Database | str | None
 """An open database, or a URL. None is SECONDLOOK_DB, or else the default file."""
+_IN_FORCE = (
+    select(StoredCalibrator.id, StoredCalibrator.task_id, StoredCalibrator.digest)
+    .add_columns(StoredGate.rule, Task.renamed_labels)
+    .join(Task, Task.id == StoredCalibrator.task_id)
+    .join(Learning, Learning.task_id == Task.id)
+    .join(StoredGate, StoredGate.task_id == Task.id)
+    .where(Task.name == bindparam("task"), StoredCalibrator.digest == Learning.calibrator)
+)
 
 
 @dataclass(frozen=True)
@@ -38,20 +46,15 @@ class Current:
 def current_calibrator(db: Queue, task: str, known: Current | None = None) -> Current | None:
     """The task's calibrator in force, if it has one. It is `known` itself if that still holds."""
     with opened(db) as database, database.read() as session:
-        found = session.execute(
-            select(StoredCalibrator, Task, StoredGate.rule)
-            .join(Task, Task.id == StoredCalibrator.task_id)
-            .join(Learning, Learning.task_id == Task.id)
-            .join(StoredGate, StoredGate.task_id == Task.id)
-            .where(Task.name == task, StoredCalibrator.digest == Learning.calibrator)
-        ).first()
+        found = session.connection().execute(_IN_FORCE, {"task": task}).first()
         if found is None:
             return None
-        stored, owner, rule = found
-        now = (stored.digest, rule, owner.renamed_labels)
+        now = (found.digest, found.rule, found.renamed_labels)
         if known and (known.digest, known.rule, known.renamed_labels) == now:
             return known
-        rule = rule and Rule.model_validate(rule).renamed(owner.current_label)
+        stored = session.get_one(StoredCalibrator, found.id)
+        owner = session.get_one(Task, found.task_id)
+        rule = found.rule and Rule.model_validate(found.rule).renamed(owner.current_label)
         fit = stored_fit(stored, owner).model_copy(update={"unproven": rule})
         return Current(Calibrator(fits=[fit]), *now)
 
