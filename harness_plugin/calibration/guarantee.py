@@ -6,8 +6,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from harness_plugin.calibration.limits import Limits, OpenShare
+from harness_plugin.calibration.risk_control.fallback import FallbackProcedure
 from harness_plugin.calibration.risk_control.fixed_sample import Sample
-from harness_plugin.calibration.risk_control.ladder import Ladder
 from harness_plugin.calibration.rules import Rule
 from harness_plugin.core.records import Probability
 from harness_plugin.methods import Parameters
@@ -89,7 +89,7 @@ class Guarantee(Parameters):
 
 def prove(test: Sample, limits: Limits, always_review: Iterable[str]) -> Guarantee | None:
     """The most lenient rule that exact binomial tests pass, if any does."""
-    rule = test.last_passing(Ladder.lay_out(test.scores, limits)) if len(test) else None
+    rule = test.last_passing(FallbackProcedure.lay_out(test.scores, limits)) if len(test) else None
     return Guarantee.of(rule, limits, test, always_review) if rule else None
 
 

@@ -1,7 +1,6 @@
 """How each gold label came to exist, and so how many documents it stands for."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,15 +86,6 @@ def chance_of_review(prediction: Prediction) -> float:
         return 1  # Routing wants it now, or it was chosen.
     chance = prediction.review_probability or 1
     return max(chance, prediction.sample_rate or 0)
-
-
-def label_weights(predictions: Sequence[Prediction]) -> list[float]:
-    """For the lines of one file: the inverse of each label's probability of existing, uncapped.
-    A line without a label has 1."""
-    coverage: defaultdict[str, Coverage] = defaultdict(Coverage)
-    for prediction in predictions:
-        coverage[prediction.task].add(prediction)
-    return [coverage[p.task].sampling(p)[0] if p.gold else 1 for p in predictions]
 
 
 def capped(weights: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness_plugin.calibration.risk_control.ladder import Ladder, binomial_evidence
+from harness_plugin.calibration.risk_control.fallback import FallbackProcedure, binomial_p_values
 from harness_plugin.calibration.rules import Rule, Scores
 from harness_plugin.core.arrays import Bools, Ints
 
@@ -28,19 +28,19 @@ class Sample:
         examples, losses = self._counts([rule], label)
         return int(losses[0]), int(examples[0])
 
-    def totals(self, ladder: Ladder) -> tuple[Ints, Ints]:
+    def totals(self, procedure: FallbackProcedure) -> tuple[Ints, Ints]:
         """The examples and the losses, each as (limits, rules)."""
         examples, losses = zip(
-            *(self._counts(ladder.rules, x.label) for x in ladder.limits.each()), strict=True
+            *(self._counts(procedure.rules, x.label) for x in procedure.limits.each()), strict=True
         )
         return np.array(examples), np.array(losses)
 
-    def last_passing(self, ladder: Ladder) -> Rule | None:
+    def last_passing(self, procedure: FallbackProcedure) -> Rule | None:
         """The most lenient rule that exact binomial tests pass, if any does."""
-        shares = np.array([[limit.share] for limit in ladder.limits.each()])
-        weakest = binomial_evidence(*self.totals(ladder), shares).min(axis=0)
-        last = int(ladder.climb(weakest, 1 - ladder.limits.confidence))
-        return ladder.rules[last] if last >= 0 else None
+        shares = np.array([[limit.share] for limit in procedure.limits.each()])
+        weakest = binomial_p_values(*self.totals(procedure), shares).max(axis=0)
+        last = int(procedure.control_fwer(weakest, 1 - procedure.limits.confidence))
+        return procedure.rules[last] if last >= 0 else None
 
     def _counts(self, rules: list[Rule], label: str | None) -> tuple[Ints, Ints]:
         first, answers = self.scores.first_accepting(rules), self.scores.answers

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness_plugin.calibration.limits import Limits
+from harness_plugin.calibration.risk_control.fallback import FallbackProcedure, binomial_p_values
 from harness_plugin.calibration.risk_control.fixed_sample import Sample
-from harness_plugin.calibration.risk_control.ladder import Ladder, binomial_evidence
 from harness_plugin.core.arrays import Floats
 from review_queue.contract.limits import Limit
 
@@ -31,11 +31,11 @@ class Forecast:
     """Its arrays are (limits, rules)."""
 
     def __init__(self, test: Sample, limits: Limits) -> None:
-        self._ladder = ladder = Ladder.lay_out(test.scores, limits)
-        self._examples, self._losses = examples, losses = test.totals(ladder)
+        self._procedure = procedure = FallbackProcedure.lay_out(test.scores, limits)
+        self._examples, self._losses = examples, losses = test.totals(procedure)
         self._shares = np.array([[limit.share] for limit in limits.each()])
         self._is_miss = np.array([[limit.label is not None] for limit in limits.each()])
-        accepted = np.array(ladder.accepted)
+        accepted = np.array(procedure.accepted)
         self._per_text = np.where(self._is_miss, (examples + 0.5) / (len(test) + 1), accepted)
         # Without up to half a loss more, a few labels with none would promise too much.
         more = np.where(self._is_miss, 0.5 * accepted, 0.5)
@@ -49,9 +49,11 @@ class Forecast:
         examples = np.asarray(more)[:, None, None] * self._per_text * (1 + hidden)
         error = np.sqrt(self._rate * (1 - self._rate) / (self._examples + 1))
         losses = examples * np.clip(self._rate + caution * error, 0, 1)
-        evidence = binomial_evidence(self._examples + examples, self._losses + losses, self._shares)
-        last = self._ladder.climb(evidence.min(axis=1), 1 - self._ladder.limits.confidence)
-        return np.array([*self._ladder.accepted, 0.0])[last]
+        p_values = binomial_p_values(self._examples + examples, self._losses + losses, self._shares)
+        last = self._procedure.control_fwer(
+            p_values.max(axis=1), 1 - self._procedure.limits.confidence
+        )
+        return np.array([*self._procedure.accepted, 0.0])[last]
 
     def labels_needed(self) -> int | None:
         """About how many more labels a guarantee takes, where that can be told."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness_plugin.calibration.merging import merge_files
-from harness_plugin.calibration.sampling import MAX_WEIGHT, capped, label_weights
+from harness_plugin.calibration.sampling import MAX_WEIGHT, Coverage, capped
 from harness_plugin.core.errors import SecondlookError
 from harness_plugin.files.predictions_file import write_predictions
 from tests.synthetic import SOURCE, line
@@ -84,6 +84,6 @@ def test_an_export_of_another_model_is_refused(gathered):
 
 
 def test_weights_are_capped_for_fitting_only():
-    assert label_weights(the_export()) == [1, 50]
+    assert [Coverage().sampling(p)[0] for p in the_export()] == [1, 50]
     assert capped(np.array([1, 1000.0])).tolist() == [1, MAX_WEIGHT]
     assert capped(np.array([50, 80.0])).tolist() == [50, 80]

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from harness_plugin.calibration.calibrator import Calibrator
 from harness_plugin.calibration.predicting import predict
-from harness_plugin.calibration.sampling import label_weights
+from harness_plugin.calibration.sampling import Coverage
 from harness_plugin.commands.apply import apply
 from harness_plugin.commands.fit import fit
 from harness_plugin.core.settings import Settings
@@ -124,7 +124,7 @@ def test_a_label_weighs_by_its_chance_over_all_rounds():
         for old, new in zip(first, second, strict=True)
         if new.route == "review"
     ]
-    assert sum(label_weights(verdicts)) == pytest.approx(3000, rel=0.1)
+    assert sum(Coverage().sampling(p)[0] for p in verdicts) == pytest.approx(3000, rel=0.1)
 
 
 def test_copies_of_a_text_stay_on_one_side_and_count_once():

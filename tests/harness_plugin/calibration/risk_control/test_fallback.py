@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from harness_plugin.calibration.limits import Limits
+from harness_plugin.calibration.risk_control.fallback import FallbackProcedure
 from harness_plugin.calibration.risk_control.fixed_sample import Sample
-from harness_plugin.calibration.risk_control.ladder import Ladder
 from harness_plugin.calibration.routing import review_reason
 from harness_plugin.calibration.rules import Rule, Scores
 from tests.synthetic import line
@@ -32,21 +32,21 @@ def texts(seed, count=150):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_rules_that_are_tested_are_the_rules_that_route(seed, limits):
     lines, scores, _ = texts(seed)
-    ladder = Ladder.lay_out(scores, limits)
-    first = scores.first_accepting(ladder.rules)
-    for number, rule in enumerate(ladder.rules):
+    procedure = FallbackProcedure.lay_out(scores, limits)
+    first = scores.first_accepting(procedure.rules)
+    for number, rule in enumerate(procedure.rules):
         accepted = [review_reason(p, None, rule) is None for p in lines]
         assert accepted == (first <= number).tolist()
-        assert ladder.accepted[number] == pytest.approx(np.mean(accepted))
-    assert ladder.accepted[-1] == pytest.approx(1 - scores.forced.mean())
-    assert sum(ladder.starts.values()) == pytest.approx(1)
+        assert procedure.accepted[number] == pytest.approx(np.mean(accepted))
+    assert procedure.accepted[-1] == pytest.approx(1 - scores.forced.mean())
+    assert sum(procedure.starts.values()) == pytest.approx(1)
 
 
 def test_the_totals_are_those_of_each_rule_by_itself():
     _, scores, gold = texts(0)
-    ladder = Ladder.lay_out(scores, ALL)
-    examples, losses = Sample(scores, gold).totals(ladder)
-    for number, rule in enumerate(ladder.rules):
+    procedure = FallbackProcedure.lay_out(scores, ALL)
+    examples, losses = Sample(scores, gold).totals(procedure)
+    for number, rule in enumerate(procedure.rules):
         accepted, answer = scores.first_accepting([rule]) == 0, scores.answers.argmax(axis=1)
         wrong = accepted & ~gold[range(len(gold)), answer]
         missed = accepted & gold[:, 2] & (answer != 2)
@@ -58,7 +58,7 @@ def test_the_totals_are_those_of_each_rule_by_itself():
     ("p_values", "last"),
     [
         ([0.01, 0.01, 0.05, 0.05], 3),  # What the first start does not lose reaches the second.
-        ([0.5, 0.0, 0.04, 0.04], 3),  # An unlucky first rule does not end the climb,
+        ([0.5, 0.0, 0.04, 0.04], 3),  # An unlucky first rule does not end the tests,
         ([0.5, 0.0, 0.05, 0.0], -1),  # but its share of the budget is lost.
         ([0.01, 0.02, 0.04, 0.041], 2),
         ([0.01, 0.01, 0.06, 0.0], 1),
@@ -66,5 +66,5 @@ def test_the_totals_are_those_of_each_rule_by_itself():
 )
 def test_the_budget_is_handed_on_or_lost(p_values, last):
     rest = {"limits": ALL, "accepted": []}
-    ladder = Ladder(rules=[Rule()] * 4, starts={0: 0.2, 2: 0.8}, **rest)
-    assert ladder.climb(-np.log(np.array(p_values) * 0.999 + 1e-30), 0.05) == last
+    procedure = FallbackProcedure(rules=[Rule()] * 4, starts={0: 0.2, 2: 0.8}, **rest)
+    assert procedure.control_fwer(np.array(p_values) * 0.999, 0.05) == last

@@ -1,8 +1,8 @@
-"""A ladder of rules from strict to lenient, laid out before any test label is seen.
+"""A sequence of rules from strict to lenient, laid out before any test label is seen.
 
 The rules are tested in order, each at the share of the error budget that reaches it. A rule that
 passes hands its share on to the next, and one that fails loses it. The budget enters at a few
-starts, so that one unlucky rule does not end the climb. This is Wiens's fallback procedure: the
+starts, so that one unlucky rule does not end the tests. This is Wiens's fallback procedure: the
 chance of passing any rule that breaks a limit is at most the budget.
 """
 
@@ -26,18 +26,18 @@ rest goes to a lenient start, for a model whose most confident answers are not i
 _UNPLANNED_STARTS = {0.1: 0.1, 0.2: 0.25, 0.4: 0.55}
 """Where the probabilities cannot be trusted: the shares by what a start accepts of all texts."""
 _USUAL_TEST = 1000
-"""The number of test labels for which a ladder is laid out."""
+"""The number of test labels for which the rules are laid out."""
 _MARGIN = 2.6
 """About how many standard errors a rate must lie below its limit to be proven."""
 
 
-def binomial_evidence(examples: ArrayLike, losses: ArrayLike, limit: ArrayLike) -> Floats:
-    """−log p of the exact binomial test. Expected counts need not be whole numbers."""
+def binomial_p_values(examples: ArrayLike, losses: ArrayLike, limit: ArrayLike) -> Floats:
+    """Of the exact test that the rate is below the limit. Expected counts need not be whole."""
     kept = np.maximum(np.subtract(examples, losses), 1e-9)
-    return -np.log(np.maximum(betainc(kept, np.add(losses, 1), np.subtract(1, limit)), 1e-300))
+    return np.maximum(betainc(kept, np.add(losses, 1), np.subtract(1, limit)), 1e-300)
 
 
-class Ladder(Parameters):
+class FallbackProcedure(Parameters):
     limits: Limits
     rules: list[Rule]
     starts: dict[int, float]
@@ -62,7 +62,7 @@ class Ladder(Parameters):
                 for label, *_ in limits.each()
             ]
         )
-        starts = {0: 1.0}  # Misses only grow along the ladder, so a later start gains nothing.
+        starts = {0: 1.0}  # Misses only grow from rule to rule, so a later start gains nothing.
         if limits.max_error is not None:
             likeliest = _likeliest(examples, losses, limits) if scores.calibrated else None
             if likeliest is None:
@@ -71,18 +71,17 @@ class Ladder(Parameters):
                 starts = _starts(accepted, accepted[likeliest], _STARTS)
         return cls(limits=limits, rules=rules, starts=starts, accepted=accepted.tolist())
 
-    def climb(self, log_evidence: Floats, budget: float) -> Ints:
-        """The last rule that passes, or −1. The last axis has one entry for each rule: minus the
-        logarithm of the p-value of its weakest limit."""
-        last = np.full(log_evidence.shape[:-1], -1)
+    def control_fwer(self, p_values: Floats, budget: float) -> Ints:
+        """The last rule that passes, or −1. The last axis has each rule's highest p-value."""
+        last = np.full(p_values.shape[:-1], -1)
         level = np.zeros(last.shape)
         starts = sorted(self.starts)
         for start, end in zip(starts, [*starts[1:], len(self.rules)], strict=True):
             level = level + budget * self.starts[start]
-            passes = log_evidence[..., start:end] >= -np.log(level)[..., None]
-            climbed = np.logical_and.accumulate(passes, axis=-1).sum(axis=-1)
-            last = np.where(climbed > 0, start + climbed - 1, last)
-            level = level * (climbed == end - start)
+            passes = p_values[..., start:end] <= level[..., None]
+            passed = np.logical_and.accumulate(passes, axis=-1).sum(axis=-1)
+            last = np.where(passed > 0, start + passed - 1, last)
+            level = level * (passed == end - start)
         return last
 
 
@@ -134,10 +133,10 @@ def _strain(limit: Limit, scores: Scores, free: Ints) -> Floats:
 
 
 def _likeliest(examples: Floats, losses: Floats, limits: Limits) -> int | None:
-    """The rule whose weakest limit is expected to gather most evidence from the usual test."""
+    """The rule whose weakest limit is expected to get the lowest p-value from the usual test."""
     rows = zip(_USUAL_TEST * examples, _USUAL_TEST * losses, limits.each(), strict=True)
-    evidence = np.min([binomial_evidence(count, lost, x.share) for count, lost, x in rows], axis=0)
-    return int(evidence.argmax()) if evidence.max() > 1 else None
+    p_values = np.max([binomial_p_values(count, lost, x.share) for count, lost, x in rows], axis=0)
+    return int(p_values.argmin()) if p_values.min() < 1 / np.e else None
 
 
 def _starts(accepted: Floats, unit: float, shares: dict[float, float]) -> dict[int, float]:
