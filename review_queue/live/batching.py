@@ -8,13 +8,15 @@ from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_GROWTH, _MOST_PAUSES = 1.25, 4
 
 
 class Batcher(Generic[Job, Result]):
     """Jobs that arrive while one step runs share the next, so none waits for company.
 
     `step` gives each job's result, or the error to raise for it, or None if the job is not done
-    and belongs in the next step too. `pause` is the number of seconds before each step.
+    and belongs in the next step too. `pause` is the number of seconds before each step. It grows
+    while no job ends, since looking would take the processor from a slow model.
     """
 
     def __init__(
@@ -34,8 +36,9 @@ class Batcher(Generic[Job, Result]):
         return future.result()
 
     def _run(self) -> None:
+        pause = self._pause
         while True:
-            time.sleep(self._pause)
+            time.sleep(pause)
             with self._lock:
                 if not (jobs := self._jobs.copy()):
                     self._running = False
@@ -44,6 +47,8 @@ class Batcher(Generic[Job, Result]):
                 outcomes = self._step(list(jobs.values()))
             except Exception as error:
                 outcomes = [error] * len(jobs)
+            idle = all(outcome is None for outcome in outcomes)
+            pause = min(_GROWTH * pause, _MOST_PAUSES * self._pause) if idle else self._pause
             with self._lock:
                 for future, outcome in zip(jobs, outcomes, strict=True):
                     if outcome is None:

@@ -16,14 +16,21 @@ TokenIds = Sequence[int] | Ints
 
 
 def batches(
-    items: Iterable[T], length: Callable[[T], int], budget: float, most: int | None = None
+    items: Iterable[T],
+    length: Callable[[T], int],
+    budget: float,
+    most: int | None = None,
+    *,
+    padding: float = np.inf,
 ) -> Iterator[list[T]]:
-    """Consecutive runs of at most `most` items whose padded size stays within `budget`."""
+    """Consecutive runs of at most `most` items whose padded size stays within `budget`. An item
+    that would need more than `padding` starts a run."""
     batch: list[T] = []
     longest = 0
     for item in items:
         size = length(item)
-        if batch and (max(longest, size) * (len(batch) + 1) > budget or len(batch) == most):
+        is_full = max(longest, size) * (len(batch) + 1) > budget or len(batch) == most
+        if batch and (is_full or longest - size > padding):
             yield batch
             batch, longest = [], 0
         batch.append(item)

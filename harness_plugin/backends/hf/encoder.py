@@ -27,6 +27,8 @@ _CPU_TOKENS, _ACCELERATOR_TOKENS = 1024, 32768
 _ARGUMENTS = ("batch_size", "max_length")
 
 Arrays = dict[str, Floats]
+_CPU_PADDING = 16
+"""More costs a CPU as much as another batch. The few texts of a live batch differ by far more."""
 
 
 class Encoder(Backend):
@@ -96,8 +98,10 @@ class Encoder(Backend):
         # One token past the limit shows that a text does not fit.
         sizes = [len(ids) for ids in self._encode(named, self._max_length + 1)["input_ids"]]
         order = sorted(range(len(texts)), key=lambda index: -sizes[index])
-        budget = _CPU_TOKENS if self._model.device.type == "cpu" else _ACCELERATOR_TOKENS
-        waiting = deque(batches(order, sizes.__getitem__, budget, self._most_texts))
+        on_cpu = self._model.device.type == "cpu"
+        budget, padding = (_CPU_TOKENS, _CPU_PADDING) if on_cpu else (_ACCELERATOR_TOKENS, np.inf)
+        runs = batches(order, sizes.__getitem__, budget, self._most_texts, padding=padding)
+        waiting = deque(runs)
         while waiting:
             batch = waiting.popleft()
             try:

@@ -4,6 +4,7 @@ import torch
 import transformers
 
 from harness_plugin import Classifier
+from harness_plugin.backends.hf.sentence_encoder import SentenceEncoder
 from tests.tiny import SIZES, WORDS, tokenizer
 
 
@@ -45,3 +46,17 @@ def test_a_real_encoder_guesses_by_meaning():
     classifier = Classifier(["sport", "cooking"], model="sentence-transformers/all-MiniLM-L6-v2")
     found = classifier.score(["Our team won the match.", "Fry the onions in butter."])
     assert [p.label for p in found] == ["sport", "cooking"]
+
+
+def test_a_short_text_is_not_padded_to_a_long_ones_length(encoder, monkeypatch):
+    classifier, shapes = Classifier(["joy", "anger"], model=encoder), []
+    classifier.score(["the labels are read first"])
+    forward = SentenceEncoder._forward
+
+    def noting(self, inputs):
+        shapes.append(inputs["input_ids"].shape)
+        return forward(self, inputs)
+
+    monkeypatch.setattr(SentenceEncoder, "_forward", noting)
+    classifier.score(["a good day", "the day was good " * 15, "a bad film"])
+    assert [texts for texts, _ in shapes] == [1, 2] and shapes[1][1] < 10
