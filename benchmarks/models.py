@@ -23,6 +23,8 @@ FIRST_COMMAND = {"labels": ["fine", "spam", "insult"]}
 FLAN = {"labels": ["fine", "insult"]}
 TOXIC_BERT = {"labels": ["fine", "toxic"], "model": "unitary/toxic-bert"}
 MINILM = FLAN | {"model": "sentence-transformers/all-MiniLM-L6-v2"}
+E5 = FLAN | {"model": "intfloat/e5-small-v2"}
+MULTILINGUAL = FLAN | {"model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
 INT8 = {"dtype": "int8"}
 # By name: the arguments of a Classifier, and the texts.
 RUNS = {
@@ -38,6 +40,10 @@ RUNS = {
     "minilm-int8-sample": (MINILM | INT8, "sample"),
     "minilm-validation": (MINILM, "validation"),
     "minilm-test": (MINILM, "test"),
+    "e5-sample": (E5, "sample"),
+    "e5-validation": (E5, "validation"),
+    "multilingual-sample": (MULTILINGUAL, "sample"),
+    "multilingual-validation": (MULTILINGUAL, "validation"),
 }
 
 
