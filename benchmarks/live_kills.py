@@ -131,6 +131,7 @@ def run(queue: Queue, folder: Path, texts: int, kills: int) -> Counter[str]:
     db, received = ["--db", queue.url], folder / "received.jsonl"
     (folder / "tone.yaml").write_text("name: tone\nlabels: [calm, rude]\n")
     setup = ["--label-set", str(folder / "tone.yaml"), "--model", "toy"]
+    setup += ["--no-require-guarantee"]  # Its moderators label at random, which proves nothing.
     # The model's pause makes it likely that a worker has texts in hand when it is killed.
     setup += ["--model-args", "seconds=0.01,review_rate=0.05", "--max-backlog", str(BACKLOG)]
     subprocess.run([*SECONDLOOK, "setup", *setup, *db], check=True, stdout=subprocess.DEVNULL)
@@ -216,6 +217,7 @@ def _compare(queue: Queue, traffic: Traffic, received: Path) -> Counter[str]:
     assert len(exported) == len(traffic.acknowledged)
     assert {x["id"]: x["text"] for x in exported} == traffic.acknowledged
     assert all(x["final"] for x in exported)
+    assert {x["decided_by"] for x in exported} >= {"model", "person"}
     # The receiver simply believes the last message that it got about each item.
     assert {x["id"]: x["final"] for x in messages} == {x["id"]: x["final"] for x in exported}
     assert {x["cursor"]: x for x in messages} == {x["cursor"]: x for x in entries}
