@@ -47,7 +47,7 @@ def import_labels(
     with jobs.read_between(database) as session:
         name = task or listing.chosen_task(session, None).name
         # A task that is not there yet has no items, and no id is 0.
-        known = session.scalar(select(Task).where(Task.name == name)) or Task(id=0)
+        known = settings.find_task(session, name) or Task(id=0)
         last_id = bulk.last_item_id(session)
         pairs = table.match(session, known.id)
         unmatched = table.unmatched()

@@ -37,8 +37,12 @@ def all_tasks(session: Session) -> Sequence[Task]:
     return session.scalars(_EVERY).all()
 
 
+def find_task(session: Session, name: str) -> Task | None:
+    return session.scalar(_NAMED, {"name": name})
+
+
 def task_named(session: Session, name: str) -> Task:
-    if task := session.scalar(_NAMED, {"name": name}):
+    if task := find_task(session, name):
         return task
     names = ", ".join(quoted(task.name) for task in all_tasks(session))
     known = f"The tasks are: {names}." if names else "Nothing has been enqueued in this database."
@@ -47,7 +51,7 @@ def task_named(session: Session, name: str) -> Task:
 
 def register_task(session: Session, name: str, text: str | None) -> Task:
     """The task that predictions name. Their guidelines apply until a lead writes some."""
-    task = session.scalar(_NAMED, {"name": name})
+    task = find_task(session, name)
     if task is None:
         task = Task(name=name)
         session.add(task)

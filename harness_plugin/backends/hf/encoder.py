@@ -24,11 +24,11 @@ from harness_plugin.core.settings import Settings
 
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 1024, 32768
 """In one batch."""
+_CPU_PADDING = 16
+"""More costs a CPU as much as another batch. The few texts of a live batch differ by far more."""
 _ARGUMENTS = ("batch_size", "max_length")
 
 Arrays = dict[str, Floats]
-_CPU_PADDING = 16
-"""More costs a CPU as much as another batch. The few texts of a live batch differ by far more."""
 
 
 class Encoder(Backend):

@@ -80,7 +80,7 @@ def require_guarantee(db: Queue, task: str, choice: bool | None) -> bool:
 def too_few_texts(db: Queue, task: str, line: dict[str, Any], new: int) -> str | None:
     """What to say where the task, with so many new texts, is too small to prove its error limit."""
     with opened(db) as database, database.read() as session:
-        found = session.scalar(select(Task).where(Task.name == task))
+        found = settings.find_task(session, task)
         if found and found.require_guarantee is False:
             return None
         learning = (found and session.get(Learning, found.id)) or Learning()
